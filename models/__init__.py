@@ -1,0 +1,1 @@
+"""What a GTE is: registers, command words, cases, the reference model and its quirks."""

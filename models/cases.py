@@ -1,0 +1,67 @@
+"""A case as plain data: steps that start from a GTE whose registers are all zero."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from gtefuzz.models.commands import NUMBER_MASK
+from gtefuzz.models.lanes import Lanes
+
+# An op is a step without its value: a kind, plus the register that a write or read names.
+NOTHING, WRITE, COMMAND, READ = 0x000, 0x100, 0x200, 0x300
+KIND_MASK, REGISTER_MASK = 0x300, 0x3F
+# The answer of a step that raised a CPU exception: this, plus the exception's code.
+TRAPPED = 0x8000
+
+
+def action_of(op: Lanes, value: Lanes) -> Lanes:
+    """What a step does: its kind, plus its register or its command's number."""
+    return op & (KIND_MASK | REGISTER_MASK) | (op & KIND_MASK == COMMAND) * (value & NUMBER_MASK)
+
+
+class Step(NamedTuple):
+    """`value` is what a write stores, a command's word, or what a read must give."""
+
+    op: int
+    value: int
+
+    @property
+    def kind(self) -> int:
+        return self.op & KIND_MASK
+
+    @property
+    def register(self) -> int:
+        return self.op & REGISTER_MASK
+
+    @property
+    def action(self) -> int:
+        return int(action_of(self.op, self.value))
+
+
+def write(register: int, value: int) -> Step:
+    return Step(WRITE | register, value & 0xFFFFFFFF)
+
+
+def command(word: int) -> Step:
+    return Step(COMMAND, int(word))
+
+
+def read(register: int, value: int) -> Step:
+    return Step(READ | register, value & 0xFFFFFFFF)
+
+
+@dataclass(frozen=True)
+class Case:
+    steps: tuple[Step, ...]
+    name: str = ""
+    # A long trace comes in pieces, each of which goes on from the registers that the last left.
+    continues: bool = False
+    # The line of each step, for a case that was read from a file.
+    lines: Sequence[int] = field(default=(), compare=False)
+
+    @property
+    def has_reads(self) -> bool:
+        return any(op & KIND_MASK == READ for op, _ in self.steps)
+
+    def without_reads(self) -> "Case":
+        return Case(tuple(step for step in self.steps if step.kind != READ), self.name)

@@ -1,0 +1,94 @@
+"""Run cases on a model: a batch over columns, or one long case on plain integers."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gtefuzz.models.batch import Batch
+from gtefuzz.models.cases import COMMAND, KIND_MASK, READ, REGISTER_MASK, WRITE
+from gtefuzz.models.commands import NUMBER_MASK
+from gtefuzz.models.lanes import Lanes, Rows, Words, signed
+from gtefuzz.models.reference import Gte
+from gtefuzz.models.register_file import SLOTS
+from gtefuzz.models.registers import STORED
+
+Model = type[Gte]
+EVERY_CASE = slice(None)
+
+
+class Columns:
+    """The registers of some of a batch's cases, widened so that products do not overflow."""
+
+    def __init__(self, slots: NDArray[np.int32], cases: slice | Rows = EVERY_CASE) -> None:
+        self.slots, self.cases = slots, cases
+
+    def __getitem__(self, register: int) -> Lanes:
+        return self.slots[register][self.cases].astype(np.int64)
+
+    def __setitem__(self, register: int, value: Lanes) -> None:
+        self.slots[register][self.cases] = value
+
+
+def load(state: Words, model: Model = Gte, registers: Iterable[int] = STORED) -> NDArray[np.int32]:
+    slots = np.zeros((SLOTS, state.shape[1]), np.int32)
+    gte = model(Columns(slots))
+    for register in registers:
+        gte.write(register, state[register].view(np.int32))
+    return slots
+
+
+def read_all(gte: Gte, registers: Words) -> None:
+    for register in range(64):
+        registers[register] = gte.read(register)
+
+
+def groups(actions: Words) -> Iterator[tuple[int, slice | Rows]]:
+    """Each distinct action, with the cases that take it."""
+    if (actions == actions[0]).all():
+        yield int(actions[0]), EVERY_CASE
+        return
+    order = np.argsort(actions.astype(np.uint16), kind="stable")
+    for cases in np.split(order, np.flatnonzero(np.diff(actions[order])) + 1):
+        yield int(actions[cases[0]]), cases
+
+
+def run_batch(batch: Batch, model: Model = Gte) -> Words:
+    answers = np.zeros((batch.depth + 64, len(batch)), np.uint32)
+    slots = load(batch.state, model)
+    for step, actions in enumerate(batch.actions()):
+        for action, cases in groups(actions):
+            gte, kind = model(Columns(slots, cases)), action & KIND_MASK
+            values = batch.values[step, cases].view(np.int32).astype(np.int64)
+            if kind == WRITE:
+                gte.write(action & REGISTER_MASK, values)
+            elif kind == COMMAND:
+                gte.execute(action & NUMBER_MASK, values)
+            elif kind == READ:
+                answers[step, cases] = gte.read(action & REGISTER_MASK)
+    read_all(model(Columns(slots)), answers[-64:])
+    return answers
+
+
+class Machine:
+    """One GTE on plain integers, for steps that can only run one after another."""
+
+    def __init__(self, model: Model = Gte, state: Iterable[int] = (0,) * 64) -> None:
+        self.gte = model([0] * SLOTS)
+        for register, value in enumerate(state):
+            if register in STORED:
+                self.gte.write(register, signed(value, 32))
+
+    def step(self, op: int, value: int) -> int:
+        """Take one step and return its answer."""
+        kind = op & KIND_MASK
+        if kind == WRITE:
+            self.gte.write(op & REGISTER_MASK, value - (value >> 31 << 32))
+        elif kind == COMMAND:
+            self.gte.execute(value & NUMBER_MASK, value)
+        elif kind == READ:
+            return int(self.gte.read(op & REGISTER_MASK) & 0xFFFFFFFF)
+        return 0
+
+    def registers(self) -> list[int]:
+        return [self.gte.read(register) & 0xFFFFFFFF for register in range(64)]

@@ -1,0 +1,61 @@
+"""Arithmetic that works alike on one integer and on a column of them, one lane a case."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+# An int or an int64 array. NumPy's stubs cannot follow that union through arithmetic.
+Lanes: TypeAlias = Any
+Words: TypeAlias = NDArray[np.uint32]
+Mask: TypeAlias = NDArray[np.bool_]
+Rows: TypeAlias = NDArray[np.intp]
+
+
+def signed(value: Lanes, bits: int) -> Lanes:
+    """The low bits of a value, sign-extended."""
+    half = 1 << bits - 1
+    return ((value + half) & (2 * half - 1)) - half
+
+
+def select(condition: Lanes, chosen: Lanes, otherwise: Lanes) -> Lanes:
+    if isinstance(condition, int):
+        return chosen if condition else otherwise
+    return np.where(condition, chosen, otherwise)
+
+
+def choose(index: Lanes, options: tuple[Lanes, ...]) -> Lanes:
+    if isinstance(index, int):
+        return options[index]
+    chosen = options[0]
+    for position, option in enumerate(options[1:], 1):
+        chosen = np.where(index == position, option, chosen)
+    return chosen
+
+
+def clamp(value: Lanes, low: Lanes, high: Lanes) -> Lanes:
+    if isinstance(value, int):
+        return low if value < low else high if value > high else value
+    return np.minimum(np.maximum(value, low), high)
+
+
+def all_within(value: Lanes, low: Lanes, high: int) -> Lanes:
+    if isinstance(value, int):
+        return low <= value <= high
+    return value.max() <= high and (value >= low).all()
+
+
+def bit_length(value: Lanes) -> Lanes:
+    """Of a value that is not negative and has at most 53 bits."""
+    if isinstance(value, int):
+        return value.bit_length()
+    return np.frexp(value)[1].astype(np.int64)
+
+
+def look_up(table: NDArray[np.int64], index: Lanes) -> Lanes:
+    return table.item(index) if isinstance(index, int) else table.take(index, mode="clip")
+
+
+def anywhere(matrix: NDArray[Any]) -> Mask:
+    """The columns that hold anything but zero."""
+    return np.asarray(matrix.any(axis=0))

@@ -1,0 +1,178 @@
+"""The reference model: each command as a short path through the shared stages."""
+
+from collections.abc import Iterator
+
+from gtefuzz.models import checks
+from gtefuzz.models import registers as reg
+from gtefuzz.models.commands import Command, option
+from gtefuzz.models.datapath import ROWS, ZERO, Datapath, Matrix, Vector
+from gtefuzz.models.lanes import Lanes, choose, select, signed
+
+_METHODS = {int(command): command.name.lower() for command in Command}
+_FAR_COLOUR_CV = 2
+
+
+class Gte(Datapath):
+    number: int
+    word: Lanes
+
+    def execute(self, number: int, word: Lanes) -> None:
+        """Run words that share a command number. An undefined one does nothing."""
+        if number not in _METHODS:
+            return
+        self.number, self.word = number, word
+        self.stage, self.vertex = "", None
+        self.decode()
+        self.flag = self.initial_flag()
+        getattr(self, _METHODS[number])()
+        self.r[reg.FLAG] = self.flag
+
+    def decode(self) -> None:
+        self.shift = 12 * option(self.word, "sf")
+        self.ir_low = 0x8000 * option(self.word, "lm") - 0x8000
+
+    def initial_flag(self) -> Lanes:
+        return 0
+
+    def each_vertex(self) -> Iterator[int]:
+        for vertex in ROWS:
+            self.vertex = vertex
+            yield vertex
+
+    # Geometry
+
+    def rtps(self) -> None:
+        self.depth_factor(self.perspective(0))
+
+    def rtpt(self) -> None:
+        quotients = [self.perspective(vertex) for vertex in self.each_vertex()]
+        self.depth_factor(quotients[-1])
+
+    def nclip(self) -> None:
+        self.store_mac0(self.doubled_area())
+
+    def doubled_area(self) -> Lanes:
+        points = self.vector(reg.SXY0)
+        x0, x1, x2 = (signed(point, 16) for point in points)
+        y0, y1, y2 = (point >> 16 for point in points)
+        return x0 * (y1 - y2) + x1 * (y2 - y0) + x2 * (y0 - y1)
+
+    def avsz3(self) -> None:
+        self.average_depths(reg.ZSF3, reg.SZ1)
+
+    def avsz4(self) -> None:
+        self.average_depths(reg.ZSF4, reg.SZ0)
+
+    # General purpose
+
+    def mvmva(self) -> None:
+        mx, v, cv = (option(self.word, name) for name in ("mx", "v", "cv"))
+        matrices = [
+            *map(self.matrix, (reg.ROTATION, reg.LIGHT, reg.LIGHT_COLOUR)),
+            self.odd_matrix(),
+        ]
+        vectors = [*map(self.input_vector, ROWS), self.vector(reg.IR1)]
+        translations = [*map(self.vector, (reg.TRANSLATION, reg.BACKGROUND, reg.FAR_COLOUR)), ZERO]
+        matrix = [_pick(mx, [each[row] for each in matrices]) for row in ROWS]
+        vector, translation = _pick(v, vectors), _pick(cv, translations)
+        self.store(self.mvmva_sums(matrix, vector, translation, cv == _FAR_COLOUR_CV))
+
+    def odd_matrix(self) -> Matrix:
+        """What mx=3 selects: no matrix, but whatever lies on the hardware's buses."""
+        red = (self.r[reg.RGBC] & 0xFF) << 4
+        rt13, rt22 = signed(self.r[reg.ROTATION + 1], 16), signed(self.r[reg.ROTATION + 2], 16)
+        return (-red, red, self.r[reg.IR0]), (rt13, rt13, rt13), (rt22, rt22, rt22)
+
+    def mvmva_sums(self, matrix: Matrix, vector: Vector, translation: Vector, far: Lanes) -> Vector:
+        """With the far colour, that and the first product only set flags and are then dropped."""
+        self.stage = "dropped far colour"
+        self.flag_far_colour(matrix, vector, translation, far)
+        self.stage = ""
+        x, y, z = vector
+        return self.multiply(
+            matrix, (select(far, 0, x), y, z), [select(far, 0, each) for each in translation]
+        )
+
+    def flag_far_colour(self, matrix: Matrix, vector: Vector, colour: Vector, far: Lanes) -> None:
+        for row in ROWS:
+            total = select(far, (colour[row] << 12) + matrix[row][0] * vector[0], 0)
+            self.check(checks.IR[row], self.narrow(row, self.check(checks.SUM[row], total)))
+
+    def op(self) -> None:
+        (d1, _, _), (_, d2, _), (_, _, d3) = self.matrix(reg.ROTATION)
+        x, y, z = self.vector(reg.IR1)
+        self.store((z * d2 - y * d3, x * d3 - z * d1, y * d1 - x * d2))
+
+    def sqr(self) -> None:
+        self.store([ir * ir for ir in self.vector(reg.IR1)])
+
+    def gpf(self) -> None:
+        ir0 = self.r[reg.IR0]
+        self.store([ir0 * ir for ir in self.vector(reg.IR1)])
+        self.push_colour()
+
+    def gpl(self) -> None:
+        ir0 = self.r[reg.IR0]
+        self.store([self.add_to_mac(row, ir0 * self.r[reg.IR1 + row]) for row in ROWS])
+        self.push_colour()
+
+    def add_to_mac(self, row: int, product: Lanes) -> Lanes:
+        return self.check(checks.SUM[row], (self.r[reg.MAC1 + row] << self.shift) + product)
+
+    # Lighting
+
+    def ncs(self, vertex: int = 0) -> None:
+        self.light(vertex)
+        self.light_colour()
+        self.push_colour()
+
+    def nct(self) -> None:
+        for vertex in self.each_vertex():
+            self.ncs(vertex)
+
+    def cc(self) -> None:
+        self.light_colour()
+        self.store(self.tinted())
+        self.push_colour()
+
+    def nccs(self, vertex: int = 0) -> None:
+        self.light(vertex)
+        self.cc()
+
+    def ncct(self) -> None:
+        for vertex in self.each_vertex():
+            self.nccs(vertex)
+
+    # Depth cueing
+
+    def dcpl(self) -> None:
+        self.depth_cue(self.tinted())
+        self.push_colour()
+
+    def cdp(self) -> None:
+        self.light_colour()
+        self.dcpl()
+
+    def ncds(self, vertex: int = 0) -> None:
+        self.light(vertex)
+        self.cdp()
+
+    def ncdt(self) -> None:
+        for vertex in self.each_vertex():
+            self.ncds(vertex)
+
+    def dpcs(self, source: int = reg.RGBC) -> None:
+        self.depth_cue([channel << 16 for channel in self.colour(source)])
+        self.push_colour()
+
+    def dpct(self) -> None:
+        for _ in self.each_vertex():
+            self.dpcs(reg.RGB0)
+
+    def intpl(self) -> None:
+        self.depth_cue([ir << 12 for ir in self.vector(reg.IR1)])
+        self.push_colour()
+
+
+def _pick(index: Lanes, vectors: list[Vector]) -> Vector:
+    return [choose(index, options) for options in zip(*vectors, strict=True)]
