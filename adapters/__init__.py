@@ -1,0 +1,1 @@
+"""Run a batch on something: a model, a program that speaks the protocol, a whole emulator."""

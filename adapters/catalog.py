@@ -1,0 +1,128 @@
+"""Turn what follows `--target` into a target."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, partial
+from pathlib import Path
+
+from gtefuzz.adapters import launches
+from gtefuzz.adapters.emulator import EmulatorTarget, Launch
+from gtefuzz.adapters.model import ModelTarget
+from gtefuzz.adapters.pipe import PipeTarget
+from gtefuzz.adapters.target import Target, TargetError
+from gtefuzz.corpora.files import InputError
+from gtefuzz.models.quirks import DEMO, model_with
+
+REFERENCE = "model:reference"
+_GAMES = ("/usr/games", "/usr/local/games")  # missing from root's PATH
+_CORE_OPTION = re.compile(r",(?=[\w.-]+=[^/]*$)")
+
+
+@dataclass(frozen=True)
+class Emulator:
+    program: str
+    packages: str
+    launch: Callable[..., Launch]
+
+    @property
+    def is_core(self) -> bool:
+        return self.program.endswith(".so")
+
+    def installed(self) -> str | None:
+        if self.is_core:
+            patterns = (f"lib*/libretro/{self.program}", f"lib/*/libretro/{self.program}")
+            found = (str(path) for pattern in patterns for path in Path("/usr").glob(pattern))
+            return next(found, None)
+        return shutil.which(self.program, path=os.pathsep.join([*os.get_exec_path(), *_GAMES]))
+
+
+EMULATORS = {
+    "mednafen": Emulator("mednafen", "mednafen", launches.mednafen),
+    "mame": Emulator("mame", "mame", launches.mame),
+    "pcsxr": Emulator("pcsxr", "pcsxr xvfb", launches.pcsxr),
+    "pcsxr-dynarec": Emulator("pcsxr", "pcsxr xvfb", partial(launches.pcsxr, recompiler=True)),
+    "ares": Emulator("ares", "ares xvfb", launches.ares),
+    "beetle": Emulator("mednafen_psx_libretro.so", "libretro-beetle-psx", launches.libretro),
+}
+
+
+def make_target(name: str, timeout: float | None = None) -> Target:
+    """The target is not started yet. A name that means nothing is an InputError."""
+    kind, _, rest = name.partition(":")
+    if name == "demo":
+        return ModelTarget(model_with(DEMO))
+    if kind == "model":
+        try:
+            return ModelTarget(model_with(frozenset(rest.split("+")) - {"reference"}))
+        except ValueError as problem:
+            raise InputError(str(problem)) from None
+    if kind == "exec":
+        return PipeTarget(_words(kind, rest), timeout)
+    if kind == "rom":
+        if not re.search(r"\{(rom|exe|dir)\}", rest):
+            raise InputError("rom:COMMAND must pass {rom}, {exe} or {dir} to the emulator")
+        return EmulatorTarget(launches.any_command(_words(kind, rest)), "", timeout)
+    if kind not in (*EMULATORS, "libretro"):
+        raise InputError(f"there is no target {name!r}; `gtefuzz targets` lists them")
+    emulator = EMULATORS.get(kind, EMULATORS["beetle"])
+    path, *options = _CORE_OPTION.split(rest) if emulator.is_core else [rest]
+    if kind == "libretro" and not path:
+        raise InputError("libretro: needs the path of a core")
+    program = locate(kind, emulator, path)
+    launch = emulator.launch(program, options) if options else emulator.launch(program)
+    return EmulatorTarget(launch, package_version(program), timeout)
+
+
+def locate(name: str, emulator: Emulator, path: str = "") -> str:
+    if sys.platform != "linux":
+        raise TargetError(f"{name} can only be driven on Linux; use exec: here")
+    if path:
+        if not Path(path).expanduser().is_file():
+            raise TargetError(f"cannot start {name}: there is no file {path}")
+        return str(Path(path).expanduser().absolute())
+    if program := emulator.installed():
+        return program
+    raise TargetError(
+        f"{name} is not installed; install it with: apt-get install {emulator.packages}"
+    )
+
+
+@cache
+def package_version(program: str) -> str:
+    """Several emulators cannot tell their version, so ask Debian, or else date the build."""
+    for emulator in EMULATORS.values():
+        if (
+            program == emulator.installed()
+            and program.startswith("/usr/")
+            and "/local/" not in program
+        ):
+            query = [
+                "dpkg-query",
+                "--show",
+                "--showformat=${Version}",
+                emulator.packages.split()[0],
+            ]
+            if shutil.which(query[0]):
+                answer = subprocess.run(query, capture_output=True, text=True, check=False)
+                if answer.stdout:
+                    return answer.stdout
+    built = time.localtime(Path(program).stat().st_mtime)
+    return time.strftime("built %Y-%m-%d %H:%M", built)
+
+
+def _words(kind: str, command: str) -> list[str]:
+    try:
+        # A backslash is a path's separator on Windows, not an escape.
+        words = shlex.split(command.replace("\\", "\\\\") if os.name == "nt" else command)
+    except ValueError as problem:
+        raise InputError(f"cannot split the command after {kind}: into words: {problem}") from None
+    if not words:
+        raise InputError(f"{kind}: needs a command")
+    return [os.path.expanduser(words[0]), *words[1:]]  # noqa: PTH111  Path would drop a leading ./

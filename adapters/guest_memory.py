@@ -1,0 +1,86 @@
+"""Reach the emulated RAM inside a child process, through Linux's /proc."""
+
+import contextlib
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from gtefuzz.adapters.target import TargetError
+
+_RAM_BYTES = 2 << 20
+_CHUNK = 4 << 20
+_MAPPING = re.compile(r"^(\w+)-(\w+) rw.*\n(?:.*\n)*?Rss: +(\d+)", re.MULTILINE)
+
+
+class GuestMemory:
+    """Addresses are the guest's own."""
+
+    def __init__(self, pid: int, offset: int) -> None:
+        self.pid, self._offset = pid, offset
+        self._file = os.open(f"/proc/{pid}/mem", os.O_RDWR)
+
+    def read(self, address: int, size: int) -> bytes:
+        data = os.pread(self._file, size, address + self._offset)
+        if len(data) < size:
+            raise ProcessLookupError
+        return data
+
+    def write(self, address: int, data: bytes | memoryview) -> None:
+        if os.pwrite(self._file, data, address + self._offset) < len(data):
+            raise ProcessLookupError
+
+    def close(self) -> None:
+        os.close(self._file)
+
+
+def find_marker(root: int, marker: bytes, address: int) -> Iterator[GuestMemory]:
+    """Each place in a process or its descendants that may be RAM with the marker at `address`."""
+    for pid in _family(root):
+        try:
+            for position in _occurrences(pid, marker):
+                yield GuestMemory(pid, position - address)
+        except (FileNotFoundError, ProcessLookupError):
+            continue
+        except PermissionError:
+            _blame_yama()
+
+
+def _blame_yama() -> None:
+    """Without Yama, the refusal came from a process that is ending or is not the emulator."""
+    setting = Path("/proc/sys/kernel/yama/ptrace_scope")
+    if setting.exists() and int(setting.read_text()) >= 2:
+        raise TargetError(
+            "cannot read the emulator's memory while kernel.yama.ptrace_scope is 2 or 3; "
+            "it must be 0 or 1"
+        )
+
+
+def _family(root: int) -> list[int]:
+    children: dict[int, list[int]] = {}
+    for stat in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError, IndexError):
+            parent = int((stat / "stat").read_bytes().rpartition(b")")[2].split()[1])
+            children.setdefault(parent, []).append(int(stat.name))
+    family = [root]
+    for pid in family:
+        family += children.get(pid, [])
+    return family
+
+
+def _occurrences(pid: int, marker: bytes) -> Iterator[int]:
+    listing = Path(f"/proc/{pid}/smaps").read_text(errors="replace")
+    mappings = [(int(a, 16), int(b, 16)) for a, b, rss in _MAPPING.findall(listing) if int(rss)]
+    with Path(f"/proc/{pid}/mem").open("rb", buffering=0) as memory:
+        for start, end in sorted(mappings, key=lambda span: span[1] - span[0]):
+            if not _RAM_BYTES <= end - start <= 1 << 30:
+                continue
+            for base in range(start, end, _CHUNK):
+                try:
+                    data = os.pread(memory.fileno(), min(_CHUNK + len(marker), end - base), base)
+                except OSError:
+                    break
+                position = data.find(marker)
+                while position >= 0:
+                    yield base + position
+                    position = data.find(marker, position + 1)

@@ -1,0 +1,224 @@
+"""`exec:COMMAND`: a program that speaks the protocol of docs/protocol.md."""
+
+import contextlib
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+import msgpack
+import numpy as np
+
+from gtefuzz.adapters.processes import ProcessGroup, Tail, describe_exit
+from gtefuzz.adapters.target import Target, TargetDied, TargetError, with_last_line
+from gtefuzz.models.batch import Batch
+from gtefuzz.models.cases import KIND_MASK, READ, Case
+from gtefuzz.models.lanes import Words
+
+PROTOCOL = 1
+MAGIC = b"\0GTEFUZZ"
+START_SECONDS = 10.0
+_MAX_BANNER = 1 << 18
+_MAX_GREETING = 4096
+_ENVELOPE = 32  # the most that msgpack adds to the answers
+_MAX_CASES = 4096
+_TICK = 0.02
+
+
+class _Connection:
+    """One process. Pipes have no portable timeout, so a thread kills it after a silence."""
+
+    def __init__(self, command: Sequence[str]) -> None:
+        self._group = ProcessGroup()
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        try:
+            self._child = self._group.spawn(command, **pipes)
+        except TargetError:
+            self._group.kill()
+            raise
+        self._input: Any = self._child.stdin
+        self._output: Any = self._child.stdout
+        self._stderr = Tail(self._child.stderr)
+        self._widen_pipes()
+        self._patience: float | None = None
+        self._silence = 0.0
+        self._hung = False
+        self._closed = threading.Event()
+        threading.Thread(target=self._watch, daemon=True).start()
+
+    def _widen_pipes(self) -> None:
+        if sys.platform == "linux":
+            import fcntl
+
+            # Only for speed, and refused once a user's pipes fill their quota.
+            with contextlib.suppress(PermissionError):
+                for pipe in (self._input, self._output):
+                    fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, 1 << 20)
+
+    def _watch(self) -> None:
+        # Counting ticks, not the clock, keeps a suspended machine from looking like a hang.
+        while not self._closed.wait(_TICK):
+            self._silence += _TICK
+            patience = self._patience
+            if patience is not None and self._silence > patience:
+                self._hung = True
+                self._group.kill()
+                return
+
+    def greeting(self, patience: float) -> Any:
+        self._silence, self._patience = 0.0, patience
+        banner = bytearray()
+        while not banner.endswith(MAGIC):
+            byte = self._output.read(1)
+            if not byte or len(banner) > _MAX_BANNER:
+                how = "never sent the protocol's greeting" if byte else f"{self._death().how}"
+                printed = f", and its output starts {bytes(banner[:40])!r}" if banner else ""
+                self._refuse(f"the target did not start: it {how}{printed}")
+            banner += byte
+        return self._receive(_MAX_GREETING)
+
+    def exchange(self, request: object, limit: int, patience: float) -> Any:
+        message = msgpack.packb(request)
+        self._silence, self._patience = 0.0, patience
+        # If it has stopped reading, what it wrote or how it ended tells why.
+        with contextlib.suppress(OSError):
+            for part in (len(message).to_bytes(4, "little"), message):
+                rest = memoryview(part)
+                while rest:
+                    rest = rest[self._input.write(rest) :]
+        return self._receive(limit)
+
+    def _receive(self, limit: int) -> Any:
+        prefix = self._read(4)
+        if not prefix:
+            raise self._death()
+        size = int.from_bytes(prefix, "little")
+        if len(prefix) == 4 and size > limit:
+            self._refuse(
+                f"the target sent garbage or an oversized message: it starts {bytes(prefix)!r}, "
+                f"which announces {size} bytes where at most {limit} are due"
+            )
+        message = self._read(size)
+        if len(prefix) < 4 or len(message) < size:
+            self._refuse(
+                f"the target sent a short message, {len(message)} of {size} bytes, "
+                f"and then {self._death().how}"
+            )
+        self._patience = None
+        try:
+            return msgpack.unpackb(message)
+        except (ValueError, TypeError):
+            self._refuse(f"the target sent garbage that is not msgpack: {bytes(message[:40])!r}")
+
+    def _read(self, size: int) -> memoryview:
+        buffer, filled = np.empty(size, np.uint8).data, 0
+        while filled < size and (count := self._output.readinto(buffer[filled:])):
+            filled += count
+            self._silence = 0.0
+        return buffer[:filled]
+
+    def _death(self) -> TargetDied:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._child.wait(1)
+        status = self._child.returncode
+        self.close()
+        if self._hung:
+            return TargetDied("hang", f"was silent for {self._patience:g} s", self._stderr.text())
+        how = "closed its output" if status is None else describe_exit(status)
+        return TargetDied("crash", how, self._stderr.text())
+
+    def _refuse(self, problem: str) -> NoReturn:
+        self.close()
+        raise TargetError(with_last_line(problem, self._stderr.text()))
+
+    def close(self) -> None:
+        self._closed.set()
+        self._group.kill()
+        self._input.close()
+        self._output.close()
+
+
+class PipeTarget(Target):
+    def __init__(self, command: Sequence[str], timeout: float | None) -> None:
+        self._command = command
+        self.timeout = timeout or 2.0
+        self._connection: _Connection | None = None
+        self._serial = 0
+        self._cases_a_message = 4
+
+    def start(self) -> None:
+        if self._connection:
+            return
+        patience = max(START_SECONDS, self.timeout)
+        self._connection = _Connection(self._command)
+        try:
+            greeting = self._connection.greeting(patience)
+            protocol = greeting.get("protocol") if isinstance(greeting, dict) else None
+            if protocol != PROTOCOL:
+                raise TargetError(
+                    f"the target speaks protocol {protocol!r}, and we speak {PROTOCOL}"
+                )
+            self.version = str(greeting.get("name", ""))
+            self._exchange(Batch.of([Case(())]), patience)
+        except (TargetDied, TargetError) as problem:
+            self.stop()
+            if isinstance(problem, TargetDied):
+                raise TargetError(f"before it had answered an empty case, {problem}") from None
+            raise
+
+    def run(self, batch: Batch) -> Words:
+        self.start()
+        parts, done = [], 0
+        try:
+            while done < len(batch):
+                part = batch[done : done + self._cases_a_message]
+                began = time.monotonic()
+                parts.append(self._exchange(part, self.timeout))
+                self._pace(len(part), time.monotonic() - began)
+                done += len(part)
+        except (TargetDied, TargetError):
+            self.stop()
+            raise
+        return parts[0] if len(parts) == 1 else np.hstack(parts)
+
+    def _pace(self, cases: int, seconds: float) -> None:
+        """Keep each message far below the timeout, so that slow is never taken for hung."""
+        if seconds > self.timeout / 25:
+            self._cases_a_message = max(1, cases // 2)
+        elif seconds < self.timeout / 100 and cases == self._cases_a_message:
+            self._cases_a_message = min(_MAX_CASES, 2 * cases)
+
+    def _exchange(self, batch: Batch, patience: float) -> Words:
+        assert self._connection
+        self._serial = (self._serial + 1) % (1 << 32)
+        state = b"" if batch.continues else _bytes(batch.state)
+        request = (
+            self._serial,
+            len(batch),
+            batch.depth,
+            state,
+            _bytes(batch.ops),
+            _bytes(batch.values),
+        )
+        size = 4 * (batch.depth + 64) * len(batch)
+        match self._connection.exchange(request, size + _ENVELOPE, patience):
+            case [self._serial, bytes(data)] if len(data) == size:
+                answers = np.frombuffer(data, "<u4").reshape(-1, len(batch))
+            case [self._serial, bytes(data)]:
+                raise TargetError(f"the target answered with {len(data)} bytes, not {size}")
+            case _:
+                raise TargetError("the target sent a message that is not the answer to its request")
+        if answers[: batch.depth][batch.ops & KIND_MASK != READ].any():
+            raise TargetError("the target answered a step that is not a read with a value")
+        return answers
+
+    def stop(self) -> None:
+        if self._connection:
+            self._connection.close()
+        self._connection = None
+
+
+def _bytes(words: Words) -> memoryview:
+    return np.ascontiguousarray(words, "<u4").ravel().view(np.uint8).data

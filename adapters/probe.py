@@ -1,0 +1,74 @@
+"""The program that runs inside an emulator, as a ROM and as an EXE, and its memory map."""
+
+import struct
+from functools import cache
+from importlib.resources import files
+
+import jinja2
+
+from gtefuzz.models.cases import TRAPPED
+from gtefuzz.models.mips import Program, assemble
+from gtefuzz.models.registers import STORED
+
+# Code, patched code and data have pages of their own, which is how recompilers watch for writes.
+ORIGIN = 0x80010000
+SLOTS = 0xA0018000
+MARKER_ADDRESS = 0x8001F000
+HEADERS = (0x8001F020, 0x8001F040)
+BUFFERS = (0x80020000, 0x80108000)
+BUFFER_BYTES = BUFFERS[1] - BUFFERS[0]
+# Split, so that the marker is not in the memory of a Python process that hosts a core.
+MARKER_WORDS = (0x7A3C91E5, 0x1D84F6B2, 0xC05E27D9, 0x68B1A34F)
+
+ROM_ORIGIN = 0xBFC00000
+ROM_BYTES = 512 << 10
+_ROM_PAYLOAD = 0x10000
+
+
+def marker() -> bytes:
+    return struct.pack("<4I", *MARKER_WORDS)
+
+
+def move_to(register: int, source: str) -> str:
+    return f"{'mtc2' if register < 32 else 'ctc2'} {source}, {register % 32}"
+
+
+def move_from(register: int, destination: str) -> str:
+    return f"{'mfc2' if register < 32 else 'cfc2'} {destination}, {register % 32}"
+
+
+def assemble_template(package: str, name: str, at: int, /, **values: object) -> Program:
+    template = jinja2.Template(
+        files(package).joinpath(name).read_text("utf-8"), undefined=jinja2.StrictUndefined
+    )
+    return assemble(template.render(move_to=move_to, move_from=move_from, **values), at)
+
+
+@cache
+def program() -> Program:
+    return assemble_template(
+        "gtefuzz.adapters",
+        "probe.s",
+        ORIGIN,
+        SLOTS=SLOTS,
+        HEADERS=HEADERS,
+        MARKER_ADDRESS=MARKER_ADDRESS,
+        MARKER_WORDS=MARKER_WORDS,
+        STORED=STORED,
+        TRAPPED=TRAPPED,
+    )
+
+
+def boot_rom(payload: Program) -> bytes:
+    """A ROM that starts a program."""
+    boot = assemble_template(
+        "gtefuzz.adapters",
+        "boot.s",
+        ROM_ORIGIN,
+        source=ROM_ORIGIN + _ROM_PAYLOAD,
+        origin=payload.origin,
+        size=len(payload.code),
+    )
+    # PCSX-ReARMed takes a ROM for a BIOS only with these words in this place.
+    head = boot.code.ljust(0x12C, b"\0") + b"PS compatible"
+    return (head.ljust(_ROM_PAYLOAD, b"\0") + payload.code).ljust(ROM_BYTES, b"\0")

@@ -1,0 +1,52 @@
+"""The one interface behind which every target runs."""
+
+from abc import ABC, abstractmethod
+from typing import Literal, Self
+
+from gtefuzz.models.batch import Batch
+from gtefuzz.models.lanes import Words
+
+
+class TargetError(Exception):
+    """The target cannot be started or understood. Unlike a wrong answer, this ends the run."""
+
+
+class TargetDied(Exception):
+    """The target crashed or hung on a batch. Its next batch starts a new process."""
+
+    def __init__(self, kind: Literal["crash", "hang"], how: str, stderr: str) -> None:
+        super().__init__(kind, how, stderr)
+        self.kind, self.how, self.stderr = kind, how, stderr
+
+    def __str__(self) -> str:
+        return with_last_line(f"the target {self.how}", self.stderr)
+
+
+def with_last_line(problem: str, output: str) -> str:
+    lines = output.strip().splitlines()
+    return f"{problem}; it last printed: {lines[-1].strip()[-200:]!r}" if lines else problem
+
+
+class Target(ABC):
+    version = ""
+    timeout = 0.0  # the seconds of silence that count as a hang
+    megabytes = 0  # roughly what its processes need
+
+    @abstractmethod
+    def start(self) -> None:
+        """Get ready for a batch, unless it is already."""
+
+    @abstractmethod
+    def run(self, batch: Batch) -> Words:
+        """The answers to a batch, laid out as `models.batch` describes."""
+
+    @abstractmethod
+    def stop(self) -> None:
+        """Forget everything. The next batch meets a fresh process."""
+
+    def __enter__(self) -> Self:
+        self.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()

@@ -1,0 +1,83 @@
+"""The `.gte` format."""
+
+from collections.abc import Iterable, Iterator
+
+from gtefuzz.models import registers as reg
+from gtefuzz.models.cases import COMMAND, READ, WRITE, Case, Step
+from gtefuzz.models.commands import format_word, parse_word
+
+# A longer case is handed on in pieces, so that a trace of any length streams.
+PIECE_STEPS = 4096
+
+Lines = Iterable[tuple[int, str]]
+_TRANSFERS = {"write": WRITE, "read": READ}
+
+
+class LineError(Exception):
+    def __init__(self, line: int, problem: object) -> None:
+        super().__init__(f"{line}: {problem}")
+
+
+def parse_cases(lines: Lines) -> Iterator[Case]:
+    steps: list[Step] = []
+    numbers: list[int] = []
+    name: str | None = None
+    continues = False
+    for number, line in lines:
+        words = line.partition("#")[0].split()
+        if not words:
+            continue
+        starts_case = words[0].lower() == "case"
+        if starts_case or len(steps) == PIECE_STEPS:
+            if steps or name is not None:
+                yield Case(tuple(steps), name or "", continues, numbers)
+            steps, numbers, continues = [], [], not starts_case
+        if starts_case:
+            name = " ".join(words[1:])
+            continue
+        try:
+            steps.append(parse_step(words))
+        except ValueError as problem:
+            raise LineError(number, problem) from None
+        numbers.append(number)
+    if steps or name is not None:
+        yield Case(tuple(steps), name or "", continues, numbers)
+
+
+def parse_step(words: list[str]) -> Step:
+    verb = words[0].lower()
+    if verb == "command":
+        return Step(COMMAND, parse_word(" ".join(words[1:])))
+    if verb not in _TRANSFERS:
+        raise ValueError(f"expected case, write, command or read, not {words[0][:40]!r}")
+    if len(words) != 3:
+        raise ValueError(f"{verb} takes a register and a value, as in: {verb} TRZ 0x00007f20")
+    return Step(_TRANSFERS[verb] | reg.parse_register(words[1]), _parse_value(words[2]))
+
+
+def _parse_value(text: str) -> int:
+    try:
+        value = int(text, 0)
+    except ValueError:
+        raise ValueError(
+            f"{text[:40]!r} is not a value: write hexadecimal with 0x, or decimal with no leading 0"
+        ) from None
+    if not -(1 << 31) <= value < 1 << 32:
+        raise ValueError(f"{text[:40]} does not fit in 32 bits")
+    return value & 0xFFFFFFFF
+
+
+def format_step(step: Step) -> str:
+    if step.kind == COMMAND:
+        return f"command {format_word(step.value)}"
+    verb = "write" if step.kind == WRITE else "read"
+    return f"{verb} {reg.NAMES[step.register]} {step.value:#010x}"
+
+
+def format_cases(cases: Iterable[Case], comment: str = "") -> str:
+    lines = [f"# {line}".rstrip() for line in comment.splitlines()]
+    for position, case in enumerate(cases):
+        if not case.continues and (position or case.name or not case.steps):
+            lines.append(" ".join(["case", *case.name.replace("#", " ").split()]))
+        lines.extend(map(format_step, case.steps))
+    return "".join(f"{line}\n" for line in lines)

@@ -1,0 +1,39 @@
+"""Write files so that a reader, or a crash, never meets half of one."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+class InputError(Exception):
+    """Something that the user gave cannot be used. The message is one line that says why."""
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A scratch file that takes the place of `path` if the block ends well."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    try:
+        yield scratch
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_atomically(path: Path, content: str | bytes) -> None:
+    with replacing(path) as scratch:
+        scratch.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+@contextmanager
+def writing_to(path: Path) -> Iterator[None]:
+    """A place that the user chose and that cannot be written is bad input."""
+    try:
+        yield
+    except OSError as problem:
+        reason = (
+            "a file is in the way" if isinstance(problem, FileExistsError) else problem.strerror
+        )
+        raise InputError(f"cannot write to {path}: {reason}") from None

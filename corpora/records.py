@@ -1,0 +1,155 @@
+"""What a run finds and reports. `RunResult` is report.json."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+from msgspec import Struct, field
+
+from gtefuzz.corpora.case_text import parse_cases
+from gtefuzz.corpora.files import InputError
+from gtefuzz.models.cases import Case
+
+REPORT_FORMAT = 1
+
+Kind = Literal["mismatch", "crash", "hang", "flaky"]
+Status = Literal["new", "known", "fixed"]
+Outcome = Literal["running", "complete", "interrupted", "failed"]
+Basis = Literal["console", "specification", "target"]
+Reach = Literal["recorded", "near"]
+
+
+class Difference(Struct, frozen=True):
+    name: str  # a register's, or "cycles" or "trap"
+    expected: int
+    actual: int
+
+
+class Finding(Struct, frozen=True, kw_only=True):
+    id: str
+    kind: Kind
+    status: Status = "new"
+    cause: str | None = None
+    summary: str
+    file: str = ""
+    fix: str = ""
+    commands: tuple[str, ...] = ()
+    case: str  # the text of `file`
+    differences: tuple[Difference, ...] = ()
+    basis: Basis | None = None  # what the expected values rest on
+    reach: Reach | None = None  # whether a traced program hits it as recorded, or nearly
+    stderr: str = ""
+    reason: str = ""  # why a baseline accepts it
+    seconds: float = 0.0  # into the run, when it was found
+
+    def cases(self) -> list[Case]:
+        """One case, but for a flaky finding, which has those that came before it too."""
+        return list(parse_cases(enumerate(self.case.splitlines(), 1)))
+
+
+class Share(Struct, frozen=True):
+    covered: int
+    reachable: int
+
+
+class Moment(Struct, frozen=True):
+    seconds: float
+    cases: int
+    edges: int
+    findings: int
+
+
+class TraceSummary(Struct, frozen=True):
+    file: str
+    operations: int
+    commands: dict[str, int]
+    states: int  # distinct ones, as kept
+    edges: int
+
+
+class RunResult(Struct, kw_only=True):
+    format: int = REPORT_FORMAT
+    outcome: Outcome = "running"
+    error: str = ""
+    target: str
+    target_version: str = ""
+    against: str | None = None
+    seed: int
+    started: str = ""
+    workers: int = 0
+    cases: int = 0
+    seconds: float = 0.0
+    checks: tuple[str, ...] = ()
+    ignored: tuple[str, ...] = ()
+    # What the run stopped sending, after it crashed or hung the target.
+    excluded: list[str] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    coverage: dict[str, Share] = field(default_factory=dict)
+    # For each command and register, the cases in which it differed.
+    divergences: dict[str, dict[str, int]] = field(default_factory=dict)
+    timeline: list[Moment] = field(default_factory=list)
+    traces: list[TraceSummary] = field(default_factory=list)
+    # What the target does on each undefined command number.
+    undefined: dict[str, str] = field(default_factory=dict)
+
+    def count(self, status: Status) -> int:
+        return sum(finding.status == status for finding in self.findings)
+
+    @property
+    def edges(self) -> Share:
+        shares = self.coverage.values()
+        return Share(sum(each.covered for each in shares), sum(each.reachable for each in shares))
+
+    @property
+    def exit_status(self) -> int:
+        if self.outcome == "interrupted":
+            return 130
+        if self.outcome != "complete":
+            return 3
+        return 1 if self.count("new") else 0
+
+
+def read_result(folder: Path) -> RunResult:
+    path = folder / "report.json"
+    try:
+        result = msgspec.json.decode(path.read_bytes(), type=RunResult)
+    except OSError as problem:
+        raise InputError(f"{path}: {problem.strerror}") from None
+    except msgspec.DecodeError as problem:
+        raise InputError(f"{path}: {problem}") from None
+    if result.format != REPORT_FORMAT:
+        raise InputError(f"{path}: format {result.format} needs a newer gtefuzz")
+    return result
+
+
+@dataclass(frozen=True)
+class Event:
+    """The engine tells what happens; the terminal, the reports and the service only listen."""
+
+    result: RunResult
+
+
+class Started(Event):
+    """The target has answered for the first time."""
+
+
+class Progressed(Event):
+    pass
+
+
+@dataclass(frozen=True)
+class Found(Event):
+    finding: Finding
+    original: str  # the case as first found
+
+
+@dataclass(frozen=True)
+class Withdrawn(Event):
+    """Later evidence explained a finding otherwise."""
+
+    finding: Finding
+
+
+class Finished(Event):
+    pass
