@@ -1,0 +1,1 @@
+"""Generate, compare, minimise and diagnose; the service; the command line."""

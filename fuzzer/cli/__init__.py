@@ -1,0 +1,67 @@
+"""The command line. Exit status 1 means a bug in the target, and nothing else may cause it."""
+
+import os
+import sys
+import traceback
+from pathlib import Path
+
+import click
+
+from gtefuzz.adapters.target import TargetError
+from gtefuzz.corpora.files import InputError
+from gtefuzz.fuzzer.cli import fuzzing, listing, replaying
+from gtefuzz.reports.wording import printable
+
+BAD_INPUT, NOT_COMPLETED, INTERRUPTED = 2, 3, 130
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="gtefuzz")
+def gtefuzz() -> None:
+    """Find the bugs in an emulator's GTE."""
+
+
+for module in (fuzzing, replaying, listing):
+    for command in vars(module).values():
+        if isinstance(command, click.Command):
+            gtefuzz.add_command(command)
+
+
+def main() -> None:
+    # Hypothesis would leave its caches in the user's folder.
+    cache = Path(os.getenv("XDG_CACHE_HOME") or "~/.cache").expanduser() / "gtefuzz"
+    os.environ.setdefault("HYPOTHESIS_STORAGE_DIRECTORY", str(cache))
+    sys.exit(_dispatch(sys.argv[1:]))
+
+
+def _dispatch(arguments: list[str]) -> int:
+    # Not click's own `main`, which exits with 1 on Ctrl-C, on a closed pipe and on its errors.
+    try:
+        with gtefuzz.make_context("gtefuzz", arguments) as context:
+            return int(gtefuzz.invoke(context) or 0)
+    except click.exceptions.Exit as early:
+        return early.exit_code
+    except click.exceptions.NoArgsIsHelpError as usage:
+        click.echo(usage.format_message(), err=True)
+        return BAD_INPUT
+    except click.ClickException as problem:
+        return _fail(problem.format_message(), BAD_INPUT)
+    except InputError as problem:
+        return _fail(problem, BAD_INPUT)
+    except TargetError as problem:
+        return _fail(problem, NOT_COMPLETED)
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return NOT_COMPLETED
+    except OSError as problem:
+        return _fail(problem, NOT_COMPLETED)
+    except Exception:
+        traceback.print_exc()
+        return NOT_COMPLETED
+
+
+def _fail(problem: object, status: int) -> int:
+    click.echo(f"gtefuzz: {printable(' '.join(str(problem).split()))}", err=True)
+    return status

@@ -1,0 +1,59 @@
+"""The commands that tell what there is, or hand it out."""
+
+import sys
+from importlib.resources import files
+from pathlib import Path
+
+import click
+
+from gtefuzz.adapters.catalog import EMULATORS, locate, package_version
+from gtefuzz.adapters.target import TargetError
+from gtefuzz.corpora.files import write_atomically, writing_to
+from gtefuzz.fuzzer.cli import options
+from gtefuzz.models.quirks import QUIRKS
+
+_SDK_FILES = ("gtefuzz.h", "example.c", "gtefuzz.rs", "gtefuzz_target.py")
+_OTHER_TARGETS = {
+    "demo": "built in: the reference with three mistakes that the manuals lead to",
+    "model:reference": "built in: the reference model",
+    "model:QUIRK+QUIRK": "built in: the reference with quirks; see `gtefuzz quirks`",
+    "NAME:PATH": "your own build of an emulator above",
+    "libretro:PATH": "any PlayStation libretro core; add ,KEY=VALUE for a core option",
+    "rom:COMMAND": "any other emulator, given {rom}, {exe} or {dir}",
+    "exec:COMMAND": "a program built on the files that `gtefuzz sdk` writes",
+}
+
+
+@click.command()
+def targets() -> None:
+    """List the targets, and whether each is installed."""
+    for name, emulator in EMULATORS.items():
+        try:
+            state = f"installed, {package_version(locate(name, emulator))}"
+        except TargetError:
+            state = "not installed" if sys.platform == "linux" else "needs Linux"
+        click.echo(f"{name:19}{state:42}apt-get install {emulator.packages}")
+    for name, description in _OTHER_TARGETS.items():
+        click.echo(f"{name:19}{description}")
+
+
+@click.command()
+def quirks() -> None:
+    """List the mistakes that gtefuzz can name."""
+    for quirk in QUIRKS.values():
+        click.echo(f"{quirk.name}\n    {quirk.mistake}\n    Fix: {quirk.fix}")
+
+
+@click.command()
+@click.argument("folder", type=options.PATH, metavar="DIR")
+def sdk(folder: Path) -> None:
+    """Write the files that make your GTE an exec: target."""
+    for name in _SDK_FILES:
+        path, content = folder / name, files("gtefuzz.adapters.sdk").joinpath(name).read_bytes()
+        with writing_to(folder):
+            # The example is there to be edited.
+            if name == "example.c" and path.exists() and path.read_bytes() != content:
+                click.echo(f"Kept {path}, which differs from ours")
+                continue
+            write_atomically(path, content)
+        click.echo(f"Wrote {path}")

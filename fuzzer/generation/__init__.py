@@ -1,0 +1,1 @@
+"""Make cases: Hypothesis draws recipes and NumPy expands them into batches."""

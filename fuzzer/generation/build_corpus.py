@@ -1,0 +1,153 @@
+"""Search the model for the edge corpus: python -m gtefuzz.fuzzer.generation.build_corpus FILE"""
+
+import sys
+from collections.abc import Iterator
+from itertools import product
+from pathlib import Path
+
+import multiprocess
+import numpy as np
+from numpy.random import Generator
+
+from gtefuzz.corpora.edge_corpus import EdgeCorpus
+from gtefuzz.fuzzer.coverage import value_edges, witnesses
+from gtefuzz.fuzzer.generation.aiming import aim
+from gtefuzz.fuzzer.generation.recipes import Recipe, Reserved, Write, expand
+from gtefuzz.fuzzer.generation.states import Style, draw
+from gtefuzz.models import registers as reg
+from gtefuzz.models.batch import Batch
+from gtefuzz.models.cases import WRITE
+from gtefuzz.models.commands import LM, SF, Command, mode_bits
+from gtefuzz.models.edges import ValueEdge, all_edges
+from gtefuzz.models.execution import run_batch
+from gtefuzz.models.lanes import Mask, anywhere
+from gtefuzz.models.observation import inputs
+from gtefuzz.models.quirks import QUIRKS, model_with
+
+BATCH = 4096
+CASES_A_QUIRK = 12
+
+
+def simplest_first(batch: Batch) -> Batch:
+    return batch[
+        np.argsort(
+            np.count_nonzero(batch.state.view(np.uint8).reshape(64, -1, 4), axis=(0, 2)),
+            kind="stable",
+        )
+    ]
+
+
+def search(
+    command: Command,
+    mode: tuple[int, int],
+    wanted: Mask,
+    known: Batch,
+    patience: int,
+    rng: Generator,
+) -> Batch:
+    """Add cases for wanted edges to the known ones, until `patience` rounds in a row find none.
+
+    `mode` is a mask, and the bits that words must have under it.
+    """
+    mask, pattern = mode
+    styles = [Style.SPARSE, Style.SPARSE, Style.SCALED, Style.BOUNDARY, Style.GAME]
+    if command in (Command.RTPS, Command.RTPT):
+        styles += [Style.DIVIDER] * 3
+    wanted = wanted.copy()
+    wanted[list(witnesses(known[known.values[0] & mask == pattern], wanted, tries=4096))] = False
+    idle_rounds = 0
+    while wanted.any() and idle_rounds < patience:
+        recipe = Recipe(
+            (command,), styles[rng.integers(len(styles))], mutations=rng.choice([0, 0, 1, 4])
+        )
+        batch = expand(recipe, BATCH, rng, known)
+        batch.values[0] = batch.values[0] & ~np.uint32(mask) | pattern
+        edges = np.flatnonzero(wanted[value_edges(command).index])
+        if len(edges) and rng.random() < 0.6:
+            aim(command, batch.state, batch.values[0], rng.choice(edges, BATCH), 10, rng)
+        batch = simplest_first(batch)
+        found = witnesses(batch, wanted, tries=256)
+        wanted[list(found)] = False
+        known = Batch.join([known, batch[np.unique(list(found.values())).astype(int)]])
+        idle_rounds = 0 if found else idle_rounds + 1
+    return known
+
+
+def cases_for(command: Command) -> Batch:
+    """Emulators often have separate code for each mode, so each mode gets each of its edges."""
+    rng = np.random.default_rng(command)
+    own = np.array([edge.group == command.name for edge in all_edges()])
+    by_value = own & [isinstance(edge, ValueEdge) for edge in all_edges()]
+    by_mode = by_value & [", table:" not in edge.label for edge in all_edges()]
+    modes = [(SF | LM, sf | lm) for sf in (SF, 0) for lm in (0, LM)]
+    if command == Command.MVMVA:
+        operands = product(modes, (13, 15, 17), range(4))
+        modes = [(mask | 3 << at, bits | value << at) for (mask, bits), at, value in operands]
+    cases = simplest_first(expand(Recipe((command,), Style.GAME, Reserved.ONE), 4 * BATCH, rng))
+    cases = cases[np.unique(list(witnesses(cases, own & ~by_value).values()))]
+    cases = search(command, (0, 0), own, cases, 80, rng)
+    reachable = np.zeros_like(own)
+    reachable[list(witnesses(cases, by_mode, tries=4096))] = True
+    for mode in modes:
+        cases = search(command, mode, reachable, cases, 12, rng)
+    print(f"{command.name}: {len(cases)} cases", flush=True)
+    return cases[np.argsort(cases.values[0] & mode_bits(command), kind="stable")]
+
+
+def sequences(rng: Generator) -> Iterator[Batch]:
+    """Every command after every other, and each input rewritten between two uses of it."""
+    for first, second in product(Command, repeat=2):
+        yield expand(Recipe((first, second), Style.GAME), 2, rng)
+    for command in Command:
+        for register in (*inputs(command), *reg.SIDE_EFFECTS):
+            batch = expand(Recipe((command, Write.ANY, command), Style.GAME), 64, rng)[::16]
+            batch.ops[1] = WRITE | register
+            batch.values[1] = draw(Style.GAME, [register], 64, rng)[register, -len(batch) :]
+            yield batch
+
+
+def transfers(rng: Generator) -> Iterator[Batch]:
+    for style in (Style.SPARSE, Style.BOUNDARY, Style.UNIFORM):
+        batch = expand(Recipe((Write.ANY,), style), 64, rng)
+        batch.ops[0] = WRITE | np.arange(64)
+        batch.values[0] = draw(style, range(64), 64, rng).diagonal()
+        yield batch
+    counts = expand(Recipe((Write.ANY,), Style.SPARSE), 128, rng)
+    counts.state[:], counts.ops[0] = 0, WRITE | reg.LZCS
+    ones = (1 << np.arange(32)) - 1
+    counts.values[0] = np.concatenate([ones, ones + 1, ~ones, ~(ones + 1)])
+    yield counts
+    for command in Command:
+        yield expand(Recipe((command,), Style.SCALED, Reserved.RANDOM, noise=True), 128, rng)[::16]
+
+
+def quirk_witnesses(corpus: Batch, rng: Generator) -> Iterator[Batch]:
+    """Diagnosis wants several cases of each quirk, and some sit on no edge."""
+    for name in QUIRKS:
+        model = model_with(frozenset({name}))
+        shown = anywhere(run_batch(corpus, model) != run_batch(corpus)).sum()
+        while shown < CASES_A_QUIRK:
+            steps = tuple(Command(each) for each in rng.choice(list(Command), rng.integers(1, 3)))
+            batch = simplest_first(
+                expand(Recipe(steps, Style(rng.choice(list(Style)))), BATCH, rng)
+            )
+            batch = batch[anywhere(run_batch(batch, model) != run_batch(batch))][:4]
+            shown += len(batch)
+            yield batch
+
+
+def build() -> EdgeCorpus:
+    with multiprocess.Pool() as pool:
+        parts = pool.map(cases_for, list(Command), chunksize=1)
+    rng = np.random.default_rng(0)
+    cases = Batch.join([*parts, *transfers(rng), *sequences(rng)])
+    cases = Batch.join([cases, *quirk_witnesses(cases, rng)])
+    reachable = np.zeros(len(all_edges()), bool)
+    reachable[list(witnesses(cases, ~reachable, tries=len(cases)))] = True
+    return EdgeCorpus(cases, reachable)
+
+
+if __name__ == "__main__":
+    corpus = build()
+    corpus.save(Path(sys.argv[1]))
+    print(f"{len(corpus.cases)} cases cover {corpus.reachable.sum()} edges")

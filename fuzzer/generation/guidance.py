@@ -1,0 +1,92 @@
+"""Hypothesis draws recipes, and `target()` steers it toward those that reach neglected edges."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import hypothesis
+import numpy as np
+from hypothesis import strategies as st
+
+from gtefuzz.fuzzer.coverage import touched, value_edges
+from gtefuzz.fuzzer.generation.recipes import Recipe, Reserved, Write, expand
+from gtefuzz.fuzzer.generation.states import Style
+from gtefuzz.models.commands import Command
+from gtefuzz.models.lanes import Mask
+
+_PILOT_CASES = 256
+# Covering an edge again matters this much, next to covering one for the first time.
+_REVISIT = 0.01
+
+
+@st.composite
+def recipes(draw: st.DrawFn, commands: Sequence[Command]) -> Recipe:
+    # Every choice is among few values: Hypothesis mixes larger constants from whichever modules
+    # are loaded into wider ranges, and the same seed would then give other recipes.
+    command = draw(st.sampled_from(commands))
+    shape = draw(st.sampled_from(("single",) * 6 + ("rewrite", "mixed")))
+    steps: tuple[Command | Write, ...] = (command,)
+    if shape == "rewrite":
+        steps = (draw(st.sampled_from([command, *commands])), Write.INPUT, command)
+    elif shape == "mixed":
+        writes = st.sampled_from(Write)
+        steps = tuple(draw(st.lists(writes | st.sampled_from(commands), min_size=1, max_size=8)))
+    divides = command in (Command.RTPS, Command.RTPT)
+    return Recipe(
+        steps,
+        style=draw(
+            st.sampled_from([Style.SPARSE, *(s for s in Style if divides or s != Style.DIVIDER)])
+        ),
+        reserved=draw(st.sampled_from(Reserved)),
+        noise=draw(st.booleans()),
+        mutations=draw(st.sampled_from((0, 0, 0, 1, 2, 4))),
+        aimed=len(steps) == 1 and draw(st.booleans()),
+    )
+
+
+def draw_recipes(
+    commands: Sequence[Command], seed: int, count: int, score: Callable[[Recipe], float]
+) -> dict[Recipe, float]:
+    scores: dict[Recipe, float] = {}
+
+    @hypothesis.seed(seed)
+    @hypothesis.settings(
+        max_examples=count,
+        database=None,
+        deadline=None,
+        derandomize=False,
+        phases=(hypothesis.Phase.generate, hypothesis.Phase.target),
+        suppress_health_check=list(hypothesis.HealthCheck),
+        verbosity=hypothesis.Verbosity.quiet,
+    )
+    @hypothesis.given(recipes(commands))
+    def try_recipe(recipe: Recipe) -> None:
+        if recipe not in scores:
+            scores[recipe] = score(recipe)
+        hypothesis.target(scores[recipe])
+
+    try_recipe()
+    return scores
+
+
+class Guide:
+    """Scores a recipe by the edges that a few of its cases touch in the model."""
+
+    def __init__(self, reachable: Mask) -> None:
+        self._reachable = reachable
+        self._visits = np.zeros(len(reachable))
+
+    def scorer(self, uncovered: Mask, rng: np.random.Generator) -> Callable[[Recipe], float]:
+        worth = uncovered + _REVISIT * self._reachable / (1 + self._visits)
+
+        def score(recipe: Recipe) -> float:
+            if not recipe.commands:
+                return 0.0
+            command = recipe.commands[-1]
+            pilot = expand(replace(recipe, steps=(command,), noise=False), _PILOT_CASES, rng)
+            edges = touched(command, pilot.state, pilot.values[0])
+            self._visits[edges] += 1
+            # Aiming costs too much to try out. It lands on roughly half of what is left.
+            aimed_at = worth[value_edges(command).index].sum() / 2 if recipe.aimed else 0
+            return float(worth[edges].sum() + aimed_at)
+
+        return score

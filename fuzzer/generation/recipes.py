@@ -1,0 +1,115 @@
+"""A recipe says what kind of cases to make. NumPy expands it into thousands of them."""
+
+from dataclasses import dataclass
+from enum import Enum, StrEnum
+
+import numpy as np
+from numpy.random import Generator
+
+from gtefuzz.fuzzer.coverage import value_edges
+from gtefuzz.fuzzer.generation.aiming import aim
+from gtefuzz.fuzzer.generation.mutation import mutate
+from gtefuzz.fuzzer.generation.states import Style, draw, random_words
+from gtefuzz.models import registers as reg
+from gtefuzz.models.batch import Batch
+from gtefuzz.models.cases import COMMAND, WRITE
+from gtefuzz.models.commands import SF, Command, mode_bits, reserved_bits
+from gtefuzz.models.lanes import Mask, Words
+from gtefuzz.models.observation import input_fields, inputs
+
+# Neighbouring cases share their command words, since each new word costs a recompiler dearly.
+_CASES_A_WORD = 16
+_JUMPS = 4
+
+
+class Write(Enum):
+    """Which registers a write step picks from."""
+
+    INPUT = "an input of the recipe's last command"
+    SIDE_EFFECT = "one whose write does more or less than store"
+    ANY = "any"
+
+
+class Reserved(StrEnum):
+    CLEAR = "clear"
+    ONE = "one"
+    RANDOM = "random"
+
+
+@dataclass(frozen=True)
+class Recipe:
+    steps: tuple[Command | Write, ...]
+    style: Style
+    reserved: Reserved = Reserved.CLEAR
+    noise: bool = False  # fill the registers that no command reads
+    mutations: int = 0  # above zero, start from known cases in place of the style's states
+    aimed: bool = False
+
+    @property
+    def commands(self) -> list[Command]:
+        return [step for step in self.steps if isinstance(step, Command)]
+
+
+def expand(
+    recipe: Recipe,
+    count: int,
+    rng: Generator,
+    known: Batch | None = None,
+    wanted: Mask | None = None,
+) -> Batch:
+    """`known` holds cases of the recipe's first command to mutate; `wanted`, edges to aim at."""
+    commands = recipe.commands
+    live = sorted({each for command in commands for each in inputs(command)} or reg.STORED)
+    ops, values = np.empty((2, len(recipe.steps), count), np.uint32)
+    for step, plan in enumerate(recipe.steps):
+        if isinstance(plan, Command):
+            ops[step], values[step] = COMMAND, _words(plan, recipe, count, rng)
+        else:
+            ops[step], values[step] = _writes(plan, recipe, count, rng)
+    first = recipe.steps.index(commands[0]) if commands else 0
+    if commands and recipe.mutations and known:
+        picks = np.sort(rng.integers(len(known), size=count))
+        state = known.state.take(picks, axis=1)
+        mutate(state, input_fields(commands[0]), recipe.mutations, rng)
+        values[first] = known.values[0, picks] | values[first] & reserved_bits(commands[0])
+    else:
+        state = draw(recipe.style, live, count, rng)
+    if commands and recipe.aimed and wanted is not None:
+        edges = np.flatnonzero(wanted[value_edges(commands[0]).index])
+        if len(edges):
+            aim(commands[0], state, values[first], rng.choice(edges, count), _JUMPS, rng)
+    if recipe.noise:
+        _add_noise(state, live, rng)
+    return Batch(state, ops, values)
+
+
+def _add_noise(state: Words, live: list[int], rng: Generator) -> None:
+    idle = [register for register in reg.STORED if register not in live]
+    state[idle] = random_words(rng, len(idle), state.shape[1])
+    if reg.LZCS in idle:
+        state[reg.LZCS] = state[reg.LZCS].view(np.int32) >> (state[reg.LZCS] & 31)
+
+
+def _words(command: Command, recipe: Recipe, count: int, rng: Generator) -> Words:
+    bits = random_words(rng, -(-count // _CASES_A_WORD))
+    words = bits & mode_bits(command) | int(command)
+    if recipe.style in (Style.GAME, Style.DIVIDER):
+        words[len(words) // 8 :] |= SF
+    if recipe.reserved is Reserved.RANDOM:
+        words |= bits & reserved_bits(command)
+    elif recipe.reserved is Reserved.ONE:
+        singles = [1 << bit for bit in range(25) if reserved_bits(command) >> bit & 1]
+        words |= rng.choice(singles, len(words)).astype(np.uint32)
+    return np.repeat(words, _CASES_A_WORD)[:count]
+
+
+def _writes(plan: Write, recipe: Recipe, count: int, rng: Generator) -> tuple[Words, Words]:
+    if plan is Write.SIDE_EFFECT:
+        choices: tuple[int, ...] = (*reg.SIDE_EFFECTS, reg.LZCS, reg.FLAG)
+    elif plan is Write.INPUT and recipe.commands:
+        choices = inputs(recipe.commands[-1])
+    else:
+        choices = tuple(range(64))
+    registers = rng.choice(choices, count).astype(np.uint32)
+    values = draw(recipe.style, choices, count, rng)[registers, np.arange(count)]
+    return registers | np.uint32(WRITE), values

@@ -1,0 +1,123 @@
+"""Which shard comes next. The answer depends on the seed, and never on workers or timing."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gtefuzz.corpora import edge_corpus
+from gtefuzz.fuzzer.generation.recipes import Recipe
+from gtefuzz.fuzzer.shards import BATCH_CASES, RecipeShard, ReplayShard, Shard
+from gtefuzz.models.batch import Batch
+from gtefuzz.models.commands import Command
+from gtefuzz.models.edges import LZCR, all_edges
+from gtefuzz.models.lanes import Mask
+
+if TYPE_CHECKING:
+    from gtefuzz.fuzzer.generation.guidance import Guide
+
+_BATCHES_A_SHARD = 8
+_RECIPES_A_ROUND = 64
+# Rounds grow, so that feedback is quick at first and Hypothesis costs little later.
+_FIRST_ROUND, _LONGEST_ROUND = 4, 128
+# Aimed cases cost about five times as much as others.
+_AIMED_SHARE = {"uncovered": 0.5, "covered": 0.03}
+
+
+class Plan(ABC):
+    """Shards are asked for ahead of their turn, and again whenever the run learns something."""
+
+    reachable: Mask
+    covered: Mask
+
+    @abstractmethod
+    def shard(self, index: int) -> Shard | None:
+        """None after the last shard, and for one that needs feedback which has not come yet."""
+
+    @abstractmethod
+    def done(self, index: int, complete: bool) -> None:
+        """Shards are done in order. One that the deadline or the budget cut is not complete."""
+
+
+class FuzzPlan(Plan):
+    """Stored cases first, then rounds of recipes, each steered by the round before last."""
+
+    def __init__(
+        self,
+        seed: int,
+        commands: Sequence[Command],
+        *,
+        guided: bool = True,
+        use_corpus: bool = True,
+    ) -> None:
+        self._seed, self._commands, self._guided = seed, commands, guided
+        self._use_corpus = use_corpus
+        groups = {LZCR, *(command.name for command in commands)}
+        self.reachable = edge_corpus.load().reachable & [
+            edge.group in groups for edge in all_edges()
+        ]
+        self.covered = np.zeros_like(self.reachable)
+        self._opening: list[Shard] = []
+        if use_corpus:
+            self._opening.append(
+                ReplayShard(size=len(edge_corpus.load().cases), wanted=self.reachable)
+            )
+        self._shards: dict[int, Shard] = {}
+        self._round_ends: list[int] = []
+        # What the corpus leaves uncovered, a register that is ignored hides from every other case.
+        self._feedback = [self.reachable & (not use_corpus)] * 2
+        self._guide: Guide | None = None
+
+    def shard(self, index: int) -> Shard | None:
+        if index < len(self._opening):
+            return self._opening[index]
+        if index not in self._shards:
+            settled = not self._feedback[-1].any()
+            if not settled and len(self._round_ends) >= len(self._feedback):
+                return None
+            self._plan_round(index, self._feedback[-1 if settled else len(self._round_ends)])
+        return self._shards[index]
+
+    def done(self, index: int, complete: bool) -> None:
+        self._shards.pop(index, None)
+        if index in self._round_ends[-3:] and self._feedback[-1].any():
+            self._feedback.append(self.reachable & ~self.covered)
+
+    def _plan_round(self, first: int, uncovered: Mask) -> None:
+        length = min(_FIRST_ROUND << min(len(self._round_ends), 16) // 2, _LONGEST_ROUND)
+        rng = np.random.default_rng((self._seed, first, 0))
+        scores = self._draw(uncovered, rng)
+        recipes, odds = list(scores), np.array(list(scores.values()))
+        # Half by merit and half evenly: many bugs lie on no edge.
+        odds = odds / (odds.sum() or 1) + 1 / len(odds)
+        aimed_share = _AIMED_SHARE["uncovered" if uncovered.any() and self._guided else "covered"]
+        for index in range(first, first + length):
+            picks = rng.choice(len(recipes), _BATCHES_A_SHARD, p=odds / odds.sum())
+            chosen = tuple(
+                replace(recipes[pick], aimed=recipes[pick].aimed and rng.random() < 2 * aimed_share)
+                for pick in picks
+            )
+            self._shards[index] = self._recipe_shard(index, chosen, uncovered)
+        self._round_ends.append(first + length - 1)
+
+    def _recipe_shard(self, index: int, recipes: tuple[Recipe, ...], uncovered: Mask) -> Shard:
+        return RecipeShard(
+            size=len(recipes) * BATCH_CASES,
+            recipes=recipes,
+            seed=(self._seed, index),
+            known=None if self._use_corpus else Batch.none(),
+            wanted=uncovered if uncovered.any() else None,
+            aims=uncovered if uncovered.any() and self._guided else None,
+        )
+
+    def _draw(self, uncovered: Mask, rng: np.random.Generator) -> dict[Recipe, float]:
+        # Hypothesis takes a while to load, so let the workers start on the opening first.
+        from gtefuzz.fuzzer.generation.guidance import Guide, draw_recipes
+
+        self._guide = self._guide or Guide(self.reachable)
+        score = self._guide.scorer(uncovered, rng) if self._guided else lambda _: 0.0
+        # Hypothesis favours what comes first, so that must differ from round to round.
+        commands = [self._commands[each] for each in rng.permutation(len(self._commands))]
+        return draw_recipes(commands, int(rng.integers(1 << 62)), _RECIPES_A_ROUND, score)

@@ -1,0 +1,166 @@
+"""Worker processes, each with a bench of its own. One that is killed is replaced."""
+
+import contextlib
+import os
+import queue
+import signal
+import threading
+import traceback
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+import multiprocess
+from multiprocess.connection import wait
+
+from gtefuzz.adapters.target import TargetError
+from gtefuzz.fuzzer.bench import Bench, Setup
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+_DEATHS_A_TASK = 5
+
+
+class Pool(ABC):
+    size: int
+
+    @abstractmethod
+    def submit(
+        self,
+        task: Callable[Concatenate[Bench, Arguments], Result],
+        *arguments: Arguments.args,
+        **options: Arguments.kwargs,
+    ) -> Future[Result]:
+        """Have some worker call `task` with its bench."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """End the workers and their targets, whatever they are doing."""
+
+
+class LocalPool(Pool):
+    def __init__(self, setup: Setup, size: int) -> None:
+        self.size = size
+        self._tasks: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self._workers = [_Worker(setup) for _ in range(size)]
+        self._threads = [
+            threading.Thread(target=self._serve, args=(worker,), daemon=True)
+            for worker in self._workers
+        ]
+        for thread in self._threads:
+            thread.start()
+
+    def submit(
+        self,
+        task: Callable[Concatenate[Bench, Arguments], Result],
+        *arguments: Arguments.args,
+        **options: Arguments.kwargs,
+    ) -> Future[Result]:
+        future: Future[Result] = Future()
+        self._tasks.put((future, (task, arguments, options)))
+        return future
+
+    def _serve(self, worker: "_Worker") -> None:
+        while job := self._tasks.get():
+            future, call = job
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(worker.call(call))
+                except Exception as problem:
+                    future.set_exception(problem)
+
+    def close(self) -> None:
+        for worker in self._workers:
+            self._tasks.put(None)
+            worker.dismiss()
+        for worker, thread in zip(self._workers, self._threads, strict=True):
+            thread.join()
+            worker.bury()
+
+
+class _Worker:
+    def __init__(self, setup: Setup) -> None:
+        self._setup = setup
+        self._dismissed = False
+        self._spawn()
+
+    def _spawn(self) -> None:
+        # A forked child would inherit the locks of our threads and the pipes of its siblings.
+        context = multiprocess.get_context("spawn")
+        self._pipe, theirs = context.Pipe()
+        their_lifeline, self._lifeline = context.Pipe(duplex=False)
+        self._process = context.Process(target=_work, args=(self._setup, theirs, their_lifeline))
+        with _interrupts_blocked():
+            self._process.start()
+        theirs.close()
+        their_lifeline.close()
+
+    def call(self, call: object) -> Any:
+        for _ in range(_DEATHS_A_TASK):
+            with contextlib.suppress(EOFError, OSError):
+                self._pipe.send(call)
+                if self._pipe in wait([self._pipe, self._process.sentinel]):
+                    succeeded, value = self._pipe.recv()
+                    break
+            if self._dismissed:
+                raise TargetError("the run has ended")
+            self.bury()
+            self._spawn()
+        else:
+            raise TargetError(
+                f"a worker was killed {_DEATHS_A_TASK} times on one task; is memory short?"
+            )
+        if not succeeded:
+            raise value
+        return value
+
+    def dismiss(self) -> None:
+        self._dismissed = True
+        self._process.kill()
+
+    def bury(self) -> None:
+        self._process.kill()
+        self._process.join()
+        self._pipe.close()
+        self._lifeline.close()
+
+
+@contextlib.contextmanager
+def _interrupts_blocked() -> Any:
+    """Ctrl-C reaches the whole process group, and must not catch a worker as it loads."""
+    if not hasattr(signal, "pthread_sigmask"):
+        yield
+        return
+    previous = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, previous)
+
+
+def _work(setup: Setup, pipe: Any, lifeline: Any) -> None:
+    signal.signal(signal.SIGINT, lambda *_: None)
+    threading.Thread(target=_follow_parent, args=(lifeline,), daemon=True).start()
+    bench, broken = None, None
+    try:
+        bench = Bench(setup)
+        bench.start()
+    except Exception as problem:
+        broken = problem
+    with contextlib.suppress(EOFError, OSError):
+        while True:
+            task, arguments, options = pipe.recv()
+            try:
+                reply = (False, broken) if broken else (True, task(bench, *arguments, **options))
+            except Exception as problem:
+                problem.add_note(traceback.format_exc())
+                reply = (False, problem)
+            pipe.send(reply)
+
+
+def _follow_parent(lifeline: Any) -> None:
+    """Nothing is ever sent, so this wakes only when the parent has gone."""
+    wait([lifeline])
+    os._exit(1)

@@ -1,0 +1,130 @@
+"""Hold a target to stored cases: to their reads, or, where they have none, to the reference."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from gtefuzz.adapters.model import ModelTarget
+from gtefuzz.adapters.target import Target, TargetDied
+from gtefuzz.corpora.case_text import PIECE_STEPS
+from gtefuzz.corpora.records import Difference
+from gtefuzz.models import registers as reg
+from gtefuzz.models.batch import Batch
+from gtefuzz.models.cases import COMMAND, KIND_MASK, READ, REGISTER_MASK, Case
+from gtefuzz.models.commands import DEFINED, NUMBER_MASK
+from gtefuzz.models.lanes import Words
+from gtefuzz.models.reference import Gte
+
+_CASES_A_BATCH = 256
+
+
+@dataclass
+class Verdict:
+    name: str
+    position: int  # of the case in its file
+    steps: int = 0  # taken, up to and including the first wrong one
+    line: int = 0
+    differences: list[Difference] = field(default_factory=list)
+    death: TargetDied | None = None
+
+    @property
+    def failed(self) -> bool:
+        return bool(self.differences or self.death)
+
+
+def replay(target: Target, cases: Iterable[Case]) -> Iterator[Verdict]:
+    """A verdict a case. A trace stops being compared at its first wrong read."""
+    judge = None
+    for pieces in _batches(cases):
+        if judge and pieces[0].continues and judge.verdict.failed:
+            continue
+        for piece, answers in zip(pieces, _answers(target, pieces), strict=True):
+            if not judge or not piece.continues:
+                if judge:
+                    yield judge.close()
+                judge = _Judge(Verdict(piece.name, judge.verdict.position + 1 if judge else 0))
+            judge.take(piece, answers)
+    if judge:
+        yield judge.close()
+
+
+def _batches(cases: Iterable[Case]) -> Iterator[list[Case]]:
+    """A piece of a trace goes alone, since the next must find the registers as it left them."""
+    waiting: list[Case] = []
+    for case in cases:
+        alone = case.continues or len(case.steps) == PIECE_STEPS
+        if waiting and (alone or len(waiting) == _CASES_A_BATCH):
+            yield waiting
+            waiting = []
+        if alone:
+            yield [case]
+        else:
+            waiting.append(case)
+    if waiting:
+        yield waiting
+
+
+def _answers(target: Target, cases: list[Case]) -> list[tuple[Batch, Words] | TargetDied]:
+    batch = Batch.of(cases)
+    try:
+        answers = target.run(batch)
+    except TargetDied as death:
+        if len(cases) == 1:
+            return [death]
+        singly = [each for case in cases for each in _answers(target, [case])]
+        # A death that no case repeats still counts.
+        return (
+            singly
+            if any(isinstance(each, TargetDied) for each in singly)
+            else [*singly[:-1], death]
+        )
+    return [
+        (batch[index : index + 1], answers[:, index : index + 1]) for index in range(len(cases))
+    ]
+
+
+class _Judge:
+    """Follows one case through its pieces."""
+
+    def __init__(self, verdict: Verdict) -> None:
+        self.verdict = verdict
+        self._reference: ModelTarget | None = ModelTarget(Gte)  # until the first read
+        self._last: tuple[Words, Words] | None = None
+
+    def take(self, piece: Case, answered: tuple[Batch, Words] | TargetDied) -> None:
+        verdict = self.verdict
+        if isinstance(answered, TargetDied):
+            verdict.death, verdict.line = answered, piece.lines[-1] if piece.lines else 0
+            return
+        batch, answers = answered
+        ops, actual = batch.ops[:, 0], answers[:-64, 0]
+        reads = ops & KIND_MASK == READ
+        expected = np.where(reads, batch.values[:, 0], 0)
+        # What an undefined command does is unknown, so a case with one need only survive it.
+        unknown = (ops & KIND_MASK == COMMAND) & ~np.isin(
+            batch.values[:, 0] & NUMBER_MASK, list(DEFINED)
+        )
+        if reads.any() or unknown.any():
+            self._reference = self._last = None
+        elif self._reference:
+            self._last = self._reference.run(batch)[-64:, 0], answers[-64:, 0]
+        wrong = np.flatnonzero((actual != expected) & ~unknown).tolist()
+        last = wrong[0] if wrong else len(piece.steps) - 1
+        verdict.steps += last + 1
+        verdict.line = piece.lines[last] if piece.lines else 0
+        # The reads that directly follow the first wrong one belong to the same failure.
+        for step in (
+            each for each in wrong if reads[wrong[0] : each + 1].all() or each == wrong[0]
+        ):
+            name = reg.NAMES[ops[step] & REGISTER_MASK] if reads[step] else "trap"
+            verdict.differences.append(Difference(name, int(expected[step]), int(actual[step])))
+
+    def close(self) -> Verdict:
+        if self._last and not self.verdict.failed:
+            expected, actual = self._last
+            self.verdict.differences = [
+                Difference(reg.NAMES[register], int(expected[register]), int(actual[register]))
+                for register in np.flatnonzero(expected != actual)
+            ]
+        return self.verdict

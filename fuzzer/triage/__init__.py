@@ -1,0 +1,1 @@
+"""Turn divergences into findings: one a bug, minimised, with its cause."""

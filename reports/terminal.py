@@ -1,0 +1,110 @@
+"""A run as it happens: one live line on a terminal, and plain lines anywhere else."""
+
+import os
+from pathlib import Path
+
+from rich.console import Console
+from rich.live import Live
+from rich.text import Text
+
+from gtefuzz.corpora.records import Event, Finding, Finished, Found, RunResult, Started, Withdrawn
+from gtefuzz.reports import wording
+from gtefuzz.reports.differences import one_line
+
+_SECONDS_A_LINE = 10
+_COLOURS = {"new": "red", "known": "yellow", "fixed": "green"}
+
+
+class Terminal:
+    def __init__(self, folder: Path, total: int | None = None) -> None:
+        self._folder, self._total = folder, total
+        self._console = Console(soft_wrap=True, force_terminal=False if os.getenv("CI") else None)
+        self._live = (
+            Live(console=self._console, transient=True) if self._console.is_terminal else None
+        )
+        self._last_line = 0.0
+
+    def __call__(self, event: Event) -> None:
+        result = event.result
+        if isinstance(event, Started):
+            self._last_line = result.seconds
+            version = f" ({result.target_version})" * bool(result.target_version)
+            against = f" against {result.against}" * bool(result.against)
+            workers = wording.counted(result.workers, "worker")
+            self._print(
+                f"Fuzzing {result.target}{version}{against} with seed {result.seed} on {workers}"
+            )
+            if self._live:
+                self._live.start()
+        elif isinstance(event, Found):
+            self._print(f"{result.seconds:6.1f} s  {event.finding.status}: {event.finding.id}")
+        elif isinstance(event, Withdrawn):
+            self._print(f"{result.seconds:6.1f} s  explained otherwise: {event.finding.id}")
+        elif isinstance(event, Finished):
+            if self._live:
+                self._live.stop()
+            self._summarise(result)
+        elif self._live:
+            self._live.update(Text(self._progress(result), "cyan"))
+        elif result.seconds - self._last_line >= _SECONDS_A_LINE:
+            self._last_line = result.seconds
+            self._print(self._progress(result))
+
+    def _print(self, text: str, style: str = "") -> None:
+        self._console.print(Text(wording.printable(text), style))
+
+    def _progress(self, result: RunResult) -> str:
+        share = f" ({result.cases / self._total:.1%})" if self._total else ""
+        findings = wording.counted(len(result.findings), "finding")
+        cases = f"{result.cases:,} cases{share}"
+        return f"{result.seconds:6.1f} s  {cases}  {wording.rate(result)}  {findings}"
+
+    def _summarise(self, result: RunResult) -> None:
+        if result.outcome == "failed" and not result.cases and not result.findings:
+            return
+        for finding in result.findings:
+            self._describe(result, finding)
+        self._print("")
+        for number, behaviour in _by_behaviour(result.undefined):
+            self._print(f"Undefined {number}: {behaviour}")
+        if result.excluded:
+            self._print(
+                f"Left out after it crashed or hung the target: {', '.join(result.excluded)}"
+            )
+        edges = result.edges
+        covered = f", {edges.covered:,} of {edges.reachable:,} edges" * bool(edges.reachable)
+        pace = f"{result.seconds:.1f} s, {wording.rate(result)}{covered}"
+        style = "bold red" if result.exit_status else "bold green"
+        self._print(f"{wording.verdict(result)} ({pace}, seed {result.seed})", style)
+        self._print(f"Report: {self._folder / 'report.html'}")
+
+    def _describe(self, result: RunResult, finding: Finding) -> None:
+        self._print(
+            f"\n{finding.id} ({finding.status} {finding.kind})", f"bold {_COLOURS[finding.status]}"
+        )
+        self._print(f"  {finding.summary}")
+        if finding.status == "fixed":
+            return
+        details = {
+            "Fix": finding.fix,
+            "Commands": ", ".join(finding.commands),
+            "Wrong": one_line(finding.differences[0]) if finding.differences else "",
+            "Rests on": wording.BASES.get(finding.basis or "", ""),
+            "Trace": wording.REACHES[finding.reach] if result.traces else "",
+            "Stderr": finding.stderr.strip().rpartition("\n")[2][-200:],
+            "Accepted": finding.reason,
+            "Reproduce": wording.repro_command(result, finding, self._folder),
+        }
+        for label, detail in details.items():
+            if detail:
+                self._print(f"  {label + ':':11}{detail}")
+
+
+def _by_behaviour(undefined: dict[str, str]) -> list[tuple[str, str]]:
+    numbers: dict[str, list[str]] = {}
+    for number, behaviour in undefined.items():
+        numbers.setdefault(behaviour, []).append(number)
+    return [
+        (", ".join(each) if len(each) <= 8 else f"({len(each)} numbers)", behaviour)
+        for behaviour, each in numbers.items()
+    ]

@@ -1,0 +1,45 @@
+"""Phrases that every view of a run shares."""
+
+import shlex
+from pathlib import Path
+
+from gtefuzz.corpora.records import Finding, RunResult
+
+BASES = {
+    "console": "console data",
+    "specification": "the specification alone",
+    "target": "the target given with --against",
+}
+REACHES = {
+    "recorded": "The traced program hits this as recorded",
+    "near": "Near the traced program's values",
+    None: "Not seen in or near the traced program",
+}
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def verdict(result: RunResult) -> str:
+    new, known, fixed = (result.count(status) for status in ("new", "known", "fixed"))
+    if known or fixed:
+        findings = f"{counted(new, 'new finding')}, {known} known, {fixed} fixed"
+    else:
+        findings = counted(new, "finding") if new else "no finding"
+    stopped = {"running": "Running: ", "interrupted": "Interrupted: ", "failed": "Not completed: "}
+    text = f"{stopped.get(result.outcome, '')}{findings} in {counted(result.cases, 'case')}"
+    return text[0].upper() + text[1:]
+
+
+def rate(result: RunResult) -> str:
+    return f"{result.cases / max(result.seconds, 0.001):,.0f} cases/s"
+
+
+def repro_command(result: RunResult, finding: Finding, folder: Path) -> str:
+    return shlex.join(["gtefuzz", "repro", str(folder / finding.file), "--target", result.target])
+
+
+def printable(text: str) -> str:
+    """Without the control characters that a terminal would obey or XML would reject."""
+    return "".join(each if each.isprintable() or each in "\n\t" else "\ufffd" for each in text)
