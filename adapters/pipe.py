@@ -23,7 +23,7 @@ START_SECONDS = 10.0
 _MAX_BANNER = 1 << 18
 _MAX_GREETING = 4096
 _ENVELOPE = 32  # the most that msgpack adds to the answers
-_MAX_CASES = 4096
+_MAX_CASES = 8192
 _TICK = 0.02
 
 
@@ -42,6 +42,7 @@ class _Connection:
         self._output: Any = self._child.stdout
         self._stderr = Tail(self._child.stderr)
         self._widen_pipes()
+        self._packer = msgpack.Packer(autoreset=False)
         self._patience: float | None = None
         self._silence = 0.0
         self._hung = False
@@ -80,14 +81,15 @@ class _Connection:
         return self._receive(_MAX_GREETING)
 
     def exchange(self, request: object, limit: int, patience: float) -> Any:
-        message = msgpack.packb(request)
+        self._packer.reset()
+        self._packer.pack(request)
         self._silence, self._patience = 0.0, patience
         # If it has stopped reading, what it wrote or how it ended tells why.
-        with contextlib.suppress(OSError):
+        with contextlib.suppress(OSError), self._packer.getbuffer() as message:
             for part in (len(message).to_bytes(4, "little"), message):
-                rest = memoryview(part)
-                while rest:
-                    rest = rest[self._input.write(rest) :]
+                sent = 0
+                while sent < len(part):
+                    sent += self._input.write(part[sent:])
         return self._receive(limit)
 
     def _receive(self, limit: int) -> Any:

@@ -35,6 +35,8 @@ class Breakdown(Exception):
 
 class Bench:
     def __init__(self, setup: Setup) -> None:
+        # Freeing one large block makes glibc keep, from then on, the memory that batches free.
+        np.empty(30 << 20, np.uint8)
         self.setup = setup
         self.target = make_target(setup.target, setup.timeout)
         self.rival = make_target(setup.against, setup.timeout) if setup.against else None

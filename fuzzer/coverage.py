@@ -198,6 +198,7 @@ class _Faulty(Observer):
     nudge: NDArray[np.intp]
     wrong_flag: NDArray[np.intp]
     _site_now = -1
+    _flag: Lanes = 0
 
     def observe(self, reading: Reading) -> Lanes:
         self._site_now += 1
@@ -205,7 +206,9 @@ class _Faulty(Observer):
         return reading.result + self.nudge * self._here
 
     def check(self, check: Check, value: Lanes, low: Lanes = None) -> Lanes:
-        earlier, self.flag = self.flag, 0
         result = super().check(check, value, low)
-        self.flag = earlier | (self.flag ^ self.wrong_flag * self._here)
+        self._flag = self._flag | (self.collect_flags() ^ self.wrong_flag * self._here)
         return result
+
+    def kept_flags(self) -> Lanes:
+        return self._flag

@@ -18,12 +18,15 @@ from gtefuzz.models.lanes import Mask
 if TYPE_CHECKING:
     from gtefuzz.fuzzer.generation.guidance import Guide
 
-_BATCHES_A_SHARD = 8
+_SHARD_CASES = 4 * BATCH_CASES
+# Smaller batches are slower, but try more recipes while there are edges to cover.
+_RECIPES_A_SHARD = {True: 16, False: 4}
 _RECIPES_A_ROUND = 64
 # Rounds grow, so that feedback is quick at first and Hypothesis costs little later.
-_FIRST_ROUND, _LONGEST_ROUND = 4, 128
-# Aimed cases cost about five times as much as others.
-_AIMED_SHARE = {"uncovered": 0.5, "covered": 0.03}
+_FIRST_ROUND, _LONGEST_ROUND = 2, 192
+# Shares while edges are uncovered, and after. An aimed case costs ten times as much as another.
+_BY_MERIT = {True: 0.9, False: 0.3}
+_AIMS_KEPT = {True: 1.0, False: 0.025}
 
 
 class Plan(ABC):
@@ -86,25 +89,41 @@ class FuzzPlan(Plan):
             self._feedback.append(self.reachable & ~self.covered)
 
     def _plan_round(self, first: int, uncovered: Mask) -> None:
-        length = min(_FIRST_ROUND << min(len(self._round_ends), 16) // 2, _LONGEST_ROUND)
+        doublings = (
+            len(self._round_ends) // 16 if uncovered.any() else 2 * len(self._round_ends) + 3
+        )
+        length = min(_FIRST_ROUND << min(doublings, 16), _LONGEST_ROUND)
         rng = np.random.default_rng((self._seed, first, 0))
         scores = self._draw(uncovered, rng)
         recipes, odds = list(scores), np.array(list(scores.values()))
-        # Half by merit and half evenly: many bugs lie on no edge.
-        odds = odds / (odds.sum() or 1) + 1 / len(odds)
-        aimed_share = _AIMED_SHARE["uncovered" if uncovered.any() and self._guided else "covered"]
+        odds = odds / odds.sum() if odds.any() else np.full(len(odds), 1 / len(odds))
+        steering = bool(uncovered.any()) and self._guided
+
+        def pick() -> Recipe:
+            if rng.random() < _BY_MERIT[steering]:
+                recipe = recipes[rng.choice(len(recipes), p=odds)]
+            else:
+                # Many bugs lie on no edge, so every command and every pair of them gets its turn.
+                recipe = recipes[rng.integers(len(recipes))]
+                dealt = dict(zip(self._commands, self._shuffled(rng), strict=True))
+                steps = (
+                    dealt[step] if isinstance(step, Command) else step for step in recipe.steps
+                )
+                recipe = replace(recipe, steps=tuple(steps))
+            return replace(recipe, aimed=recipe.aimed and rng.random() < _AIMS_KEPT[steering])
+
         for index in range(first, first + length):
-            picks = rng.choice(len(recipes), _BATCHES_A_SHARD, p=odds / odds.sum())
-            chosen = tuple(
-                replace(recipes[pick], aimed=recipes[pick].aimed and rng.random() < 2 * aimed_share)
-                for pick in picks
-            )
+            chosen = tuple(pick() for _ in range(_RECIPES_A_SHARD[bool(uncovered.any())]))
             self._shards[index] = self._recipe_shard(index, chosen, uncovered)
         self._round_ends.append(first + length - 1)
 
+    def _shuffled(self, rng: np.random.Generator) -> list[Command]:
+        return [self._commands[each] for each in rng.permutation(len(self._commands))]
+
     def _recipe_shard(self, index: int, recipes: tuple[Recipe, ...], uncovered: Mask) -> Shard:
         return RecipeShard(
-            size=len(recipes) * BATCH_CASES,
+            size=_SHARD_CASES,
+            cases_a_recipe=_SHARD_CASES // len(recipes),
             recipes=recipes,
             seed=(self._seed, index),
             known=None if self._use_corpus else Batch.none(),
@@ -119,5 +138,5 @@ class FuzzPlan(Plan):
         self._guide = self._guide or Guide(self.reachable)
         score = self._guide.scorer(uncovered, rng) if self._guided else lambda _: 0.0
         # Hypothesis favours what comes first, so that must differ from round to round.
-        commands = [self._commands[each] for each in rng.permutation(len(self._commands))]
-        return draw_recipes(commands, int(rng.integers(1 << 62)), _RECIPES_A_ROUND, score)
+        seed = int(rng.integers(1 << 62))
+        return draw_recipes(self._shuffled(rng), seed, _RECIPES_A_ROUND, score)

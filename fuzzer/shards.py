@@ -24,7 +24,7 @@ from gtefuzz.models.execution import groups
 from gtefuzz.models.lanes import Mask, Words, anywhere
 
 # Small enough for the cache, and not a power of two, which would put all rows in one cache set.
-BATCH_CASES = 4080
+BATCH_CASES = 8176
 _SUSPECTS_A_SYMPTOM = 4
 
 
@@ -54,6 +54,7 @@ class ReplayShard(Shard):
 @dataclass(frozen=True, kw_only=True)
 class RecipeShard(Shard):
     recipes: tuple[Recipe, ...]
+    cases_a_recipe: int
     seed: tuple[int, int]
     known: Batch | None = None  # the cases to mutate; by default the edge corpus
     aims: Mask | None = None  # the edges to aim at; by default all that can be reached
@@ -61,13 +62,15 @@ class RecipeShard(Shard):
     def batches(self, knowledge: Knowledge) -> Iterator[Batch]:
         rng = np.random.default_rng(self.seed)
         aims = edge_corpus.load().reachable if self.aims is None else self.aims
-        for recipe, start in zip(self.recipes, range(0, self.size, BATCH_CASES), strict=False):
+        for recipe, start in zip(
+            self.recipes, range(0, self.size, self.cases_a_recipe), strict=False
+        ):
             if any(COMMAND | command in knowledge.excluded for command in recipe.commands):
                 continue
             known = (
                 self._known(recipe.commands[0]) if recipe.commands and recipe.mutations else None
             )
-            count = min(BATCH_CASES, self.size - start)
+            count = min(self.cases_a_recipe, self.size - start)
             yield knowledge.permitted(expand(recipe, count, rng, known, aims))
 
     def _known(self, command: Command) -> Batch:
@@ -92,7 +95,8 @@ class Suspicion:
     cases: dict[Symptom, list[int]]
 
     def sighting(self, symptom: Symptom) -> Sighting:
-        return Sighting.at(self.batch, self.actual, self.cases[symptom][0])
+        first = self.cases[symptom][0]
+        return Sighting(self.batch[: first + 1], self.actual[:, first : first + 1])
 
 
 @dataclass

@@ -4,6 +4,7 @@ Every value that is tested or loses bits goes through `check` or `shift_right`, 
 observer can see it. A quirk overrides one stage.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,7 +12,15 @@ import numpy as np
 from gtefuzz.models import checks
 from gtefuzz.models import registers as reg
 from gtefuzz.models.checks import Check, Excess
-from gtefuzz.models.lanes import Lanes, all_within, bit_length, clamp, look_up, select, signed
+from gtefuzz.models.lanes import (
+    Lanes,
+    bit_length,
+    clamp,
+    in_any_lane,
+    look_up,
+    select,
+    signed,
+)
 from gtefuzz.models.register_file import RegisterFile
 
 Vector = Sequence[Lanes]
@@ -26,7 +35,7 @@ _SCREEN_SHIFTS = ("SX shift", "SY shift")
 
 
 class Datapath(RegisterFile):
-    flag: Lanes
+    raised: defaultdict[int, Lanes]  # for each bit of FLAG, whether a check has set it
     shift: Lanes  # 12 if sf is set, else 0
     ir_low: Lanes  # 0 if lm is set, else -0x8000
     # Where the command has got to, for observers.
@@ -35,14 +44,24 @@ class Datapath(RegisterFile):
 
     def check(self, check: Check, value: Lanes, low: Lanes = None) -> Lanes:
         low = check.low if low is None else low
-        if all_within(value, low, check.high):
+        below, above = value < low, value > check.high
+        if not in_any_lane(outside := below | above):
             return value
-        self.flag = (
-            self.flag | (value < low) * check.low_flag | (value > check.high) * check.high_flag
-        )
+        if check.low_flag == check.high_flag:
+            self.raised[check.low_flag] |= outside
+        else:
+            self.raised[check.low_flag] |= below
+            self.raised[check.high_flag] |= above
         if check.excess is Excess.CLAMPED:
             return clamp(value, low, check.high)
         return signed(value, 44) if check.excess is Excess.WRAPPED else value
+
+    def collect_flags(self) -> Lanes:
+        flag = 0
+        while self.raised:
+            bit, lanes = self.raised.popitem()
+            flag = flag | lanes * bit
+        return flag
 
     def shift_right(self, name: str, value: Lanes, bits: Lanes) -> Lanes:
         return value >> bits
@@ -194,7 +213,9 @@ class Datapath(RegisterFile):
 
     def light(self, index: int) -> None:
         self.stage = "light"
-        self.store(self.multiply(self.matrix(reg.LIGHT), self.input_vector(index), ZERO))
+        x, y, z = self.input_vector(index)
+        # With no translation, these sums cannot reach 44 bits.
+        self.store([a * x + b * y + c * z for a, b, c in self.matrix(reg.LIGHT)])
 
     def light_colour(self) -> None:
         self.stage = "light colour"

@@ -21,26 +21,30 @@ class Columns:
     """The registers of some of a batch's cases, widened so that products do not overflow."""
 
     def __init__(self, slots: NDArray[np.int32], cases: slice | Rows = EVERY_CASE) -> None:
-        self.slots, self.cases = slots, cases
+        self._slots, self._cases = slots, cases
+        self._widened: dict[int, Lanes] = {}
 
     def __getitem__(self, register: int) -> Lanes:
-        return self.slots[register][self.cases].astype(np.int64)
+        if register not in self._widened:
+            self._widened[register] = self._slots[register][self._cases].astype(np.int64)
+        return self._widened[register]
 
     def __setitem__(self, register: int, value: Lanes) -> None:
-        self.slots[register][self.cases] = value
+        self._slots[register][self._cases] = value
+        self._widened.pop(register, None)
 
 
 def load(state: Words, model: Model = Gte, registers: Iterable[int] = STORED) -> NDArray[np.int32]:
     slots = np.zeros((SLOTS, state.shape[1]), np.int32)
-    gte = model(Columns(slots))
+    gte = model(slots)
     for register in registers:
         gte.write(register, state[register].view(np.int32))
     return slots
 
 
 def read_all(gte: Gte, registers: Words) -> None:
-    for register in range(64):
-        registers[register] = gte.read(register)
+    for register, row in enumerate(registers.view(np.int32)):
+        row[:] = gte.read(register)
 
 
 def groups(actions: Words) -> Iterator[tuple[int, slice | Rows]]:
@@ -54,7 +58,8 @@ def groups(actions: Words) -> Iterator[tuple[int, slice | Rows]]:
 
 
 def run_batch(batch: Batch, model: Model = Gte) -> Words:
-    answers = np.zeros((batch.depth + 64, len(batch)), np.uint32)
+    answers = np.empty((batch.depth + 64, len(batch)), np.uint32)
+    answers[:-64] = 0
     slots = load(batch.state, model)
     for step, actions in enumerate(batch.actions()):
         for action, cases in groups(actions):
@@ -66,7 +71,7 @@ def run_batch(batch: Batch, model: Model = Gte) -> Words:
                 gte.execute(action & NUMBER_MASK, values)
             elif kind == READ:
                 answers[step, cases] = gte.read(action & REGISTER_MASK)
-    read_all(model(Columns(slots)), answers[-64:])
+    read_all(model(slots), answers[-64:])
     return answers
 
 

@@ -11,9 +11,13 @@ Words: TypeAlias = NDArray[np.uint32]
 Mask: TypeAlias = NDArray[np.bool_]
 Rows: TypeAlias = NDArray[np.intp]
 
+_NARROW = {16: np.int16, 32: np.int32}
+
 
 def signed(value: Lanes, bits: int) -> Lanes:
     """The low bits of a value, sign-extended."""
+    if not isinstance(value, int) and bits in _NARROW:
+        return value.astype(_NARROW[bits]).astype(value.dtype)
     half = 1 << bits - 1
     return ((value + half) & (2 * half - 1)) - half
 
@@ -36,13 +40,11 @@ def choose(index: Lanes, options: tuple[Lanes, ...]) -> Lanes:
 def clamp(value: Lanes, low: Lanes, high: Lanes) -> Lanes:
     if isinstance(value, int):
         return low if value < low else high if value > high else value
-    return np.minimum(np.maximum(value, low), high)
+    return value.clip(np.int64(low), np.int64(high))
 
 
-def all_within(value: Lanes, low: Lanes, high: int) -> Lanes:
-    if isinstance(value, int):
-        return low <= value <= high
-    return value.max() <= high and (value >= low).all()
+def in_any_lane(condition: Lanes) -> Lanes:
+    return condition if isinstance(condition, int) else np.count_nonzero(condition)
 
 
 def bit_length(value: Lanes) -> Lanes:

@@ -1,5 +1,6 @@
 """The reference model: each command as a short path through the shared stages."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 from gtefuzz.models import checks
@@ -23,15 +24,15 @@ class Gte(Datapath):
         self.number, self.word = number, word
         self.stage, self.vertex = "", None
         self.decode()
-        self.flag = self.initial_flag()
+        self.raised = defaultdict(bool)
         getattr(self, _METHODS[number])()
-        self.r[reg.FLAG] = self.flag
+        self.r[reg.FLAG] = self.kept_flags() | self.collect_flags()
 
     def decode(self) -> None:
         self.shift = 12 * option(self.word, "sf")
         self.ir_low = 0x8000 * option(self.word, "lm") - 0x8000
 
-    def initial_flag(self) -> Lanes:
+    def kept_flags(self) -> Lanes:
         return 0
 
     def each_vertex(self) -> Iterator[int]:

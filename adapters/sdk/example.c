@@ -26,7 +26,7 @@ static void push(int oldest, int newest, uint32_t value) {
     r[newest] = (int32_t)value;
 }
 
-static void put(unsigned reg, uint32_t value) {
+static inline void put(unsigned reg, uint32_t value) {
     if (SIGNED_16 >> reg & 1) r[reg] = (int16_t)value;
     else if (UNSIGNED_16 >> reg & 1) r[reg] = (uint16_t)value;
     else if (reg == FLAG) r[reg] = (int32_t)(value & 0x7ffff000);
@@ -45,7 +45,7 @@ static uint32_t leading_zeros(uint32_t value) {
     return count;
 }
 
-static uint32_t get(unsigned reg) {
+static inline uint32_t get(unsigned reg) {
     uint32_t rgb = 0;
     switch (reg) {
     case SXYP: return (uint32_t)r[SXY2];
@@ -159,7 +159,7 @@ static int64_t perspective(int index) {
     r[IR1 + 2] = (int32_t)limit(r[MAC1 + 2], ir_low, 0x7fff, 0, 0);
     saturate(sums.at[2] >> 12, -0x8000, 0x7fff, 22);
     push(SZ0, SZ3, (uint32_t)saturate(sums.at[2] >> 12, 0, 0xffff, 18));
-    int64_t quotient = divide((uint16_t)r[H], r[SZ3]);
+    int64_t quotient = divide((uint16_t)r[H], (uint16_t)r[SZ3]);
     for (int axis = 0; axis < 2; axis++) {
         int64_t sum = sum32(r[IR1 + axis] * quotient + r[OFX + axis]);
         point |= (uint32_t)(uint16_t)saturate(sum >> 16, -0x400, 0x3ff, 14 - axis) << 16 * axis;

@@ -29,7 +29,12 @@
 #define GTEFUZZ_NULL_DEVICE "/dev/null"
 #endif
 
-#define GTEFUZZ_PROTOCOL 1
+/* With a constant register number, your own switch on it folds away. */
+#if defined(__clang__) || __GNUC__ >= 8
+#define GTEFUZZ_UNROLL _Pragma("GCC unroll 64")
+#else
+#define GTEFUZZ_UNROLL
+#endif
 
 typedef void (*gtefuzz_put)(unsigned reg, uint32_t value);
 typedef uint32_t (*gtefuzz_get)(unsigned reg);
@@ -99,22 +104,36 @@ static inline int gtefuzz_greet(int output, const char *name) {
     return gtefuzz_transfer(output, message, sizeof head + length, 1);
 }
 
-/* Every array has a row a register or step, and a column a case. */
+/* Every array has a row a register or step, and a column a case. Registers pass through a small
+ * block of columns, which the cache holds. */
 static inline void gtefuzz_answer(const gtefuzz_request *request, unsigned char *answers,
                                   gtefuzz_put put, gtefuzz_get get, gtefuzz_command command) {
-    size_t count = request->count, column, at;
+    enum { WIDTH = 48 };
+    unsigned char block[64][4 * WIDTH];
+    size_t count = request->count, first, width, column, at;
     unsigned reg, step;
-    for (column = 0; column < count; column++) {
-        for (reg = 0, at = column; request->state && reg < 64; reg++, at += count)
-            if (reg != 15 && reg != 28 && reg != 29 && reg != 31)
-                put(reg, gtefuzz_load(request->state, at));
-        for (step = 0, at = column; step < request->depth; step++, at += count) {
-            uint32_t op = gtefuzz_load(request->ops, at), value = gtefuzz_load(request->values, at);
-            if (op >> 8 == 1) put(op & 63, value);
-            if (op >> 8 == 2) command(value);
-            gtefuzz_store(answers, at, op >> 8 == 3 ? get(op & 63) : 0);
+    for (first = 0; first < count; first += width) {
+        width = count - first < (size_t)WIDTH ? count - first : (size_t)WIDTH;
+        for (reg = 0; request->state && reg < 64; reg++)
+            memcpy(block[reg], request->state + 4 * (reg * count + first), 4 * width);
+        for (column = 0; column < width; column++) {
+            if (request->state) { /* all but SXYP, IRGB, ORGB and LZCR */
+                GTEFUZZ_UNROLL
+                for (reg = 0; reg < 64; reg++)
+                    if (reg != 15 && reg != 28 && reg != 29 && reg != 31)
+                        put(reg, gtefuzz_load(block[reg], column));
+            }
+            for (step = 0, at = first + column; step < request->depth; step++, at += count) {
+                uint32_t op = gtefuzz_load(request->ops, at);
+                if (op >> 8 == 1) put(op & 63, gtefuzz_load(request->values, at));
+                if (op >> 8 == 2) command(gtefuzz_load(request->values, at));
+                gtefuzz_store(answers, at, op >> 8 == 3 ? get(op & 63) : 0);
+            }
+            GTEFUZZ_UNROLL
+            for (reg = 0; reg < 64; reg++) gtefuzz_store(block[reg], column, get(reg));
         }
-        for (reg = 0; reg < 64; reg++, at += count) gtefuzz_store(answers, at, get(reg));
+        for (reg = 0; reg < 64; reg++)
+            memcpy(answers + 4 * ((request->depth + reg) * count + first), block[reg], 4 * width);
     }
 }
 

@@ -20,7 +20,7 @@ from gtefuzz.models.cases import WRITE
 from gtefuzz.models.commands import LM, SF, Command, mode_bits
 from gtefuzz.models.edges import ValueEdge, all_edges
 from gtefuzz.models.execution import run_batch
-from gtefuzz.models.lanes import Mask, anywhere
+from gtefuzz.models.lanes import Mask, Words, anywhere
 from gtefuzz.models.observation import inputs
 from gtefuzz.models.quirks import QUIRKS, model_with
 
@@ -62,6 +62,7 @@ def search(
         )
         batch = expand(recipe, BATCH, rng, known)
         batch.values[0] = batch.values[0] & ~np.uint32(mask) | pattern
+        _shuffle_vertices(batch.state, rng)
         edges = np.flatnonzero(wanted[value_edges(command).index])
         if len(edges) and rng.random() < 0.6:
             aim(command, batch.state, batch.values[0], rng.choice(edges, BATCH), 10, rng)
@@ -71,6 +72,14 @@ def search(
         known = Batch.join([known, batch[np.unique(list(found.values())).astype(int)]])
         idle_rounds = 0 if found else idle_rounds + 1
     return known
+
+
+def _shuffle_vertices(state: Words, rng: Generator) -> None:
+    """What reaches an edge at one vertex of a triple command does so at the others."""
+    order = rng.permutation(3)
+    for first, size in ((reg.VXY0, 2), (reg.RGB0, 1)):
+        vertices = state[first : first + 3 * size].reshape(3, size, -1)
+        vertices[:] = vertices[order]
 
 
 def cases_for(command: Command) -> Batch:
@@ -85,7 +94,7 @@ def cases_for(command: Command) -> Batch:
         modes = [(mask | 3 << at, bits | value << at) for (mask, bits), at, value in operands]
     cases = simplest_first(expand(Recipe((command,), Style.GAME, Reserved.ONE), 4 * BATCH, rng))
     cases = cases[np.unique(list(witnesses(cases, own & ~by_value).values()))]
-    cases = search(command, (0, 0), own, cases, 80, rng)
+    cases = search(command, (0, 0), own, cases, 150, rng)
     reachable = np.zeros_like(own)
     reachable[list(witnesses(cases, by_mode, tries=4096))] = True
     for mode in modes:
@@ -100,10 +109,17 @@ def sequences(rng: Generator) -> Iterator[Batch]:
         yield expand(Recipe((first, second), Style.GAME), 2, rng)
     for command in Command:
         for register in (*inputs(command), *reg.SIDE_EFFECTS):
-            batch = expand(Recipe((command, Write.ANY, command), Style.GAME), 64, rng)[::16]
+            recipe = Recipe((command, Write.ANY, command), Style.GAME)
+            batch = expand(recipe, BATCH, rng)[::16]
+            batch.values[2] = batch.values[0]
+            batch.ops[1] = WRITE | reg.RES1
+            stale = run_batch(batch)[-64:]
             batch.ops[1] = WRITE | register
-            batch.values[1] = draw(Style.GAME, [register], 64, rng)[register, -len(batch) :]
-            yield batch
+            batch.values[1] = draw(Style.GAME, [register], BATCH, rng)[register, -len(batch) :]
+            effects = np.count_nonzero(run_batch(batch)[-64:] != stale, axis=0)
+            yield batch[
+                np.argsort(-effects, kind="stable")[: 16 if command == Command.MVMVA else 4]
+            ]
 
 
 def transfers(rng: Generator) -> Iterator[Batch]:

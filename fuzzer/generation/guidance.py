@@ -76,7 +76,10 @@ class Guide:
         self._visits = np.zeros(len(reachable))
 
     def scorer(self, uncovered: Mask, rng: np.random.Generator) -> Callable[[Recipe], float]:
-        worth = uncovered + _REVISIT * self._reachable / (1 + self._visits)
+        worth = np.where(uncovered, 1.0, _REVISIT * self._reachable / (1 + self._visits))
+        for edges in (value_edges(command).index for command in Command):
+            # Or else long commands, which have the most edges, would crowd out the others.
+            worth[edges] /= 1 if uncovered.any() else len(edges)
 
         def score(recipe: Recipe) -> float:
             if not recipe.commands:

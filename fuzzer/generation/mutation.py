@@ -1,23 +1,49 @@
 """Small changes to states that are already interesting."""
 
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 from numpy.random import Generator
 
-from gtefuzz.fuzzer.generation.fields import PickedFields
 from gtefuzz.models.lanes import Words
 from gtefuzz.models.registers import Field
 
+_EDITS = 1 << 14
+_SPLICED_SHARE = 16  # one case in this many takes a register from another case
+
 
 def mutate(state: Words, fields: Sequence[Field], times: int, rng: Generator) -> None:
-    """Change some fields of each case in place, or splice them in from another case."""
+    """Change some fields of each case, in place."""
     count = state.shape[1]
+    registers, keep, flip, add = _edits(tuple(fields))
     for _ in range(times):
-        picked = PickedFields(fields, rng.integers(0, len(fields), (count,)))
-        old = picked.get(state)
-        power = 1 << rng.integers(picked.bits)
-        sign = 2 * rng.integers(2, size=count) - 1
-        spliced = state[picked.register, rng.integers(count, size=count)] >> picked.shift
-        options = (old + sign, old ^ power, -old, sign * power, sign * rng.integers(power), spliced)
-        picked.set(state, np.choose(rng.integers(len(options), size=count), options))
+        edits = rng.integers(0, _EDITS, (count,))
+        cells = registers[edits].astype(np.intp) * count + np.arange(count)
+        state.put(cells, (state.take(cells) & keep[edits] ^ flip[edits]) + add[edits])
+        takers = rng.integers(count, size=count // _SPLICED_SHARE)
+        spliced = registers[edits[takers]]
+        state[spliced, takers] = state[spliced, rng.integers(count, size=len(takers))]
+
+
+@cache
+def _edits(fields: tuple[Field, ...]) -> Words:
+    """Each turns a register's word into (word & keep ^ flip) + add."""
+    rng = np.random.default_rng(0)
+    picks = rng.integers(len(fields), size=_EDITS)
+    register, shift, bits, mask = np.array([(f.register, f.shift, f.bits, f.mask) for f in fields])[
+        picks
+    ].T
+    sign, power = rng.choice([-1, 1], _EDITS), 1 << rng.integers(bits)
+    whole, nothing = np.full(_EDITS, -1), np.zeros(_EDITS, int)
+    kinds = np.array(
+        [
+            (register, whole, nothing, sign << shift),  # off by one
+            (register, whole, power << shift, nothing),  # one bit
+            (register, whole, mask, nothing),  # the other sign
+            (register, ~mask, (sign * power << shift) & mask, nothing),
+            (register, ~mask, (sign * rng.integers(power) << shift) & mask, nothing),
+        ]
+    )
+    chosen = kinds[rng.integers(len(kinds), size=_EDITS), :, np.arange(_EDITS)]
+    return np.ascontiguousarray(chosen.T.astype(np.uint32))

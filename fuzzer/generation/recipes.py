@@ -69,7 +69,9 @@ def expand(
     first = recipe.steps.index(commands[0]) if commands else 0
     if commands and recipe.mutations and known:
         picks = np.sort(rng.integers(len(known), size=count))
-        state = known.state.take(picks, axis=1)
+        state = np.zeros((64, count), np.uint32)
+        for register in live:
+            known.state[register].take(picks, out=state[register], mode="clip")
         mutate(state, input_fields(commands[0]), recipe.mutations, rng)
         values[first] = known.values[0, picks] | values[first] & reserved_bits(commands[0])
     else:
@@ -85,7 +87,10 @@ def expand(
 
 def _add_noise(state: Words, live: list[int], rng: Generator) -> None:
     idle = [register for register in reg.STORED if register not in live]
-    state[idle] = random_words(rng, len(idle), state.shape[1])
+    # Overlapping stretches of one stream: no two registers of a case agree, and it is far cheaper.
+    stream = random_words(rng, state.shape[1] + 64)
+    for register in idle:
+        state[register] = stream[register : register - 64]
     if reg.LZCS in idle:
         state[reg.LZCS] = state[reg.LZCS].view(np.int32) >> (state[reg.LZCS] & 31)
 

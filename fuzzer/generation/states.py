@@ -73,9 +73,10 @@ def draw(style: Style, registers: Sequence[int], count: int, rng: Generator) -> 
         parts = rng.integers(len(DENSITIES), size=count) << _PART_BITS
         if style is Style.GAME:
             parts[count // 8 :] = len(DENSITIES) - 1 << _PART_BITS
-        picks = random_words(rng, len(registers), count) >> 32 - _PART_BITS
+        picks = random_words(rng, len(registers), -(-count // 2)).view(np.uint16)[:, :count]
+        picks = picks >> 16 - _PART_BITS | parts.astype(np.uint16)
         for register, pick in zip(registers, picks, strict=True):
-            _register_table(style, register).take(parts + pick, out=state[register], mode="wrap")
+            _register_table(style, register).take(pick, out=state[register], mode="clip")
     return state
 
 

@@ -1,6 +1,6 @@
 """Find the smallest set of quirks under which the reference behaves as the target does."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -14,6 +14,7 @@ from gtefuzz.models.quirks import model_with, rivals
 Quirks = frozenset[str]
 
 _SAMPLE = 1024
+_REMEMBERED = 6
 # Another bug may spoil a few of the cases in which a quirk matters, but no more.
 _SUPPORT = 0.9
 
@@ -25,14 +26,18 @@ class Evidence:
     cases: Batch
     actual: Words
     compared: Mask
+    _recent: dict[Quirks, Words] = field(default_factory=dict)
     _costs: dict[Quirks, Rows] = field(default_factory=dict)
 
     def __getitem__(self, cases: Rows) -> "Evidence":
         return Evidence(self.cases[cases].trimmed(), self.actual[:, cases], self.compared)
 
     def wrong_bits(self, quirks: Quirks) -> Words:
-        wrong = run_batch(self.cases, model_with(quirks))[-64:] ^ self.actual
-        wrong[~self.compared] = 0
+        wrong = self._recent.pop(quirks, None)
+        if wrong is None:
+            wrong = run_batch(self.cases, model_with(quirks))[-64:] ^ self.actual
+            wrong[~self.compared] = 0
+        self._recent = dict([*self._recent.items(), (quirks, wrong)][-_REMEMBERED:])
         return wrong
 
     def costs(self, quirks: Quirks) -> Rows:
@@ -43,40 +48,74 @@ class Evidence:
             self._costs[quirks] = np.count_nonzero(wrong[: reg.FLAG], axis=0) + flags
         return self._costs[quirks]
 
-    def verdicts(self, name: str, quirks: Quirks) -> tuple[Mask, Mask, Mask]:
-        """The cases in which one of the quirks matters, and those that speak for and against it."""
+    def verdicts(self, name: str, quirks: Quirks) -> "Verdicts":
+        """What each case says about one of the quirks."""
         with_it, without = self.wrong_bits(quirks), self.wrong_bits(quirks - {name})
         changed = with_it ^ without
-        changed[: reg.FLAG] = np.where(changed[: reg.FLAG], np.uint32(0xFFFFFFFF), np.uint32(0))
+        changed[: reg.FLAG] = -(changed[: reg.FLAG] != 0).astype(np.uint32)
         matters = anywhere(changed)
         agrees, refutes = (matters & ~anywhere(wrong & changed) for wrong in (with_it, without))
-        return matters, agrees, refutes
+        return Verdicts(matters, agrees, refutes, np.bitwise_or.reduce(changed, axis=1))
+
+    def is_noise(self, verdicts: "Verdicts", quirks: Quirks) -> bool:
+        """Whether the target gets these bits wrong anyway, so that agreeing with it is luck."""
+        actions = self.cases.last_actions()
+        alike = np.isin(actions, actions[verdicts.matters]) & ~verdicts.matters
+        wrong = self.wrong_bits(quirks)[:, alike] & verdicts.bits[:, np.newaxis]
+        telling = anywhere((self.actual[:, alike] & verdicts.bits[:, np.newaxis]) | wrong)
+        return bool(anywhere(wrong).sum() > telling.sum() / 2)
 
 
-def diagnose(evidence: Evidence, candidates: Iterable[str], start: Quirks = frozenset()) -> Quirks:
+@dataclass(frozen=True)
+class Verdicts:
+    matters: Mask
+    agrees: Mask
+    refutes: Mask
+    bits: Words  # of each register, those that the quirk can change
+
+    @property
+    def support(self) -> float:
+        return float((self.agrees.sum() - self.refutes.sum()) / max(1, self.matters.sum()))
+
+
+def diagnose(evidence: Evidence, candidates: Sequence[str], start: Quirks = frozenset()) -> Quirks:
     """No quirk in the answer is needless, and no case contradicts one."""
-    untried, chosen = list(candidates), start
+    grown = _grow(evidence, candidates, start)
+    chosen = _prune(evidence, grown)
+    # A quirk that was pruned may have kept out its rival.
+    if blocked := [
+        name for name in candidates if name not in grown and rivals(name, grown - chosen)
+    ]:
+        chosen = _prune(evidence, _grow(evidence, blocked, chosen))
+    return chosen
+
+
+def _prune(evidence: Evidence, chosen: Quirks) -> Quirks:
     while True:
-        chosen = _grow(evidence, untried, chosen)
-        doubtful = sorted(chosen, key=lambda name: (_support(evidence, name, chosen), name))
-        if not doubtful or _support(evidence, doubtful[0], chosen) >= _SUPPORT:
+        doubts = {}
+        for name in sorted(chosen):
+            verdicts = evidence.verdicts(name, chosen)
+            if (
+                verdicts.refutes.any()
+                or verdicts.support < _SUPPORT
+                or evidence.is_noise(verdicts, chosen)
+            ):
+                doubts[name] = verdicts.support
+        if not doubts:
             return chosen
-        chosen -= {doubtful[0]}
-        untried = [name for name in untried if name != doubtful[0]]
+        # A wrong quirk can make a right one look doubtful, so the worse half goes first.
+        chosen -= set(sorted(doubts, key=doubts.__getitem__)[: (len(doubts) + 1) // 2])
 
 
-def _support(evidence: Evidence, name: str, quirks: Quirks) -> float:
-    if not evidence.costs(quirks).any():
-        return float(evidence.costs(quirks - {name}).any())
-    matters, agrees, refutes = evidence.verdicts(name, quirks)
-    return float(agrees.sum() / max(1, matters.sum())) * (not refutes.any()) - float(refutes.mean())
-
-
-def _grow(evidence: Evidence, candidates: list[str], chosen: Quirks) -> Quirks:
+def _grow(evidence: Evidence, candidates: Sequence[str], chosen: Quirks) -> Quirks:
     """Add quirks while they explain more. Each is screened on a sample, then tried on all."""
 
     def joined(name: str) -> Quirks:
         return chosen - rivals(name, chosen) | {name}
+
+    def helps(name: str, cases: Evidence) -> bool:
+        fewer = cases.costs(joined(name)).sum() < cases.costs(chosen).sum()
+        return bool(fewer) and cases.verdicts(name, joined(name)).support > 0
 
     # Cases of one step are quick to run and explain the most, so sequences wait.
     short = evidence.cases.lengths() <= 1
@@ -86,13 +125,12 @@ def _grow(evidence: Evidence, candidates: list[str], chosen: Quirks) -> Quirks:
             before = chosen
             sample = evidence[_varied(evidence, chosen, np.flatnonzero(wrong))]
             gains = {
-                name: np.maximum(sample.costs(chosen) - sample.costs(joined(name)), 0).sum()
+                name: (sample.costs(chosen) - sample.costs(joined(name))).sum()
                 for name in candidates
                 if name not in chosen
             }
-            for name in sorted(filter(gains.__getitem__, gains), key=lambda name: -gains[name]):
-                better = (sample.costs(joined(name)) < sample.costs(chosen)).any()
-                if better and evidence.costs(joined(name)).sum() < evidence.costs(chosen).sum():
+            for name in sorted(gains, key=lambda name: -gains[name]):
+                if gains[name] > 0 and helps(name, sample) and helps(name, evidence):
                     chosen = joined(name)
     return chosen
 

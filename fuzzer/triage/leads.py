@@ -96,10 +96,6 @@ class Sighting:
     cases: Batch
     actual: Words
 
-    @classmethod
-    def at(cls, batch: Batch, actual: Words, index: int, history: int = 4096) -> "Sighting":
-        return cls(batch[max(0, index - history) : index + 1], actual[:, index : index + 1])
-
 
 @dataclass(frozen=True)
 class Lead:

@@ -4,6 +4,7 @@ Every accepted case is strictly simpler under `complexity` and still passes the 
 shrinking ends, and never leaves the bug that the test stands for.
 """
 
+import operator
 import time
 from collections.abc import Callable, Iterator, Sequence
 
@@ -89,10 +90,10 @@ def _fold_matrix(steps: Steps) -> Iterator[Steps]:
             machine.step(*step)
         gte, registers = machine.gte, machine.registers()
         registers[matrix:vector] = [0] * 5
-        gte.flag = 0
         for operand in (*map(gte.input_vector, range(3)), gte.vector(reg.IR1)):
-            sums = gte.multiply(gte.matrix(matrix), operand, gte.vector(vector))
-            registers[vector : vector + 3] = [total >> 12 for total in sums]
+            for row, elements in enumerate(gte.matrix(matrix)):
+                product = sum(map(operator.mul, elements, operand))
+                registers[vector + row] = gte.r[vector + row] + (product >> 12)
             yield _as_writes(registers) + steps[-1:]
 
 

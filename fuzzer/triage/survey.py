@@ -48,7 +48,7 @@ def survey(
     evidence = _gather(bench, knowledge, Batch.join(cases))
     quirks = diagnose(evidence, candidates, knowledge.quirks)
     if new := sorted(quirks - knowledge.quirks):
-        shown = [evidence.cases[evidence.verdicts(name, quirks)[0]] for name in new]
+        shown = [evidence.cases[evidence.verdicts(name, quirks).matters] for name in new]
         fresh = _gather(bench, knowledge, Batch.join([_variations(each, rng) for each in shown]))
         if (fresh.costs(quirks) > 0).any():
             joined = Batch.join([evidence.cases, fresh.cases])
@@ -56,7 +56,7 @@ def survey(
             quirks = diagnose(evidence, candidates, quirks)
 
     bugs: list[tuple[Bug, Rows]] = [
-        (QuirkBug(quirks, name), np.flatnonzero(evidence.verdicts(name, quirks)[1]))
+        (QuirkBug(quirks, name), np.flatnonzero(evidence.verdicts(name, quirks).agrees))
         for name in sorted(quirks)
     ]
     unexplained = _unexplained(bench, replace(knowledge, quirks=quirks), evidence)

@@ -66,7 +66,7 @@ class FlagNotCleared(Gte):
     Clear FLAG at the start of every command.
     """
 
-    def initial_flag(self) -> Lanes:
+    def kept_flags(self) -> Lanes:
         return self.r[reg.FLAG] if self.number in (Command.MVMVA, Command.DPCS) else 0
 
 

@@ -37,7 +37,7 @@ class LzcrCountsZeros(Gte):
     """
 
     def leading_bits(self, value: Lanes) -> Lanes:
-        return 32 - bit_length(value & 0xFFFFFFFF)
+        return select(value < 0, 0, 32 - bit_length(value))
 
 
 @quirk("sx-extends-over-sy")

@@ -1,0 +1,190 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+
+import hypothesis
+import psutil
+import pytest
+
+from gtefuzz.adapters.catalog import EMULATORS
+
+ROOT = Path(__file__).parent.parent
+CASES = ROOT / "tests" / "cases"
+SDK = Path(str(files("gtefuzz.adapters.sdk").joinpath("gtefuzz.h"))).parent
+GTEFUZZ = str(Path(sys.executable).with_name("gtefuzz"))
+C_FLAGS = ("-O2", "-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror")
+
+hypothesis.settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=60,
+    suppress_health_check=list(hypothesis.HealthCheck),
+)
+hypothesis.settings.load_profile("seeded")
+
+
+def need(present, what):
+    """Skip for want of something, unless everything is meant to be there."""
+    if not present:
+        (pytest.fail if os.getenv("GTEFUZZ_REQUIRE_ALL") else pytest.skip)(f"needs {what}")
+    return present
+
+
+def need_program(name):
+    return need(shutil.which(name), f"the program {name}")
+
+
+def need_emulator(name):
+    emulator = EMULATORS[name]
+    if "xvfb" in emulator.packages:
+        need_program("Xvfb")
+    return need(sys.platform == "linux" and emulator.installed(), f"the emulator {name}")
+
+
+def shared(name):
+    path = Path(os.getenv("GTEFUZZ_SHARED", ROOT.parent / "shared")) / name
+    need(path.exists(), f"{name} in the folder that GTEFUZZ_SHARED names")
+    return path.resolve()
+
+
+@pytest.fixture
+def console_log():
+    return shared("console/gte_valid_0xc0ffee_50.log")
+
+
+@dataclass
+class Finished:
+    status: int
+    out: str
+    err: str
+    folder: Path | None = None
+
+    @property
+    def report(self):
+        return json.loads((self.folder / "report.json").read_text())
+
+    @property
+    def findings(self):
+        return {finding["id"]: finding for finding in self.report["findings"]}
+
+    def refused(self, status, *words):
+        """Whether it ended with one clear line that has these words."""
+        one_line = len(self.err.splitlines()) == 1 and self.err.startswith("gtefuzz: ")
+        return self.status == status and one_line and all(word in self.err for word in words)
+
+
+class Cli:
+    """The installed command, run in a folder of its own."""
+
+    def __init__(self, folder):
+        self.folder, self.runs, self.started = folder, 0, []
+        self.env = {k: v for k, v in os.environ.items() if k != "GITHUB_STEP_SUMMARY"}
+
+    def __call__(self, *arguments):
+        return self.finish(self.start(*arguments))
+
+    def start(self, *arguments):
+        command = [GTEFUZZ, *map(str, arguments)]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        self.started.append(subprocess.Popen(command, cwd=self.folder, env=self.env, **pipes))
+        return self.started[-1]
+
+    def finish(self, process, folder=None):
+        out, err = process.communicate(timeout=240)
+        return Finished(process.returncode, out, err, folder)
+
+    def start_run(self, target, *arguments):
+        self.runs += 1
+        folder = self.folder / f"run{self.runs}"
+        return self.start("run", "--target", target, "--out", folder, *arguments), folder
+
+    def fuzz(self, target, *arguments, cases=30_000, seed=1, workers=1):
+        options = ("--cases", cases, "--seed", seed, "--workers", workers)
+        return self.finish(*self.start_run(target, *options, *arguments))
+
+
+@pytest.fixture
+def cli(tmp_path):
+    runner = Cli(tmp_path)
+    yield runner
+    for process in runner.started:
+        process.kill()
+        process.communicate()
+
+
+def compile_c(source, program, *flags):
+    subprocess.run(
+        [need_program("cc"), *C_FLAGS, f"-I{SDK}", *flags, source, "-o", program], check=True
+    )
+    return program
+
+
+def build_example(folder, *bugs, name="gte"):
+    """The example GTE as a target, with each (right, wrong) piece of its source replaced."""
+    source = (SDK / "example.c").read_text()
+    for right, wrong in bugs:
+        assert source.count(right) == 1, right
+        source = source.replace(right, wrong)
+    (folder / f"{name}.c").write_text(source)
+    return f"exec:{compile_c(folder / f'{name}.c', folder / name)}"
+
+
+OTZ_BUG = (
+    "r[OTZ] = saturate(sum >> 12, 0, 0xffff, 18)",
+    "r[OTZ] = saturate(sum >> 12, 0, 0xfffe, 18)",
+)
+NCLIP_BUG = ("r[MAC0] = (int32_t)sum32(area)", "r[MAC0] = (int32_t)sum32(area) | 1")
+
+
+@pytest.fixture(scope="session")
+def example(tmp_path_factory):
+    return build_example(tmp_path_factory.mktemp("example"))
+
+
+@pytest.fixture(scope="session")
+def fake(tmp_path_factory):
+    """`fake("crash")` is a target that misbehaves in that way."""
+    program = compile_c(ROOT / "tests" / "fake_target.c", tmp_path_factory.mktemp("fake") / "fake")
+    return lambda *behaviour: " ".join([f"exec:{program}", *behaviour])
+
+
+def wait_until(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.05)
+    return value
+
+
+def descendants(process, name=""):
+    found = []
+    for child in psutil.Process(process.pid).children(recursive=True):
+        try:
+            if name in " ".join(child.cmdline()):
+                found.append(child)
+        except psutil.NoSuchProcess:
+            continue
+    return found
+
+
+def all_ended(processes):
+    def alive(process):
+        try:
+            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return False
+
+    return wait_until(lambda: not any(map(alive, processes)), 20)
+
+
+def cases_so_far(folder):
+    path = folder / "report.json"
+    return json.loads(path.read_text())["cases"] if path.exists() else 0

@@ -1,0 +1,82 @@
+import shlex
+
+import pytest
+from conftest import CASES, need_emulator, shared
+
+from gtefuzz.adapters import launches
+from gtefuzz.adapters.catalog import EMULATORS, make_target
+from gtefuzz.corpora.reading import read_cases
+from gtefuzz.fuzzer.replay import replay
+
+CAUSES = {
+    "pcsxr": "single-overflow-check",
+    "beetle": "uncapped-quotient",
+    "ares": "screen-x-through-float",
+}
+
+
+@pytest.mark.parametrize("name", EMULATORS)
+def test_each_emulator_fails_its_own_cases_and_no_others(name, console_log):
+    need_emulator(name)
+    family = name.partition("-")[0]
+    with make_target(name) as target:
+        passed = sum(not each.failed for each in replay(target, read_cases(console_log)))
+        failed = [
+            f.name for f in CASES.iterdir() if any(v.failed for v in replay(target, read_cases(f)))
+        ]
+    assert passed == (1132 if family == "pcsxr" else 1150)
+    assert [file.partition("-")[0] for file in failed] == [family] * (family in CAUSES)
+
+
+@pytest.mark.parametrize("name", ["mednafen", "mame"])
+def test_a_sound_emulator_has_no_finding(cli, name):
+    need_emulator(name)
+    run = cli.fuzz(name, cases=200_000)
+    assert (run.status, run.report["cases"]) == (0, 200_000)
+
+
+@pytest.mark.parametrize("name", CAUSES)
+def test_a_real_bug_is_one_finding_with_its_cause(cli, name):
+    need_emulator(name)
+    run = cli.fuzz(name, cases=60_000)
+    assert [finding["cause"] for finding in run.report["findings"]] == [CAUSES[name]]
+
+
+def test_both_traces_replay_on_mednafen(cli):
+    need_emulator("mednafen")
+    assert "2 of 2 cases passed" in cli("repro", shared("traces"), "--target", "mednafen").out
+
+
+def test_rom_drives_an_emulator_from_its_command_line_behind_a_wrapper(cli):
+    command = launches.mednafen(need_emulator("mednafen")).command
+    target = f"rom:timeout 600 {shlex.join(command)}"
+    assert "3 of 3 cases passed" in cli("repro", CASES, "--target", target).out
+
+
+def test_a_build_or_a_core_is_chosen_by_its_path(cli):
+    case = CASES / "beetle-quotient-cap.gte"
+    assert cli("repro", case, "--target", f"mednafen:{need_emulator('mednafen')}").status == 0
+    core = f"libretro:{need_emulator('beetle')}"
+    assert cli("repro", case, "--target", f"{core},beetle_psx_analog_toggle=enabled").status == 1
+    assert cli("repro", case, "--target", f"{core},turbo=on").refused(3, "no option turbo")
+
+
+def test_an_emulator_that_ends_at_once_is_quoted(cli):
+    target = "rom:sh -c 'echo bad ROM; exit 4' {rom}"
+    assert cli("repro", CASES, "--target", target).refused(3, "status 4", "bad ROM")
+
+
+def test_the_users_home_is_left_alone(cli, tmp_path):
+    need_emulator("mednafen")
+    (home := tmp_path / "home").mkdir()
+    cli.env |= {"HOME": str(home), "MEDNAFEN_HOME": str(home)}
+    assert cli("repro", CASES / "ares-float-product.gte", "--target", "mednafen").status == 0
+    assert not list(home.iterdir())
+
+
+def test_targets_lists_versions_and_how_to_install(cli):
+    need_emulator("mednafen")
+    lines = {line.split()[0]: line for line in cli("targets").out.splitlines()}
+    assert {*EMULATORS, "demo", "exec:COMMAND", "rom:COMMAND"} <= lines.keys()
+    assert "installed, 1." in lines["mednafen"]
+    assert lines["ares"].endswith("apt-get install ares xvfb")

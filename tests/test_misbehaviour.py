@@ -1,0 +1,123 @@
+"""A run survives whatever its target, its workers or its user do."""
+
+import signal
+
+import pytest
+from conftest import all_ended, cases_so_far, descendants, need_emulator, wait_until
+
+
+def test_a_crash_is_minimised_and_the_other_commands_go_on(cli, fake):
+    target = fake("crash", "wrong")
+    run = cli.fuzz(target, cases=100_000, workers=2)
+    assert (run.status, set(run.findings)) == (1, {"crash-op", "nclip-mac0"})
+    assert (run.report["cases"], run.report["excluded"]) == (100_000, ["OP"])
+    crash = run.findings["crash-op"]
+    assert crash["kind"] == "crash"
+    assert "outer product" in crash["stderr"]
+    assert "\x1b" not in run.out
+    assert [line.split()[1] for line in crash["case"].splitlines()[1:]] == ["IR1", "op"]
+    assert cli("repro", run.folder / crash["file"], "--target", target).status == 1
+
+
+def test_a_crash_on_a_write_is_worked_round(cli, fake):
+    run = cli.fuzz(fake("write-crash"), cases=100_000)
+    assert (list(run.findings), run.report["cases"]) == (["crash-write-lzcs"], 100_000)
+
+
+def test_a_hang_is_minimised(cli, fake):
+    run = cli.fuzz(fake("hang"), "--timeout", "1s")
+    (hang,) = run.findings.values()
+    assert (run.status, hang["kind"], run.report["cases"]) == (1, "hang", 30_000)
+    assert [line.split()[1] for line in hang["case"].splitlines()[1:]] == ["IR2", "sqr"]
+    replayed = cli(
+        "repro", run.folder / hang["file"], "--target", fake("hang"), "--timeout", "0.5s"
+    )
+    assert (replayed.status, "silent for 0.5 s" in replayed.out) == (1, True)
+
+
+def test_slow_is_not_hung(cli, fake):
+    assert cli.fuzz(fake("slow"), "--timeout", "1s", cases=4000).status == 0
+
+
+def test_printing_and_flooding_disturb_nothing(cli, fake):
+    run = cli.fuzz(fake("print", "flood"), cases=100_000)
+    assert (run.status, run.report["cases"]) == (0, 100_000)
+
+
+@pytest.mark.parametrize("behaviour", ["rarely", "rare-crash"])
+def test_what_does_not_repeat_alone_is_kept_with_the_cases_before_it(cli, fake, behaviour):
+    run = cli.fuzz(fake(behaviour))
+    (finding,) = run.findings.values()
+    assert (run.status, finding["kind"], run.report["cases"]) == (1, "flaky", 30_000)
+    assert cli("repro", run.folder / finding["file"], "--target", fake(behaviour)).status == 1
+
+
+def test_state_that_leaks_between_cases_is_flaky_and_replays(cli, fake):
+    run = cli.fuzz(fake("sticky"), "--commands", "avsz3")
+    file = run.folder / run.findings["flaky-mismatch"]["file"]
+    assert file.read_text().count("command") == 2
+    assert cli("repro", file, "--target", fake("sticky")).status == 1
+
+
+def test_a_target_that_is_wrong_everywhere_still_ends(cli, fake):
+    run = cli.fuzz(fake("zeros"))
+    assert (run.status, run.report["cases"]) == (1, 30_000)
+    assert "register-vectors" in run.findings
+    assert len(run.findings) < 40
+    assert "colour-divided" not in run.findings  # it only agrees because FLAG is always zero
+
+
+@pytest.mark.parametrize(
+    ("behaviour", "cause"),
+    [
+        ("exit", "exited with status 7; it last printed: 'no BIOS found'"),
+        ("silent", "did not start: it was silent"),
+        ("babble", "never sent the protocol's greeting"),
+        ("garbage", "it starts b'Hell'"),
+        ("oversized", "oversized message"),
+        ("truncate", "short message, 2 of 267 bytes"),
+        ("short", "answered with 4 bytes, not 256"),
+        ("not-msgpack", "not msgpack"),
+        ("stale", "not the answer to its request"),
+    ],
+)
+def test_a_target_that_breaks_the_protocol_ends_the_run(cli, fake, behaviour, cause):
+    run = cli.fuzz(fake(behaviour), "--exit-zero")
+    assert run.refused(3, cause), run
+    assert run.report["outcome"] == "failed"
+
+
+def test_a_killed_worker_is_replaced_and_its_shard_rerun(cli, fake):
+    options = ("--cases", 1_500_000, "--seed", 1, "--workers", 2, "--commands", "nclip,sqr")
+    undisturbed = cli.finish(*cli.start_run(fake("wrong"), *options))
+    process, folder = cli.start_run(fake("wrong"), *options)
+    wait_until(lambda: (folder / "findings").exists())
+    descendants(process, "spawn_main")[0].kill()
+    run = cli.finish(process, folder)
+    assert (run.status, run.report["cases"]) == (1, 1_500_000)
+    assert run.report["divergences"] == undisturbed.report["divergences"]
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupted_run_writes_its_report(cli, fake, number):
+    process, folder = cli.start_run(fake("wrong"), "--time", "10m", "--workers", 1)
+    wait_until(lambda: (folder / "findings").exists())
+    family = descendants(process)
+    process.send_signal(number)
+    run = cli.finish(process, folder)
+    assert (run.status, run.err, list(run.findings)) == (130, "", ["nclip-mac0"])
+    assert "Interrupted: 1 finding" in (folder / "report.html").read_text()
+    assert all_ended(family)
+
+
+def test_no_emulator_or_display_outlives_a_killed_run(cli, tmp_path):
+    need_emulator("pcsxr")
+    (scratch := tmp_path / "scratch").mkdir()
+    cli.env["TMPDIR"] = str(scratch)
+    process, folder = cli.start_run("pcsxr", "--time", "10m", "--workers", 1, "--commands", "sqr")
+    wait_until(lambda: cases_so_far(folder))
+    family = descendants(process)
+    assert {"Xvfb", "pcsxr"} <= {each.name() for each in family}
+    process.kill()
+    assert all_ended(family)
+    assert not list(scratch.iterdir())

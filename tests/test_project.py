@@ -1,0 +1,34 @@
+import re
+import shutil
+import subprocess
+import sys
+import zipfile
+
+import pytest
+from conftest import ROOT
+
+LAYERS = ["models", "corpora", "adapters", "reports", "fuzzer"]
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_a_folder_imports_only_from_those_below_it(layer):
+    source = "".join(path.read_text() for path in (ROOT / layer).rglob("*.py"))
+    imported = set(re.findall(r"^\s*(?:from|import) gtefuzz\.(\w+)", source, re.MULTILINE))
+    assert imported
+    assert imported <= set(LAYERS[: LAYERS.index(layer) + 1])
+
+
+def test_the_wheel_holds_every_file_of_the_source(tmp_path):
+    for layer in LAYERS:
+        shutil.copytree(
+            ROOT / layer, tmp_path / layer, ignore=shutil.ignore_patterns("__pycache__")
+        )
+    source = {
+        f"gtefuzz/{p.relative_to(tmp_path).as_posix()}" for p in tmp_path.rglob("*") if p.is_file()
+    }
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(ROOT / name, tmp_path)
+    build = "from setuptools import build_meta; build_meta.build_wheel('dist')"
+    subprocess.run([sys.executable, "-c", build], cwd=tmp_path, check=True, capture_output=True)
+    with zipfile.ZipFile(next((tmp_path / "dist").iterdir())) as wheel:
+        assert {name for name in wheel.namelist() if ".dist-info/" not in name} == source

@@ -1,0 +1,108 @@
+import gzip
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gtefuzz.corpora.case_text import PIECE_STEPS, format_cases, parse_cases
+from gtefuzz.corpora.files import InputError
+from gtefuzz.corpora.reading import read_cases
+from gtefuzz.fuzzer import strategies
+from gtefuzz.models.cases import Case, command, read, write
+
+CLEAN = "write TRZ 0xfffffff0\ncommand dcpl sf=1, lm=0\nread MAC0 0x0001ffff\n"
+STEPS = (write(39, -16), command(0x80029), read(24, 0x1FFFF))
+LOG = "".join(
+    [
+        "-------------- GTE 0x01 RTPS (seed = 0x00c0ffee)\nTest 1\n",
+        *(f"> r[{register}] = 0x0000abcd\n" for register in range(64)),
+        "GTE 0x01 RTPS (sf=1, lm=0, tx=2, vx=1, mx=3)\n",
+        *(f"< r[{register}] = 0x00000001\n" for register in range(64)),
+    ]
+)
+LOG_STEPS = (
+    *(write(register, 0xABCD) for register in range(64)),
+    command(0xEC001),
+    *(read(register, 1) for register in range(64)),
+)
+SAVED = {
+    "crlf": lambda text: text.replace("\n", "\r\n").encode(),
+    "cr": lambda text: text.replace("\n", "\r").encode(),
+    "bom": lambda text: text.encode("utf-8-sig"),
+    "tabs": lambda text: text.replace(" ", "\t").encode(),
+    "upper": lambda text: text.upper().encode(),
+    "lower": lambda text: text.lower().encode(),
+    "spaced": lambda text: text.replace("\n", "  \n\n  ").encode(),
+    "unterminated": lambda text: text.rstrip().encode(),
+    "latin-1 comment": lambda text: f"# café\n{text}".encode("latin-1"),
+    "gzip": lambda text: gzip.compress(text.encode()),
+}
+
+
+@pytest.fixture
+def parse(tmp_path):
+    def parse(content):
+        (tmp_path / "file").write_bytes(content.encode() if isinstance(content, str) else content)
+        return list(read_cases(tmp_path / "file"))
+
+    return parse
+
+
+@pytest.mark.parametrize("way", SAVED)
+@pytest.mark.parametrize(("text", "steps"), [(CLEAN, STEPS), (LOG, LOG_STEPS)], ids=["gte", "log"])
+def test_a_file_reads_alike_however_it_was_saved(parse, way, text, steps):
+    assert [case.steps for case in parse(SAVED[way](text))] == [steps]
+
+
+@pytest.mark.parametrize("word", ["0x0080029", "0x4a080029", "DPCL sf = 1", "dcpl lm=0,sf=1 # why"])
+def test_each_spelling_of_a_step(parse, word):
+    assert parse(f"write 39 -16\ncommand {word}\nread mac0 131071")[0].steps == STEPS
+
+
+def test_an_emulators_own_lines_around_a_log_are_passed_over(parse):
+    chatty = (
+        "read error on disc\nBoot OK\n" + LOG.replace("> r[9]", "VSync\n[TTY] > r[9]") + "Bye\n"
+    )
+    assert [(case.name, case.steps) for case in parse(chatty)] == [("Test 1", LOG_STEPS)]
+
+
+@pytest.mark.parametrize(
+    ("content", "complaint"),
+    [
+        ("write TRZ 1\nwrite TRW 1", ":2: 'TRW' is not a register"),
+        ("write 64 1", ":1: '64' is not a register"),
+        ("write TRZ 00001000", ":1: '00001000' is not a value"),
+        ("write TRZ 0x100000000", ":1: 0x100000000 does not fit"),
+        ("read TRZ", ":1: read takes a register and a value"),
+        ("command 180001", ":1: '180001' is not a command"),
+        ("command 0x48080001", ":1: 0x48080001 is neither"),
+        ("command rtps sf=2", ":1: sf must be"),
+        ("command rtps sf=1, sf=0", ":1: sf is given twice"),
+        ("command rtps reserved=0x1", ":1: 0x1 has bits that are not reserved"),
+        ("My test\nwrite TRZ 1", ":1: expected case, write, command or read"),
+        ("# nothing\n", "has no case"),
+        ("#" * 5000, ":1: the line is longer"),
+        (CLEAN.encode("utf-16"), ":1: this is not UTF-8"),
+        (gzip.compress(CLEAN.encode())[:-9], "damaged compressed file"),
+        (LOG.replace("> r[5] = 0x0000abcd\n", ""), ":8: expected > r.5."),
+        (LOG.replace("GTE 0x01 RTPS (sf=1", "GTE (sf=1"), ":68: this test's command line"),
+        (LOG[:-3], ":131: expected 0x and eight"),
+        (LOG[: LOG.index("< r[3]")], ":70: the log ends in the middle"),
+    ],
+    ids=lambda value: value if isinstance(value, str) and len(value) < 45 else "",
+)
+def test_a_bad_file_is_refused_with_its_line(parse, content, complaint):
+    with pytest.raises(InputError, match=complaint):
+        parse(content)
+
+
+def test_a_long_case_comes_in_pieces_that_continue(parse):
+    cases = parse("case long\n" + "write 0 1\n" * (PIECE_STEPS + 1) + "case short\nwrite 0 2\n")
+    shape = [(case.name, len(case.steps), case.continues) for case in cases]
+    assert shape == [("long", PIECE_STEPS, False), ("long", 1, True), ("short", 1, False)]
+
+
+@given(st.lists(strategies.cases() | st.just(Case(())), min_size=1, max_size=3))
+def test_cases_read_back_as_written(cases):
+    text = format_cases(cases, "a comment\nof two lines")
+    assert list(parse_cases(enumerate(text.splitlines(), 1))) == cases

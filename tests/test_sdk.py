@@ -1,0 +1,75 @@
+import subprocess
+import sys
+
+import pytest
+from conftest import CASES, need_program
+
+RUST = """
+mod gtefuzz;
+
+struct Registers([u32; 64]);
+
+impl gtefuzz::Gte for Registers {
+    fn put(&mut self, reg: u32, value: u32) { self.0[reg as usize] = value }
+    fn get(&mut self, reg: u32) -> u32 { self.0[reg as usize] }
+    fn command(&mut self, word: u32) { println!("command"); self.0[24] = word }
+}
+
+fn main() -> std::io::Result<()> { gtefuzz::serve("rust", &mut Registers([0; 64])) }
+"""
+
+PYTHON = """
+import gtefuzz_target
+from gtefuzz.models.execution import Machine
+from gtefuzz.models.quirks import model_with
+
+gte = Machine(model_with(frozenset({"uncapped-quotient"})))
+
+def command(word):
+    print("command", flush=True)
+    gte.step(0x200, word)
+
+gtefuzz_target.serve(
+    "python", lambda r, value: gte.step(0x100 + r, value), lambda r: gte.step(0x300 + r, 0), command
+)
+"""
+
+
+@pytest.fixture
+def sdk(cli):
+    assert cli("sdk", "sdk").status == 0
+    return cli.folder / "sdk"
+
+
+def test_the_header_serves_cpp(cli, sdk):
+    flags = ["-x", "c++", "-Wall", "-Wextra", "-Werror"]
+    subprocess.run([need_program("c++"), *flags, "example.c", "-o", "gte"], cwd=sdk, check=True)
+    assert "3 of 3 cases passed" in cli("repro", CASES, "--target", "exec:sdk/gte").out
+
+
+def test_the_rust_file_serves(cli, sdk):
+    (sdk / "main.rs").write_text(RUST)
+    subprocess.run(
+        [need_program("rustc"), "--edition=2021", "-Dwarnings", "main.rs"], cwd=sdk, check=True
+    )
+    cases = [
+        f"case\nread 0 0\nwrite 0 {n}\ncommand 0x80001\nread 0 {n}\nread 24 0x80001"
+        for n in range(300)
+    ]
+    (cli.folder / "cases.gte").write_text("\n".join([*cases, "case\nread H 1"]))
+    assert "300 of 301 cases passed" in cli("repro", "cases.gte", "--target", "exec:sdk/main").out
+
+
+def test_the_python_file_serves(cli, sdk):
+    (sdk / "main.py").write_text(PYTHON)
+    target = f"exec:{sys.executable} sdk/main.py"
+    assert "2 of 3 cases passed" in cli("repro", CASES, "--target", target).out
+    assert list(cli.fuzz(target, "--commands", "rtps", cases=2000).findings) == [
+        "uncapped-quotient"
+    ]
+
+
+def test_an_edited_example_is_kept(cli, sdk):
+    (sdk / "example.c").write_text("mine")
+    assert "Kept" in cli("sdk", "sdk").out
+    assert (sdk / "example.c").read_text() == "mine"
