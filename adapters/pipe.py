@@ -23,7 +23,8 @@ START_SECONDS = 10.0
 _MAX_BANNER = 1 << 18
 _MAX_GREETING = 4096
 _ENVELOPE = 32  # the most that msgpack adds to the answers
-_MAX_CASES = 8192
+_MAX_WORK = 1 << 21
+_WORK_A_LOAD = 3  # loading and reading the registers, counted in steps
 _TICK = 0.02
 
 
@@ -148,7 +149,7 @@ class PipeTarget(Target):
         self.timeout = timeout or 2.0
         self._connection: _Connection | None = None
         self._serial = 0
-        self._cases_a_message = 4
+        self._work_a_message = 16
 
     def start(self) -> None:
         if self._connection:
@@ -172,25 +173,25 @@ class PipeTarget(Target):
 
     def run(self, batch: Batch) -> Words:
         self.start()
-        parts, done = [], 0
+        parts, done, work_a_case = [], 0, batch.depth + _WORK_A_LOAD
         try:
             while done < len(batch):
-                part = batch[done : done + self._cases_a_message]
+                part = batch[done : done + max(1, self._work_a_message // work_a_case)]
                 began = time.monotonic()
                 parts.append(self._exchange(part, self.timeout))
-                self._pace(len(part), time.monotonic() - began)
+                self._pace(len(part) * work_a_case, time.monotonic() - began)
                 done += len(part)
         except (TargetDied, TargetError):
             self.stop()
             raise
         return parts[0] if len(parts) == 1 else np.hstack(parts)
 
-    def _pace(self, cases: int, seconds: float) -> None:
+    def _pace(self, work: int, seconds: float) -> None:
         """Keep each message far below the timeout, so that slow is never taken for hung."""
         if seconds > self.timeout / 25:
-            self._cases_a_message = max(1, cases // 2)
-        elif seconds < self.timeout / 100 and cases == self._cases_a_message:
-            self._cases_a_message = min(_MAX_CASES, 2 * cases)
+            self._work_a_message = work // 2
+        elif seconds < self.timeout / 100:
+            self._work_a_message = max(self._work_a_message, min(_MAX_WORK, 2 * work))
 
     def _exchange(self, batch: Batch, patience: float) -> Words:
         assert self._connection

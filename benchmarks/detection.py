@@ -69,7 +69,7 @@ def fuzz(watcher: Watcher, seed: int, cases: int, **features: bool) -> None:
         if shard is None or watcher.cases >= cases:
             return
         plan.covered[run_shard(watcher, Knowledge(), shard, None).covered] = True
-        plan.done(index, complete=True)
+        plan.done(index)
 
 
 def build_faulty(folder: Path) -> Path:

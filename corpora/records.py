@@ -68,6 +68,12 @@ class TraceSummary(Struct, frozen=True):
     edges: int
 
 
+class SweepProgress(Struct):
+    kind: str
+    done: int
+    total: int
+
+
 class RunResult(Struct, kw_only=True):
     format: int = REPORT_FORMAT
     outcome: Outcome = "running"
@@ -80,6 +86,7 @@ class RunResult(Struct, kw_only=True):
     workers: int = 0
     cases: int = 0
     seconds: float = 0.0
+    sweep: SweepProgress | None = None
     checks: tuple[str, ...] = ()
     ignored: tuple[str, ...] = ()
     # What the run stopped sending, after it crashed or hung the target.

@@ -4,6 +4,7 @@ Results count in shard order. Later shards are started early on what is known so
 started again if that changes. So the findings are those of one worker taking the shards in turn.
 """
 
+import math
 import threading
 import time
 from collections import deque
@@ -15,11 +16,12 @@ from typing import Any
 from gtefuzz.adapters.target import TargetError
 from gtefuzz.corpora.records import Finished, RunResult, Started
 from gtefuzz.fuzzer.bench import Bench, Breakdown
+from gtefuzz.fuzzer.comparing import Tally
 from gtefuzz.fuzzer.investigation import Investigation
 from gtefuzz.fuzzer.ledger import Ledger, Listener
 from gtefuzz.fuzzer.plan import Plan
 from gtefuzz.fuzzer.pool import Pool
-from gtefuzz.fuzzer.shards import ReplayShard, Shard, Tally, run_shard
+from gtefuzz.fuzzer.shards import ReplayShard, Shard, run_shard
 from gtefuzz.fuzzer.triage.knowledge import Knowledge
 from gtefuzz.models.cases import COMMAND
 from gtefuzz.models.commands import Command
@@ -111,11 +113,12 @@ class Engine:
                 if tally.covered:
                     self.plan.covered[tally.covered] = True
                     self._ledger.cover(self.plan.covered, self.plan.reachable)
-                self.plan.done(index, complete=not tally.cut_short)
+                self.plan.done(index)
                 index += 1
 
     def _has_commands(self) -> bool:
-        return any(COMMAND | each not in self._inquiry.knowledge.excluded for each in self.commands)
+        excluded = self._inquiry.knowledge.excluded
+        return not self.commands or any(COMMAND | each not in excluded for each in self.commands)
 
     def _overdue(self, grace: float) -> bool:
         return self._deadline is not None and time.time() > self._deadline + grace
@@ -123,13 +126,14 @@ class Engine:
     def _start_shards(
         self, pending: deque[tuple[Shard, Future[Tally]]], index: int, window: int
     ) -> None:
-        while len(pending) < window and (shard := self.plan.shard(index + len(pending))):
-            if self.budget.cases is not None:
-                left = self.budget.cases - self.result.cases
-                # A shard may come up short, so the last one waits to learn how much is left.
-                if left <= 0 or (pending and sum(s.size for s, _ in pending) + shard.size > left):
-                    return
-                shard = replace(shard, size=min(shard.size, left))
+        while len(pending) < window:
+            left = (self.budget.cases or math.inf) - self.result.cases
+            spare = left - sum(shard.size for shard, _ in pending)
+            shard = self.plan.shard(index + len(pending)) if spare > 0 else None
+            # A shard may come up short, so the last one waits to learn how much is left.
+            if not shard or (pending and shard.size > spare):
+                return
+            shard = replace(shard, size=int(min(shard.size, left)))
             # The stored cases are where bugs are found first, so no deadline cuts them short.
             deadline = self._deadline and self._deadline + _GRACE_SECONDS * isinstance(
                 shard, ReplayShard

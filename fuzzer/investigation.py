@@ -9,9 +9,9 @@ import numpy as np
 
 from gtefuzz.adapters.target import TargetError
 from gtefuzz.fuzzer.bench import Bench, Breakdown
+from gtefuzz.fuzzer.comparing import Suspicion, not_repeating
 from gtefuzz.fuzzer.ledger import Ledger
 from gtefuzz.fuzzer.pool import Pool
-from gtefuzz.fuzzer.shards import Suspicion, not_repeating
 from gtefuzz.fuzzer.triage.confirm import confirm_breakdown, confirm_flaky, confirm_lead
 from gtefuzz.fuzzer.triage.knowledge import Knowledge
 from gtefuzz.fuzzer.triage.survey import survey

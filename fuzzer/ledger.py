@@ -18,7 +18,7 @@ from gtefuzz.corpora.records import (
     Share,
     Withdrawn,
 )
-from gtefuzz.fuzzer.shards import Tally
+from gtefuzz.fuzzer.comparing import Tally
 from gtefuzz.fuzzer.triage.confirm import Confirmed, command_names
 from gtefuzz.fuzzer.triage.grouping import action_name
 from gtefuzz.models import registers as reg

@@ -40,8 +40,8 @@ class Plan(ABC):
         """None after the last shard, and for one that needs feedback which has not come yet."""
 
     @abstractmethod
-    def done(self, index: int, complete: bool) -> None:
-        """Shards are done in order. One that the deadline or the budget cut is not complete."""
+    def done(self, index: int) -> None:
+        """Shards are done in order."""
 
 
 class FuzzPlan(Plan):
@@ -83,7 +83,7 @@ class FuzzPlan(Plan):
             self._plan_round(index, self._feedback[-1 if settled else len(self._round_ends)])
         return self._shards[index]
 
-    def done(self, index: int, complete: bool) -> None:
+    def done(self, index: int) -> None:
         self._shards.pop(index, None)
         if index in self._round_ends[-3:] and self._feedback[-1].any():
             self._feedback.append(self.reachable & ~self.covered)

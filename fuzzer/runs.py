@@ -4,19 +4,20 @@ import os
 import secrets
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 import psutil
 
 from gtefuzz.adapters.catalog import make_target
 from gtefuzz.corpora.files import InputError
-from gtefuzz.corpora.records import RunResult
+from gtefuzz.corpora.records import RunResult, SweepProgress
 from gtefuzz.fuzzer.bench import Setup
 from gtefuzz.fuzzer.engine import Budget, Engine
 from gtefuzz.fuzzer.ledger import Listener
-from gtefuzz.fuzzer.plan import FuzzPlan
+from gtefuzz.fuzzer.plan import FuzzPlan, Plan
 from gtefuzz.fuzzer.pool import LocalPool, Pool
+from gtefuzz.fuzzer.sweeps import SWEEPS, SweepPlan
 from gtefuzz.models import registers as reg
 from gtefuzz.models.commands import Command
 from gtefuzz.models.quirks import QUIRKS
@@ -57,21 +58,51 @@ class Run:
         workers = self.settings.workers or default_workers(self._megabytes)
         return LocalPool(self.settings.setup, workers)
 
+    def plan(self) -> Plan:
+        return FuzzPlan(self.settings.seed, self.settings.commands)
+
+    def budget(self) -> Budget:
+        seconds, cases = self.settings.seconds, self.settings.cases
+        return Budget(seconds or (None if cases else DEFAULT_SECONDS), cases)
+
     def execute(
         self, listeners: Sequence[Listener] = (), stop: threading.Event | None = None
     ) -> RunResult:
-        settings = self.settings
-        seconds = settings.seconds or (None if settings.cases else DEFAULT_SECONDS)
         return Engine(
             self.result,
-            FuzzPlan(settings.seed, settings.commands),
+            self.plan(),
             self.open_pool,
-            Budget(seconds, settings.cases),
-            settings.commands,
-            candidates=() if settings.setup.against else tuple(QUIRKS),
+            self.budget(),
+            self.settings.commands,
+            candidates=() if self.settings.setup.against else tuple(QUIRKS),
             listeners=listeners,
             stop=stop or threading.Event(),
         ).run()
+
+
+class SweepRun(Run):
+    def __init__(self, kind: str, settings: Settings) -> None:
+        super().__init__(replace(settings, commands=SWEEPS[kind].commands, seed=0))
+        self.result.sweep = SweepProgress(kind, 0, SWEEPS[kind].points)
+
+    def resume(self, earlier: RunResult) -> bool:
+        """Take over an unfinished result, if it is of this same sweep."""
+
+        def subject(result: RunResult) -> object:
+            return result.sweep and result.sweep.kind, result.target, result.ignored
+
+        if earlier.outcome == "complete" or subject(earlier) != subject(self.result):
+            return False
+        earlier.outcome, earlier.error = "running", ""
+        self.result = earlier
+        return True
+
+    def plan(self) -> Plan:
+        assert self.result.sweep
+        return SweepPlan(self.result.sweep)
+
+    def budget(self) -> Budget:
+        return Budget()
 
 
 def default_workers(target_megabytes: int) -> int:

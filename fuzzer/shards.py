@@ -2,9 +2,8 @@
 
 import time
 from abc import ABC, abstractmethod
-from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
@@ -12,20 +11,17 @@ import numpy as np
 from gtefuzz.corpora import edge_corpus
 from gtefuzz.corpora.records import Reach
 from gtefuzz.fuzzer.bench import Bench
+from gtefuzz.fuzzer.comparing import Tally
 from gtefuzz.fuzzer.coverage import witnesses
 from gtefuzz.fuzzer.generation.recipes import Recipe, expand
 from gtefuzz.fuzzer.triage.knowledge import Knowledge
-from gtefuzz.fuzzer.triage.leads import QuirkBug, Sighting
-from gtefuzz.fuzzer.triage.symptoms import UNSTABLE, Symptom, symptoms
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import COMMAND
 from gtefuzz.models.commands import Command
-from gtefuzz.models.execution import groups
-from gtefuzz.models.lanes import Mask, Words, anywhere
+from gtefuzz.models.lanes import Mask
 
 # Small enough for the cache, and not a power of two, which would put all rows in one cache set.
 BATCH_CASES = 8176
-_SUSPECTS_A_SYMPTOM = 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +33,9 @@ class Shard(ABC):
     @abstractmethod
     def batches(self, knowledge: Knowledge) -> Iterator[Batch]:
         """At most `size` cases in all."""
+
+    def examine(self, bench: Bench, knowledge: Knowledge, batch: Batch, tally: Tally) -> None:
+        tally.compare(bench, knowledge, batch, bench.ask(batch))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,38 +85,12 @@ def _singles(cases: Batch, command: Command) -> Batch:
     return cases[(cases.lengths() == 1) & (cases.last_actions() == COMMAND | command)]
 
 
-@dataclass(frozen=True)
-class Suspicion:
-    """Divergences that nothing known accounts for."""
-
-    batch: Batch
-    actual: Words
-    cases: dict[Symptom, list[int]]
-
-    def sighting(self, symptom: Symptom) -> Sighting:
-        first = self.cases[symptom][0]
-        return Sighting(self.batch[: first + 1], self.actual[:, first : first + 1])
-
-
-@dataclass
-class Tally:
-    cases: int = 0
-    covered: list[int] = field(default_factory=list)
-    # Cases that differ from the reference, by action and register.
-    divergences: Counter[tuple[int, int]] = field(default_factory=Counter)
-    shown: set[tuple[str, int]] = field(default_factory=set)  # a finding's id, and an action
-    suspicion: Suspicion | None = None
-    cut_short: bool = False
-
-
 def run_shard(bench: Bench, knowledge: Knowledge, shard: Shard, deadline: float | None) -> Tally:
     """Stops at the first batch with something new in it, or that ends after the deadline."""
-    tally = Tally()
+    tally = Tally(by_quirk=shard.reach is not None)
     wanted = None if shard.wanted is None else shard.wanted.copy()
     for batch in filter(len, shard.batches(knowledge)):
-        actual = bench.ask(batch)
-        _compare(bench, knowledge, batch, actual, tally, by_quirk=shard.reach is not None)
-        tally.cases += len(batch)
+        shard.examine(bench, knowledge, batch, tally)
         if tally.suspicion:
             break
         if wanted is not None:
@@ -125,52 +98,5 @@ def run_shard(bench: Bench, knowledge: Knowledge, shard: Shard, deadline: float 
             wanted[covered] = False
             tally.covered += covered
         if deadline is not None and time.time() > deadline:
-            tally.cut_short = True
             break
     return tally
-
-
-def _compare(
-    bench: Bench, knowledge: Knowledge, batch: Batch, actual: Words, tally: Tally, by_quirk: bool
-) -> None:
-    reference = bench.expected(batch)
-    if not knowledge.quirks and np.array_equal(actual, reference):
-        return
-    wrong = bench.wrong_bits(batch, actual, reference)
-    actions = batch.last_actions()
-    for action, cases in groups(actions):
-        counts = np.count_nonzero(wrong[-64:, cases], axis=1).tolist()
-        tally.divergences.update({(action, reg): n for reg, n in enumerate(counts) if n})
-    if knowledge.quirks:
-        wrong = bench.wrong_bits(batch, actual, bench.expected(batch, knowledge.quirks))
-    for name in knowledge.quirks if by_quirk else ():
-        spoilt = QuirkBug(knowledge.quirks, name).spoilt(bench, batch, actual, alone=False)
-        tally.shown |= {(name, action) for action in set(actions[anywhere(spoilt)].tolist())}
-
-    diverging = np.flatnonzero(anywhere(wrong))
-    if not len(diverging):
-        return
-    new = {}
-    for symptom, cases in symptoms(
-        bench, batch[diverging], actual[:, diverging], knowledge.quirks
-    ).items():
-        if group := knowledge.group_of(symptom):
-            tally.shown.add((group.id, symptom.action))
-        elif not knowledge.explains(symptom):
-            new[symptom] = diverging[cases[:_SUSPECTS_A_SYMPTOM]].tolist()
-    if new:
-        tally.suspicion = Suspicion(batch, actual, new)
-
-
-def not_repeating(bench: Bench, knowledge: Knowledge, suspicion: Suspicion) -> list[Symptom]:
-    """The symptoms that a fresh process does not show again, earliest first."""
-    order = sorted(suspicion.cases, key=suspicion.cases.__getitem__)
-    firsts = np.array([suspicion.cases[symptom][0] for symptom in order])
-    bench.restart()
-    batch = suspicion.batch[firsts]
-    differs = bench.wrong_bits(batch, bench.ask(batch), bench.expected(batch, knowledge.quirks))
-    return [
-        symptom
-        for symptom, again in zip(order, anywhere(differs), strict=True)
-        if symptom.output == UNSTABLE or not again
-    ]

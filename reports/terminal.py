@@ -1,6 +1,7 @@
 """A run as it happens: one live line on a terminal, and plain lines anywhere else."""
 
 import os
+import shlex
 from pathlib import Path
 
 from rich.console import Console
@@ -54,7 +55,10 @@ class Terminal:
         self._console.print(Text(wording.printable(text), style))
 
     def _progress(self, result: RunResult) -> str:
-        share = f" ({result.cases / self._total:.1%})" if self._total else ""
+        done, total = (
+            (result.sweep.done, result.sweep.total) if result.sweep else (result.cases, self._total)
+        )
+        share = f" ({done / total:.1%})" if total else ""
         findings = wording.counted(len(result.findings), "finding")
         cases = f"{result.cases:,} cases{share}"
         return f"{result.seconds:6.1f} s  {cases}  {wording.rate(result)}  {findings}"
@@ -76,6 +80,10 @@ class Terminal:
         pace = f"{result.seconds:.1f} s, {wording.rate(result)}{covered}"
         style = "bold red" if result.exit_status else "bold green"
         self._print(f"{wording.verdict(result)} ({pace}, seed {result.seed})", style)
+        if result.sweep and result.outcome != "complete":
+            words = ["gtefuzz", "sweep", result.sweep.kind, "--target", result.target]
+            ignored = [f"--ignore={name}" for name in result.ignored]
+            self._print(f"Resume: {shlex.join([*words, *ignored, '--out', str(self._folder)])}")
         self._print(f"Report: {self._folder / 'report.html'}")
 
     def _describe(self, result: RunResult, finding: Finding) -> None:

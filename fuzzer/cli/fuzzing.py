@@ -9,12 +9,13 @@ import click
 
 from gtefuzz.adapters.target import TargetError
 from gtefuzz.corpora.files import writing_to
-from gtefuzz.corpora.records import RunResult
+from gtefuzz.corpora.records import RunResult, read_result
 from gtefuzz.fuzzer.bench import Setup
 from gtefuzz.fuzzer.cli import options
 from gtefuzz.fuzzer.cli.options import parsed
 from gtefuzz.fuzzer.durations import parse_duration
-from gtefuzz.fuzzer.runs import Run, Settings
+from gtefuzz.fuzzer.runs import Run, Settings, SweepRun
+from gtefuzz.fuzzer.sweeps import SWEEPS
 from gtefuzz.reports.run_folder import DEFAULT_PARENT, RunFolder, new_folder, refuse_if_used
 from gtefuzz.reports.terminal import Terminal
 
@@ -26,9 +27,9 @@ def stop_on_signals() -> threading.Event:
     return stop
 
 
-def _open_folder(out: Path | None, result: RunResult) -> RunFolder:
+def _open_folder(out: Path | None, result: RunResult, resumed: bool = False) -> RunFolder:
     with writing_to(out or DEFAULT_PARENT):
-        if out:
+        if out and not resumed:
             refuse_if_used(out)
         return RunFolder(out or new_folder(DEFAULT_PARENT, result.target), result)
 
@@ -54,13 +55,7 @@ def _exit_status(result: RunResult) -> int:
 @click.option(
     "--commands", metavar="rtps,nclip", callback=parsed(options.command_list), help="Only these."
 )
-@click.option(
-    "--ignore",
-    multiple=True,
-    metavar="REGISTER",
-    callback=parsed(options.register_set),
-    help="Do not compare this register.",
-)
+@options.ignore
 @options.timeout
 @click.option("--exit-zero", is_flag=True, help="Exit with 0 when there are findings.")
 def run(
@@ -79,3 +74,26 @@ def run(
     folder = _open_folder(out, prepared.result)
     status = _exit_status(prepared.execute([folder, Terminal(folder.path, given["cases"])], stop))
     return 0 if exit_zero and status == 1 else status
+
+
+@click.command()
+@click.argument("kind", type=click.Choice(list(SWEEPS)))
+@click.option("--target", required=True, metavar="T", help="What to sweep; see `gtefuzz targets`.")
+@options.workers
+@options.out
+@options.ignore
+@options.timeout
+def sweep(
+    kind: str,
+    target: str,
+    timeout: float | None,
+    ignore: frozenset[int],
+    out: Path | None,
+    **given: Any,
+) -> int:
+    """Try every value. The same --out resumes a sweep that was cut short."""
+    stop = stop_on_signals()
+    prepared = SweepRun(kind, Settings(Setup(target, None, timeout, ignore), **given))
+    resumed = bool(out and (out / "report.json").exists() and prepared.resume(read_result(out)))
+    folder = _open_folder(out, prepared.result, resumed)
+    return _exit_status(prepared.execute([folder, Terminal(folder.path)], stop))

@@ -55,3 +55,10 @@ workers = click.option(
 out = click.option(
     "--out", type=PATH, metavar="DIR", help="Default: a new folder in gtefuzz-runs/."
 )
+ignore = click.option(
+    "--ignore",
+    multiple=True,
+    metavar="REGISTER",
+    callback=parsed(register_set),
+    help="Do not compare this register.",
+)

@@ -22,9 +22,6 @@ class Knowledge:
     def group_of(self, symptom: Symptom) -> Group | None:
         return next((group for group in self.groups if symptom in group.absorbs), None)
 
-    def explains(self, symptom: Symptom) -> bool:
-        return symptom in self.flaky or self.group_of(symptom) is not None
-
     def permitted(self, batch: Batch) -> Batch:
         """The cases with no excluded step, and with nothing to load into an excluded register."""
         if not self.excluded:
