@@ -3,11 +3,8 @@
 from collections.abc import Iterable, Iterator
 
 from gtefuzz.models import registers as reg
-from gtefuzz.models.cases import COMMAND, READ, WRITE, Case, Step
+from gtefuzz.models.cases import COMMAND, PIECE_STEPS, READ, WRITE, Case, Step
 from gtefuzz.models.commands import format_word, parse_word
-
-# A longer case is handed on in pieces, so that a trace of any length streams.
-PIECE_STEPS = 4096
 
 Lines = Iterable[tuple[int, str]]
 _TRANSFERS = {"write": WRITE, "read": READ}

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from gtefuzz.corpora.case_text import LineError, Lines
 from gtefuzz.models.cases import COMMAND, READ, WRITE, Case, Step
-from gtefuzz.models.commands import NUMBER_MASK
+from gtefuzz.models.commands import DEFINED, LM, MVMVA_OPERANDS, NUMBER_MASK, SF, Command, option
 
 _REGISTER = re.compile(r"([<>])\s*r\[\s*(\d+)\s*\]\s*=\s*(.*?)\s*$", re.IGNORECASE)
 _COMMAND = re.compile(r"\bGTE\s+0x([0-9a-f]{2})\s+\S+\s+\((sf.*)\)", re.IGNORECASE)
@@ -13,6 +13,7 @@ _SECTION = re.compile(r"-{4}\s+GTE\s+0x([0-9a-f]{2})\b", re.IGNORECASE)
 _TEST = re.compile(r"\btest\s+(\d+)\s*$", re.IGNORECASE)
 _OPTIONS = re.compile(r"sf=([01]),lm=([01]),tx=([0-3]),vx=([0-3]),mx=([0-3])", re.IGNORECASE)
 _OPTION_SHIFTS = (19, 10, 13, 15, 17)
+LOGGED_BITS = NUMBER_MASK | SF | LM | MVMVA_OPERANDS
 
 
 def is_log_line(line: str) -> bool:
@@ -65,3 +66,18 @@ def _command(number: int, match: re.Match[str]) -> Step:
         raise LineError(number, "expected a line like GTE 0x01 RTPS (sf=0, lm=1, tx=2, vx=1, mx=0)")
     bits = zip(options.groups(), _OPTION_SHIFTS, strict=True)
     return Step(COMMAND, int(match[1], 16) | sum(int(value) << shift for value, shift in bits))
+
+
+def format_section(word: int | None) -> str:
+    """Tests with no command stand under the number 0x40."""
+    return f"{'-' * 14} {_title(0x40 if word is None else word & NUMBER_MASK)} (seed = 0x00000000)"
+
+
+def format_command(word: int) -> str:
+    names = {"sf": "sf", "lm": "lm", "tx": "cv", "vx": "v", "mx": "mx"}
+    options = [f"{theirs}={option(word, ours)}" for theirs, ours in names.items()]
+    return f"{_title(word & NUMBER_MASK)} ({', '.join(options)})"
+
+
+def _title(number: int) -> str:
+    return f"GTE {number:#04x} {Command(number).name if number in DEFINED else '---'}"

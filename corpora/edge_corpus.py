@@ -28,8 +28,8 @@ class EdgeCorpus:
 
 
 @cache
-def load() -> EdgeCorpus:
-    with np.load(PATH) as arrays:
+def load(path: Path = PATH) -> EdgeCorpus:
+    with np.load(path) as arrays:
         return EdgeCorpus(
             Batch(arrays["state"], arrays["ops"], arrays["values"]), arrays["reachable"]
         )

@@ -2,6 +2,8 @@
 
 import gzip
 import io
+import re
+import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -9,25 +11,31 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import IO
 
+from gtefuzz.corpora import edge_corpus
 from gtefuzz.corpora.case_text import LineError, Lines, parse_cases, parse_step
 from gtefuzz.corpora.console_log import is_log_line, parse_log
 from gtefuzz.corpora.files import InputError
+from gtefuzz.corpora.json_vectors import parse_vectors
 from gtefuzz.models.cases import Case
 
 MAX_LINE_LENGTH = 4096
 MAX_LINES_BEFORE_LOG = 100_000
-SUFFIXES = (".gte", ".gte.gz", ".log", ".log.gz")
+SUFFIXES = (".gte", ".gte.gz", ".log", ".log.gz", edge_corpus.PATH.name)
+EDGE_CORPUS = "@edges"  # stands for its file, wherever that is installed
 
 
 def case_files(paths: Iterable[Path]) -> list[Path]:
     files = []
     for path in paths:
+        if str(path) == EDGE_CORPUS:
+            files.append(edge_corpus.PATH)
+            continue
         if not path.is_dir():
             files.append(path)
             continue
         inside = [each for each in path.rglob("*") if each.name.lower().endswith(SUFFIXES)]
         if not inside:
-            raise InputError(f"{path}: this folder has no case file ({', '.join(SUFFIXES)})")
+            raise InputError(f"{path}: this folder has no case file (.gte or .log, gzipped or not)")
         files += sorted(each for each in inside if not each.is_dir())
     return files
 
@@ -35,6 +43,10 @@ def case_files(paths: Iterable[Path]) -> list[Path]:
 def read_cases(path: Path) -> Iterator[Case]:
     """A case of more than `PIECE_STEPS` steps comes as pieces that continue one another."""
     try:
+        if path.name == edge_corpus.PATH.name:
+            batch = edge_corpus.load(path).cases
+            yield from map(batch.case, range(len(batch)))
+            return
         with path.open("rb") as file:
             cases = _parse(file)
             first = next(cases, None)
@@ -48,12 +60,17 @@ def read_cases(path: Path) -> Iterator[Case]:
         raise InputError(f"{path}: damaged compressed file: {problem}") from None
     except OSError as problem:
         raise InputError(f"{path}: {problem.strerror}") from None
+    except (ValueError, KeyError, zipfile.BadZipFile) as problem:
+        raise InputError(f"{path}: {problem}") from None
 
 
 def _parse(file: io.BufferedReader) -> Iterator[Case]:
     content = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
     # Only comments may hold more than ASCII, so a byte of another encoding changes no case.
     with io.TextIOWrapper(content, encoding="utf-8-sig", errors="replace") as text:
+        if re.match(rb"(\xef\xbb\xbf)?\s*\[\s*\{", content.peek(64)):
+            yield from parse_vectors(text.read())
+            return
         lines = _numbered(text)
         # Until the first step, a line may as well be an emulator's own, above a console log.
         head = []

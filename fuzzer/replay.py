@@ -7,11 +7,10 @@ import numpy as np
 
 from gtefuzz.adapters.model import ModelTarget
 from gtefuzz.adapters.target import Target, TargetDied
-from gtefuzz.corpora.case_text import PIECE_STEPS
 from gtefuzz.corpora.records import Difference
 from gtefuzz.models import registers as reg
 from gtefuzz.models.batch import Batch
-from gtefuzz.models.cases import COMMAND, KIND_MASK, READ, REGISTER_MASK, Case
+from gtefuzz.models.cases import COMMAND, KIND_MASK, PIECE_STEPS, READ, REGISTER_MASK, Case
 from gtefuzz.models.commands import DEFINED, NUMBER_MASK
 from gtefuzz.models.lanes import Words
 from gtefuzz.models.reference import Gte

@@ -1,6 +1,6 @@
 """A case as plain data: steps that start from a GTE whose registers are all zero."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -12,6 +12,8 @@ NOTHING, WRITE, COMMAND, READ = 0x000, 0x100, 0x200, 0x300
 KIND_MASK, REGISTER_MASK = 0x300, 0x3F
 # The answer of a step that raised a CPU exception: this, plus the exception's code.
 TRAPPED = 0x8000
+# A longer case is handed on in pieces, so that a trace of any length streams.
+PIECE_STEPS = 4096
 
 
 def action_of(op: Lanes, value: Lanes) -> Lanes:
@@ -62,6 +64,10 @@ class Case:
     @property
     def has_reads(self) -> bool:
         return any(op & KIND_MASK == READ for op, _ in self.steps)
+
+    def pieces(self) -> Iterator["Case"]:
+        for start in range(0, len(self.steps) or 1, PIECE_STEPS):
+            yield Case(self.steps[start : start + PIECE_STEPS], self.name, continues=start > 0)
 
     def without_reads(self) -> "Case":
         return Case(tuple(step for step in self.steps if step.kind != READ), self.name)

@@ -19,6 +19,8 @@ _FORMS = {
     "dth": {"sll": 0x00, "srl": 0x02, "sra": 0x03},
     "dst": {"addu": 0x21, "subu": 0x23, "and": 0x24, "or": 0x25, "xor": 0x26, "sltu": 0x2B},
     "ds": {"move": 0x21},
+    "st": {"divu": 0x1B},
+    "d": {"mfhi": 0x10, "mflo": 0x12},
     "s": {"jr": 0x08, "jalr": 0xF809},
     "j": {"j": 0x02 << 26, "jal": 0x03 << 26},
     "b": {"b": 0x04 << 26},
@@ -54,7 +56,7 @@ class Program:
 
 
 def assemble(source: str, origin: int) -> Program:
-    """Besides instructions there are labels, `li`, `.word` and `.string`."""
+    """Besides instructions there are labels, `li`, `.word`, `.string` and `.align`."""
     labels: dict[str, int] = {}
     statements: list[tuple[str, list[str]]] = []
     for line in source.splitlines():
@@ -62,7 +64,11 @@ def assemble(source: str, origin: int) -> Program:
         if label := re.match(r"(\w+):\s*", text):
             labels[label[1]] = origin + 4 * len(statements)
             text = text[label.end() :]
-        if text:
+        if text.startswith(".align"):
+            statements += [("nop", [])] * (
+                -(origin + 4 * len(statements)) % int(text.split()[1]) // 4
+            )
+        elif text:
             statements += _expand(*text.partition(" ")[::2])
     words = [
         _encode(name, operands, origin + 4 * index, labels)

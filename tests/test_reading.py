@@ -4,11 +4,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gtefuzz.corpora.case_text import PIECE_STEPS, format_cases, parse_cases
+from gtefuzz.corpora.case_text import format_cases, parse_cases
 from gtefuzz.corpora.files import InputError
 from gtefuzz.corpora.reading import read_cases
 from gtefuzz.fuzzer import strategies
-from gtefuzz.models.cases import Case, command, read, write
+from gtefuzz.models.cases import PIECE_STEPS, Case, command, read, write
 
 CLEAN = "write TRZ 0xfffffff0\ncommand dcpl sf=1, lm=0\nread MAC0 0x0001ffff\n"
 STEPS = (write(39, -16), command(0x80029), read(24, 0x1FFFF))

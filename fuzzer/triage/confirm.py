@@ -10,6 +10,7 @@ from gtefuzz.adapters.target import TargetDied
 from gtefuzz.corpora.case_text import format_cases
 from gtefuzz.corpora.records import Difference, Finding
 from gtefuzz.fuzzer.bench import Bench, Breakdown
+from gtefuzz.fuzzer.triage.basis import basis_of
 from gtefuzz.fuzzer.triage.grouping import action_name
 from gtefuzz.fuzzer.triage.leads import Lead, Sighting
 from gtefuzz.fuzzer.triage.minimise import Test, complexity, minimise
@@ -75,7 +76,7 @@ def confirm_lead(bench: Bench, lead: Lead) -> Confirmed:
         commands=command_names(lead.actions),
         case=format_cases([checked], describe(lead.bug.title, differences)),
         differences=differences,
-        basis="target" if bench.rival else "specification",
+        basis=basis_of(bench, lead, int(batch.last_actions()[0])),
     )
     return Confirmed(finding, format_cases([original]))
 

@@ -1,0 +1,1 @@
+"""Stored cases in forms that need no Python."""

@@ -1,0 +1,78 @@
+"""A PS-X EXE that checks itself, for any emulator or a real console."""
+
+import struct
+from collections.abc import Iterator, Sequence
+from functools import cache
+
+from gtefuzz.adapters.probe import assemble_template
+from gtefuzz.models import registers as reg
+from gtefuzz.models.cases import COMMAND, WRITE, Step
+from gtefuzz.models.commands import COP2
+from gtefuzz.models.mips import Program
+from gtefuzz.reports.exports.source import plain_name
+from gtefuzz.reports.exports.vectors import Inexpressible, Vector
+
+_ORIGIN = 0x80010000
+_ROOM = 0x1D0000  # what RAM has between the runner and the stack
+_BYTES_A_STEP = 6
+
+
+@cache
+def _runner() -> Program:
+    values = {"STORED": reg.STORED, "NAMES": reg.NAMES}
+    return assemble_template("gtefuzz.reports.exports", "selfcheck.s", _ORIGIN, **values)
+
+
+class Script:
+    """What the runner is to do. Its data starts with the addresses of its two lists."""
+
+    def __init__(self) -> None:
+        self._handlers: list[int] = []
+        self._values: list[int] = []
+        self._data = bytearray(8)
+
+    def add(self, handler: str, value: int = 0) -> None:
+        self._handlers.append(_runner().labels[handler] - _ORIGIN)
+        self._values.append(value)
+
+    def store(self, data: bytes) -> int:
+        """Returns the address that the data will have."""
+        address = _runner().labels["script"] + len(self._data)
+        self._data += data + bytes(4 - len(data) % 4)
+        return address
+
+    def add_step(self, step: Step) -> None:
+        if step.kind == COMMAND:
+            self.add("command", COP2 | step.value)
+        else:
+            self.add(f"{'write' if step.kind == WRITE else 'read'}_{step.register}", step.value)
+
+    def as_exe(self) -> bytes:
+        handlers = self.store(struct.pack(f"<{len(self._handlers)}H", *self._handlers))
+        values = self.store(struct.pack(f"<{len(self._values)}I", *self._values))
+        struct.pack_into("<2I", self._data, 0, handlers, values)
+        return Program(_ORIGIN, _runner().code + self._data, {}).as_exe()
+
+
+def size_in_exe(vector: Vector) -> int:
+    size = _BYTES_A_STEP * (len(vector.checked_steps()) + 2) + len(plain_name(vector.name)) + 4
+    if size > _ROOM:
+        raise Inexpressible("it does not fit in a console's 2 MB of RAM")
+    return size
+
+
+def as_exes(vectors: Sequence[Vector]) -> Iterator[bytes]:
+    """As many programs as it takes to hold them all."""
+    script, used = Script(), 0
+    for vector in vectors:
+        if used + size_in_exe(vector) > _ROOM:
+            script.add("finish")
+            yield script.as_exe()
+            script, used = Script(), 0
+        used += size_in_exe(vector)
+        script.add("begin_case", script.store(plain_name(vector.name).encode()))
+        for step in vector.checked_steps():
+            script.add_step(step)
+        script.add("end_case")
+    script.add("finish")
+    yield script.as_exe()
