@@ -37,3 +37,14 @@ def writing_to(path: Path) -> Iterator[None]:
             "a file is in the way" if isinstance(problem, FileExistsError) else problem.strerror
         )
         raise InputError(f"cannot write to {path}: {reason}") from None
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """A file that the user named and that cannot be read or decoded is bad input."""
+    try:
+        yield
+    except OSError as problem:
+        raise InputError(f"{path}: {problem.strerror or problem}") from None
+    except ValueError as problem:
+        raise InputError(f"{path}: {problem}") from None

@@ -14,7 +14,7 @@ from typing import IO
 from gtefuzz.corpora import edge_corpus
 from gtefuzz.corpora.case_text import LineError, Lines, parse_cases, parse_step
 from gtefuzz.corpora.console_log import is_log_line, parse_log
-from gtefuzz.corpora.files import InputError
+from gtefuzz.corpora.files import InputError, reading
 from gtefuzz.corpora.json_vectors import parse_vectors
 from gtefuzz.models.cases import Case
 
@@ -33,35 +33,41 @@ def case_files(paths: Iterable[Path]) -> list[Path]:
         if not path.is_dir():
             files.append(path)
             continue
-        inside = [each for each in path.rglob("*") if each.name.lower().endswith(SUFFIXES)]
-        if not inside:
+        if not (inside := files_inside(path)):
             raise InputError(f"{path}: this folder has no case file (.gte or .log, gzipped or not)")
-        files += sorted(each for each in inside if not each.is_dir())
+        files += inside
     return files
+
+
+def files_inside(folder: Path) -> list[Path]:
+    named = (each for each in folder.rglob("*") if each.name.lower().endswith(SUFFIXES))
+    return sorted(each for each in named if not each.is_dir())
 
 
 def read_cases(path: Path) -> Iterator[Case]:
     """A case of more than `PIECE_STEPS` steps comes as pieces that continue one another."""
-    try:
-        if path.name == edge_corpus.PATH.name:
-            batch = edge_corpus.load(path).cases
-            yield from map(batch.case, range(len(batch)))
-            return
-        with path.open("rb") as file:
-            cases = _parse(file)
+    with reading(path):
+        try:
+            cases = _from_arrays(path) if path.name == edge_corpus.PATH.name else _from_text(path)
             first = next(cases, None)
             if first is None:
                 raise InputError(f"{path}: this file has no case")
             yield first
             yield from cases
-    except LineError as problem:
-        raise InputError(f"{path}:{problem}") from None
-    except (EOFError, zlib.error, gzip.BadGzipFile) as problem:
-        raise InputError(f"{path}: damaged compressed file: {problem}") from None
-    except OSError as problem:
-        raise InputError(f"{path}: {problem.strerror}") from None
-    except (ValueError, KeyError, zipfile.BadZipFile) as problem:
-        raise InputError(f"{path}: {problem}") from None
+        except LineError as problem:
+            raise InputError(f"{path}:{problem}") from None
+        except (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile) as problem:
+            raise InputError(f"{path}: damaged compressed file: {problem}") from None
+
+
+def _from_arrays(path: Path) -> Iterator[Case]:
+    batch = edge_corpus.load(path).cases
+    return map(batch.case, range(len(batch)))
+
+
+def _from_text(path: Path) -> Iterator[Case]:
+    with path.open("rb") as file:
+        yield from _parse(file)
 
 
 def _parse(file: io.BufferedReader) -> Iterator[Case]:

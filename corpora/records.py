@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct, field
 
 from gtefuzz.corpora.case_text import parse_cases
-from gtefuzz.corpora.files import InputError
+from gtefuzz.corpora.files import InputError, reading
 from gtefuzz.models.cases import Case
 
 REPORT_FORMAT = 1
@@ -119,12 +119,8 @@ class RunResult(Struct, kw_only=True):
 
 def read_result(folder: Path) -> RunResult:
     path = folder / "report.json"
-    try:
+    with reading(path):
         result = msgspec.json.decode(path.read_bytes(), type=RunResult)
-    except OSError as problem:
-        raise InputError(f"{path}: {problem.strerror}") from None
-    except msgspec.DecodeError as problem:
-        raise InputError(f"{path}: {problem}") from None
     if result.format != REPORT_FORMAT:
         raise InputError(f"{path}: format {result.format} needs a newer gtefuzz")
     return result

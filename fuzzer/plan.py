@@ -1,16 +1,19 @@
 """Which shard comes next. The answer depends on the seed, and never on workers or timing."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from gtefuzz.corpora import edge_corpus
+from gtefuzz.corpora.records import Reach
 from gtefuzz.fuzzer.generation.recipes import Recipe
+from gtefuzz.fuzzer.generation.states import Style
 from gtefuzz.fuzzer.shards import BATCH_CASES, RecipeShard, ReplayShard, Shard
 from gtefuzz.models.batch import Batch
+from gtefuzz.models.cases import COMMAND
 from gtefuzz.models.commands import Command
 from gtefuzz.models.edges import LZCR, all_edges
 from gtefuzz.models.lanes import Mask
@@ -22,6 +25,7 @@ _SHARD_CASES = 4 * BATCH_CASES
 # Smaller batches are slower, but try more recipes while there are edges to cover.
 _RECIPES_A_SHARD = {True: 16, False: 4}
 _RECIPES_A_ROUND = 64
+_RECIPES_NEAR_TRACE, _STATES_NEAR_TRACE = 8, 256
 # Rounds grow, so that feedback is quick at first and Hypothesis costs little later.
 _FIRST_ROUND, _LONGEST_ROUND = 2, 192
 # Shares while edges are uncovered, and after. An aimed case costs ten times as much as another.
@@ -52,21 +56,26 @@ class FuzzPlan(Plan):
         seed: int,
         commands: Sequence[Command],
         *,
+        stored: Sequence[Batch] = (),
+        traced: Sequence[Batch] = (),
         guided: bool = True,
         use_corpus: bool = True,
     ) -> None:
         self._seed, self._commands, self._guided = seed, commands, guided
         self._use_corpus = use_corpus
         groups = {LZCR, *(command.name for command in commands)}
-        self.reachable = edge_corpus.load().reachable & [
-            edge.group in groups for edge in all_edges()
-        ]
+        corpus = edge_corpus.load()
+        self.reachable = corpus.reachable & [edge.group in groups for edge in all_edges()]
         self.covered = np.zeros_like(self.reachable)
-        self._opening: list[Shard] = []
-        if use_corpus:
-            self._opening.append(
-                ReplayShard(size=len(edge_corpus.load().cases), wanted=self.reachable)
-            )
+        # A trace leads, so that a crash on one of its states is known to be the program's.
+        self._opening: list[Shard] = [
+            *_replays(traced, "recorded"),
+            *[ReplayShard(size=len(corpus.cases), wanted=self.reachable)] * use_corpus,
+            *_replays(stored, None),
+        ]
+        states = Batch.join([Batch.none(), *traced])
+        by_command = {each: states[states.last_actions() == COMMAND | each] for each in commands}
+        self._traced = {command: cases for command, cases in by_command.items() if len(cases)}
         self._shards: dict[int, Shard] = {}
         self._round_ends: list[int] = []
         # What the corpus leaves uncovered, a register that is ignored hides from every other case.
@@ -81,7 +90,31 @@ class FuzzPlan(Plan):
             if not settled and len(self._round_ends) >= len(self._feedback):
                 return None
             self._plan_round(index, self._feedback[-1 if settled else len(self._round_ends)])
-        return self._shards[index]
+        return self._near_trace(index) if self._traced and index % 2 else self._shards[index]
+
+    def _near_trace(self, index: int) -> Shard:
+        """Mutate and splice the traced states, and push some of them to an edge."""
+        rng = np.random.default_rng((self._seed, index, 1))
+        commands = [Command(each) for each in rng.choice(list(self._traced), _RECIPES_NEAR_TRACE)]
+        recipes = [
+            Recipe(
+                (each,),
+                Style.GAME,
+                mutations=int(rng.choice([1, 2, 4, 8])),
+                aimed=rng.random() < 0.25,
+            )
+            for each in commands
+        ]
+        pools = [self._traced[each] for each in sorted(set(commands))]
+        known = [pool[np.sort(rng.integers(0, len(pool), (_STATES_NEAR_TRACE,)))] for pool in pools]
+        return RecipeShard(
+            size=_SHARD_CASES,
+            cases_a_recipe=_SHARD_CASES // len(recipes),
+            recipes=tuple(recipes),
+            seed=(self._seed, index),
+            known=Batch.join(known),
+            reach="near",
+        )
 
     def done(self, index: int) -> None:
         self._shards.pop(index, None)
@@ -140,3 +173,10 @@ class FuzzPlan(Plan):
         # Hypothesis favours what comes first, so that must differ from round to round.
         seed = int(rng.integers(1 << 62))
         return draw_recipes(self._shuffled(rng), seed, _RECIPES_A_ROUND, score)
+
+
+def _replays(batches: Sequence[Batch], reach: Reach | None) -> Iterator[Shard]:
+    for batch in batches:
+        for start in range(0, len(batch), _SHARD_CASES):
+            cases = batch[start : start + _SHARD_CASES]
+            yield ReplayShard(size=len(cases), cases=cases, reach=reach)

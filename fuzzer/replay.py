@@ -24,6 +24,7 @@ class Verdict:
     position: int  # of the case in its file
     steps: int = 0  # taken, up to and including the first wrong one
     line: int = 0
+    wrong_read: bool = False  # whether that step is a read
     differences: list[Difference] = field(default_factory=list)
     death: TargetDied | None = None
 
@@ -111,11 +112,10 @@ class _Judge:
         wrong = np.flatnonzero((actual != expected) & ~unknown).tolist()
         last = wrong[0] if wrong else len(piece.steps) - 1
         verdict.steps += last + 1
+        verdict.wrong_read = bool(wrong and reads[last])
         verdict.line = piece.lines[last] if piece.lines else 0
         # The reads that directly follow the first wrong one belong to the same failure.
-        for step in (
-            each for each in wrong if reads[wrong[0] : each + 1].all() or each == wrong[0]
-        ):
+        for step in (each for each in wrong if reads[last : each + 1].all() or each == last):
             name = reg.NAMES[ops[step] & REGISTER_MASK] if reads[step] else "trap"
             verdict.differences.append(Difference(name, int(expected[step]), int(actual[step])))
 

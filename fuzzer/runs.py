@@ -6,19 +6,24 @@ import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from pathlib import Path
 
 import psutil
 
 from gtefuzz.adapters.catalog import make_target
+from gtefuzz.corpora.distilling import distil
 from gtefuzz.corpora.files import InputError
-from gtefuzz.corpora.records import RunResult, SweepProgress
+from gtefuzz.corpora.reading import case_files, read_cases
+from gtefuzz.corpora.records import RunResult, SweepProgress, TraceSummary
 from gtefuzz.fuzzer.bench import Setup
+from gtefuzz.fuzzer.corpus_folder import CorpusFolder, cases_in, edges_covered
 from gtefuzz.fuzzer.engine import Budget, Engine
 from gtefuzz.fuzzer.ledger import Listener
 from gtefuzz.fuzzer.plan import FuzzPlan, Plan
 from gtefuzz.fuzzer.pool import LocalPool, Pool
 from gtefuzz.fuzzer.sweeps import SWEEPS, SweepPlan
 from gtefuzz.models import registers as reg
+from gtefuzz.models.batch import Batch
 from gtefuzz.models.commands import Command
 from gtefuzz.models.quirks import QUIRKS
 
@@ -34,6 +39,8 @@ class Settings:
     seed: int = field(default_factory=lambda: secrets.randbelow(10**9))
     workers: int | None = None
     commands: Sequence[Command] = tuple(Command)
+    traces: Sequence[Path] = ()
+    corpus: Path | None = None
 
 
 class Run:
@@ -53,13 +60,28 @@ class Run:
             started=datetime.now(UTC).isoformat(timespec="seconds"),
             ignored=tuple(reg.NAMES[register] for register in sorted(setup.ignore)),
         )
+        self._traced = [self._distil(file) for file in case_files(settings.traces)]
+        self._corpus = [CorpusFolder(settings.corpus)] if settings.corpus else []
+        self._stored = [cases_in(file) for corpus in self._corpus for file in corpus.open()]
+
+    def _distil(self, file: Path) -> Batch:
+        trace = distil(read_cases(file))
+        if not len(trace.cases):
+            raise InputError(f"{file}: this trace has no command to fuzz from")
+        edges = len(edges_covered(trace.cases))
+        summary = TraceSummary(
+            str(file), trace.operations, dict(trace.commands), len(trace.cases), edges
+        )
+        self.result.traces.append(summary)
+        return trace.cases
 
     def open_pool(self) -> Pool:
         workers = self.settings.workers or default_workers(self._megabytes)
         return LocalPool(self.settings.setup, workers)
 
     def plan(self) -> Plan:
-        return FuzzPlan(self.settings.seed, self.settings.commands)
+        seed, commands = self.settings.seed, self.settings.commands
+        return FuzzPlan(seed, commands, stored=self._stored, traced=self._traced)
 
     def budget(self) -> Budget:
         seconds, cases = self.settings.seconds, self.settings.cases
@@ -75,7 +97,7 @@ class Run:
             self.budget(),
             self.settings.commands,
             candidates=() if self.settings.setup.against else tuple(QUIRKS),
-            listeners=listeners,
+            listeners=[*self._corpus, *listeners],
             stop=stop or threading.Event(),
         ).run()
 

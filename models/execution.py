@@ -79,7 +79,8 @@ class Machine:
     """One GTE on plain integers, for steps that can only run one after another."""
 
     def __init__(self, model: Model = Gte, state: Iterable[int] = (0,) * 64) -> None:
-        self.gte = model([0] * SLOTS)
+        self.slots = [0] * SLOTS
+        self.gte = model(self.slots)
         for register, value in enumerate(state):
             if register in STORED:
                 self.gte.write(register, signed(value, 32))

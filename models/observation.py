@@ -156,11 +156,22 @@ class _Uses:
 
 
 @cache
-def inputs(number: int) -> tuple[int, ...]:
-    """The registers that a command's results depend on."""
+def _uses(number: int) -> _Uses:
     uses = _Uses()
     Gte(uses).execute(number, number)
-    return tuple(sorted(uses.read_first))
+    return uses
+
+
+def inputs(number: int) -> tuple[int, ...]:
+    """The registers that a command's results depend on."""
+    return tuple(sorted(_uses(number).read_first))
+
+
+def outputs(number: int) -> set[int]:
+    """The registers that may read differently after a command."""
+    written = _uses(number).written
+    mirrors = {reg.SXYP: reg.SXY2, reg.IRGB: reg.IR1, reg.ORGB: reg.IR1}
+    return written | {mirror for mirror, source in mirrors.items() if source in written}
 
 
 @cache

@@ -190,4 +190,41 @@ static inline int gtefuzz_serve(const char *name, gtefuzz_put put, gtefuzz_get g
     return status;
 }
 
+/* The recorder. Call these three wherever your CPU writes, commands or reads the GTE, from one
+ * thread. They do nothing unless GTEFUZZ_TRACE names the file to write. A trace starts from
+ * registers that are all zero, so after loading a saved state, record a write of each. */
+
+#ifdef _MSC_VER
+#define GTEFUZZ_SHARED __declspec(selectany)
+#else
+#define GTEFUZZ_SHARED __attribute__((weak))
+#endif
+
+/* One of each, however many source files include this header. */
+GTEFUZZ_SHARED FILE *gtefuzz_trace = NULL;
+GTEFUZZ_SHARED unsigned long long gtefuzz_operations = 0;
+
+static inline FILE *gtefuzz_next_line(void) {
+    if (!gtefuzz_operations++ && getenv("GTEFUZZ_TRACE")) {
+        gtefuzz_trace = fopen(getenv("GTEFUZZ_TRACE"), "w");
+        if (gtefuzz_trace) setvbuf(gtefuzz_trace, NULL, _IOFBF, 1 << 16);
+        else perror("GTEFUZZ_TRACE");
+    }
+    /* Before the buffer fills, so that a crash never leaves half a line. */
+    if (gtefuzz_trace && gtefuzz_operations % 128 == 0) fflush(gtefuzz_trace);
+    return gtefuzz_trace;
+}
+
+static inline void gtefuzz_record_write(unsigned reg, uint32_t value) {
+    if (gtefuzz_next_line()) fprintf(gtefuzz_trace, "write %u 0x%08lx\n", reg, (unsigned long)value);
+}
+
+static inline void gtefuzz_record_command(uint32_t word) {
+    if (gtefuzz_next_line()) fprintf(gtefuzz_trace, "command 0x%07lx\n", (unsigned long)word & 0x1ffffff);
+}
+
+static inline void gtefuzz_record_read(unsigned reg, uint32_t value) {
+    if (gtefuzz_next_line()) fprintf(gtefuzz_trace, "read %u 0x%08lx\n", reg, (unsigned long)value);
+}
+
 #endif

@@ -53,6 +53,17 @@ def _exit_status(result: RunResult) -> int:
 @options.workers
 @options.out
 @click.option(
+    "--trace",
+    "traces",
+    multiple=True,
+    type=options.PATH,
+    metavar="FILE",
+    help="Fuzz around this trace's values too.",
+)
+@click.option(
+    "--corpus", type=options.PATH, metavar="DIR", help="Replay this folder, and add findings to it."
+)
+@click.option(
     "--commands", metavar="rtps,nclip", callback=parsed(options.command_list), help="Only these."
 )
 @options.ignore
@@ -68,9 +79,9 @@ def run(
     **given: Any,
 ) -> int:
     """Fuzz a target and report each bug once."""
-    stop = stop_on_signals()
     chosen = {name: value for name, value in given.items() if value is not None}
     prepared = Run(Settings(Setup(target, against, timeout, ignore), **chosen))
+    stop = stop_on_signals()
     folder = _open_folder(out, prepared.result)
     status = _exit_status(prepared.execute([folder, Terminal(folder.path, given["cases"])], stop))
     return 0 if exit_zero and status == 1 else status

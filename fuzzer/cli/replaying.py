@@ -1,17 +1,19 @@
 """The commands that work on stored cases."""
 
 from collections import Counter
-from itertools import takewhile
+from itertools import islice, takewhile
 from pathlib import Path
 
 import click
 
 from gtefuzz.adapters.catalog import REFERENCE, make_target
 from gtefuzz.adapters.target import Target, TargetDied
-from gtefuzz.corpora.files import InputError
+from gtefuzz.corpora.case_text import format_cases
+from gtefuzz.corpora.files import InputError, write_atomically, writing_to
 from gtefuzz.corpora.reading import case_files, read_cases
 from gtefuzz.fuzzer.cli import options
 from gtefuzz.fuzzer.replay import Verdict, replay
+from gtefuzz.fuzzer.triage.reduce_trace import reduce_trace, steps_of
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import READ, Case, read
 from gtefuzz.models.execution import run_batch
@@ -22,6 +24,8 @@ from gtefuzz.reports.wording import counted, printable
 from gtefuzz.reports.worked import as_text, work
 
 _LONGEST_EXPLAINED = 1000
+_LONGEST_UNREDUCED = 129  # a test of the console log
+_MOST_REDUCED = 10  # in one file
 _target = click.option("--target", default=REFERENCE, metavar="T", help=f"Default: {REFERENCE}.")
 
 
@@ -33,7 +37,8 @@ def _say(text: str) -> None:
 @click.argument("paths", nargs=-1, required=True, type=options.PATH, metavar="FILE_OR_DIR...")
 @_target
 @options.timeout
-def repro(paths: tuple[Path, ...], target: str, timeout: float | None) -> int:
+@click.option("--out", type=options.PATH, metavar="DIR", help="Save each reduced trace here.")
+def repro(paths: tuple[Path, ...], target: str, timeout: float | None, out: Path | None) -> int:
     """Replay findings, traces or the console log."""
     files, cases, failures = case_files(paths), 0, 0
     device = make_target(target, timeout)
@@ -41,11 +46,16 @@ def repro(paths: tuple[Path, ...], target: str, timeout: float | None) -> int:
         for file in files:
             # Each file meets a fresh process, as its finding did.
             device.stop()
+            traces = []
             for verdict in replay(device, read_cases(file)):
                 cases += 1
                 failures += verdict.failed
                 if verdict.failed:
                     _report_failure(file, verdict)
+                if verdict.wrong_read and verdict.steps > _LONGEST_UNREDUCED:
+                    traces.append(verdict)
+            for verdict in traces[:_MOST_REDUCED]:
+                _reduce(device, file, verdict, out)
     finally:
         device.stop()
     _say(f"{cases - failures:,} of {counted(cases, 'case')} passed on {target}")
@@ -58,6 +68,23 @@ def _report_failure(file: Path, verdict: Verdict) -> None:
     )
     problems = [str(verdict.death)] if verdict.death else map(one_line, verdict.differences)
     _say(f"{place}: " + "\n    ".join(problems))
+
+
+def _reduce(device: Target, file: Path, verdict: Verdict, out: Path | None) -> None:
+    steps = islice(steps_of(read_cases(file), verdict.position), verdict.steps)
+    reduced = reduce_trace(device, steps) if file.is_file() else None
+    if not reduced:
+        _say(f"Line {verdict.line} could not be reduced to a case that fails alone.")
+        return
+    text = format_cases(
+        [reduced[0]], f"Reduced from {file.name!r}, line {verdict.line}.\n{reduced[1]}"
+    )
+    _say(f"\n{text}")
+    if out:
+        saved = out / f"{file.name.partition('.')[0]}-line-{verdict.line}.gte"
+        with writing_to(out):
+            write_atomically(saved, text)
+        _say(f"Saved as {saved}")
 
 
 @click.command()

@@ -69,7 +69,7 @@ def _delete_runs(steps: Steps) -> Iterator[Steps]:
         length = length // 2 if length > 4 else length - 1
 
 
-def _as_writes(registers: list[int]) -> Steps:
+def as_writes(registers: list[int]) -> Steps:
     return tuple(write(each, registers[each]) for each in reg.STORED if registers[each])
 
 
@@ -78,7 +78,7 @@ def _skip_commands(steps: Steps) -> Iterator[Steps]:
     machine = Machine()
     for index, step in enumerate(steps):
         if step.kind == COMMAND:
-            yield _as_writes(machine.registers()) + steps[index:]
+            yield as_writes(machine.registers()) + steps[index:]
         machine.step(*step)
 
 
@@ -94,7 +94,7 @@ def _fold_matrix(steps: Steps) -> Iterator[Steps]:
             for row, elements in enumerate(gte.matrix(matrix)):
                 product = sum(map(operator.mul, elements, operand))
                 registers[vector + row] = gte.r[vector + row] + (product >> 12)
-            yield _as_writes(registers) + steps[-1:]
+            yield as_writes(registers) + steps[-1:]
 
 
 def _simplify_values(steps: Steps) -> Iterator[Steps]:

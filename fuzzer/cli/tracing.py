@@ -1,0 +1,99 @@
+"""The commands that make and keep traces and corpora."""
+
+import re
+from pathlib import Path
+
+import click
+
+from gtefuzz.adapters import recorder
+from gtefuzz.corpora.files import InputError
+from gtefuzz.corpora.reading import case_files
+from gtefuzz.fuzzer.cli import options
+from gtefuzz.fuzzer.corpus_folder import CorpusFolder, cases_in, edges_covered
+from gtefuzz.reports.wording import counted
+
+
+def _frame_window(text: str) -> range:
+    match = re.fullmatch(r"(?:(\d+)-)?(\d+)", text.strip())
+    window = match and range(int(match[1] or 0), int(match[2]) + bool(match[1]))
+    if not window:
+        raise ValueError(f"{text!r} is neither a number of frames nor a window such as 100-160")
+    return window
+
+
+@click.command()
+@click.argument("program", type=options.PATH)
+@click.option(
+    "--out", required=True, type=options.PATH, metavar="FILE", help="Gzipped if it ends in .gz."
+)
+@click.option(
+    "--bios", type=options.PATH, metavar="FILE", help="Your own BIOS, for a program that needs one."
+)
+@click.option(
+    "--frames",
+    default="120",
+    show_default=True,
+    metavar="N|FIRST-LAST",
+    callback=options.parsed(_frame_window),
+)
+@click.option(
+    "--limit",
+    default=1_000_000,
+    show_default=True,
+    type=click.IntRange(1),
+    metavar="N",
+    help="The most operations to record.",
+)
+def record(program: Path, out: Path, bios: Path | None, frames: range, limit: int) -> None:
+    """Record a PS-X EXE's GTE traffic in MAME."""
+    if out.resolve() in (each.resolve() for each in (program, bios) if each):
+        raise InputError(f"{out} is an input; give --out another name")
+    click.echo(
+        f"Wrote {counted(recorder.record(program, out, bios, frames, limit), 'operation')} to {out}"
+    )
+
+
+@click.group()
+def corpus() -> None:
+    """Keep a folder of cases for `run --corpus`."""
+
+
+def _existing(path: Path) -> CorpusFolder:
+    if not path.is_dir():
+        raise InputError(f"{path} is not a folder")
+    return CorpusFolder(path)
+
+
+_folder = click.argument("folder", type=options.PATH, metavar="DIR")
+
+
+@corpus.command("add")
+@_folder
+@click.argument("paths", nargs=-1, required=True, type=options.PATH, metavar="FILE_OR_DIR...")
+def _add(folder: Path, paths: tuple[Path, ...]) -> None:
+    """Add findings as they are, and traces as their distinct states."""
+    for file in case_files(paths):
+        stored = CorpusFolder(folder).add(file)
+        click.echo(f"{file} -> {stored}" if stored else f"{file} has no command to add")
+
+
+@corpus.command("list")
+@_folder
+def _list(folder: Path) -> None:
+    """List each file with its cases and the edges that they cover."""
+    total, edges = 0, set[int]()
+    for file in _existing(folder).files():
+        cases = cases_in(file)
+        covered = edges_covered(cases)
+        total, edges = total + len(cases), edges | covered.keys()
+        counts = f"{counted(len(cases), 'case')}, {counted(len(covered), 'edge')}"
+        click.echo(f"{file.relative_to(folder)}: {counts}")
+    click.echo(f"In all: {counted(total, 'case')}, {counted(len(edges), 'edge')}")
+
+
+@corpus.command("distil")
+@_folder
+def _distil(folder: Path) -> None:
+    """Drop the states that add no coverage. Findings all stay."""
+    before, after = _existing(folder).distil()
+    click.echo(f"Kept {after:,} of {counted(before, 'state')}")

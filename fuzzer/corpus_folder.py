@@ -1,0 +1,113 @@
+"""A folder of cases that carries over from run to run.
+
+`findings/` keeps files as they were given. `states/` holds what was distilled from traces and
+logs, and is the only part that is ever thinned out.
+"""
+
+import hashlib
+import re
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from gtefuzz.corpora import edge_corpus
+from gtefuzz.corpora.case_text import format_cases
+from gtefuzz.corpora.distilling import distil
+from gtefuzz.corpora.files import write_atomically, writing_to
+from gtefuzz.corpora.reading import files_inside, read_cases
+from gtefuzz.corpora.records import Event, Found
+from gtefuzz.fuzzer.coverage import witnesses
+from gtefuzz.models.batch import Batch
+from gtefuzz.models.cases import COMMAND
+from gtefuzz.models.commands import DEFINED, NUMBER_MASK
+from gtefuzz.models.execution import run_batch
+from gtefuzz.models.lanes import anywhere
+from gtefuzz.models.quirks import QUIRKS, model_with
+
+_LONGEST_FINDING = 200  # in steps
+
+
+def edges_covered(cases: Batch) -> dict[int, int]:
+    return witnesses(cases, edge_corpus.load().reachable, tries=len(cases))
+
+
+def cases_in(file: Path) -> Batch:
+    """Short cases as they are, since the order of steps may matter; longer ones as their states."""
+    if any(len(case.steps) > _LONGEST_FINDING for case in read_cases(file)):
+        return distil(read_cases(file)).cases
+    cases = [case.without_reads() for case in read_cases(file)]
+    defined = [
+        case
+        for case in cases
+        if all(s.kind != COMMAND or s.value & NUMBER_MASK in DEFINED for s in case.steps)
+    ]
+    return Batch.of(defined) if defined else Batch.none()
+
+
+@dataclass(frozen=True)
+class CorpusFolder:
+    path: Path
+
+    def files(self, part: str = "") -> list[Path]:
+        return files_inside(self.path / part)
+
+    def open(self) -> list[Path]:
+        """Its files. The first run makes the folder."""
+        with writing_to(self.path):
+            self.path.mkdir(parents=True, exist_ok=True)
+        return self.files()
+
+    def add(self, file: Path) -> Path | None:
+        """Returns where it went, or None if it has nothing to add."""
+        head = list(islice(read_cases(file), 2))
+        if file.parent.name == "findings" or (
+            len(head) == 1 and len(head[0].steps) <= _LONGEST_FINDING
+        ):
+            return self._store(
+                "findings", file.name, format_cases(read_cases(file), _comment(file))
+            )
+        return self._store_states(file.name, distil(read_cases(file)).cases)
+
+    def _store_states(self, name: str, cases: Batch) -> Path | None:
+        text = format_cases(map(cases.case, range(len(cases))))
+        return self._store("states", name, text) if text else None
+
+    def _store(self, part: str, name: str, text: str) -> Path:
+        """Named after its content, so that nothing is overwritten and nothing is there twice."""
+        digest = hashlib.sha256(text.encode()).hexdigest()[:12]
+        stem = re.sub(r"\W+", "-", name.partition(".")[0]).removesuffix(f"-{digest}")
+        path = self.path / part / f"{stem}-{digest}.gte"
+        with writing_to(self.path):
+            write_atomically(path, text)
+        return path
+
+    def distil(self) -> tuple[int, int]:
+        """Keep a state for each edge, quirk and word. Returns the numbers before and after."""
+        files = self.files("states")
+        cases = Batch.join([Batch.none(), *(distil(read_cases(file)).cases for file in files)])
+        if not len(cases):
+            return 0, 0
+        needed = {*edges_covered(cases).values(), *np.unique(cases.values[0], return_index=True)[1]}
+        right = run_batch(cases)
+        for name in QUIRKS:
+            wrong = anywhere(run_batch(cases, model_with(frozenset({name}))) != right)
+            needed.update(np.flatnonzero(wrong)[:1])
+        kept = self._store_states("distilled", cases[np.array(sorted(needed))])
+        for file in files:
+            if file != kept:
+                file.unlink()
+        return len(cases), len(needed)
+
+    def __call__(self, event: Event) -> None:
+        """As a run's listener, it keeps each finding."""
+        if isinstance(event, Found) and event.finding.kind != "flaky":
+            self._store("findings", event.finding.id, event.finding.case)
+
+
+def _comment(file: Path) -> str:
+    if file.suffix != ".gte":
+        return ""
+    lines = file.read_text("utf-8-sig", errors="replace").splitlines()
+    return "\n".join(line[1:].strip() for line in lines if line.startswith("#"))
