@@ -64,11 +64,12 @@ def make_target(name: str, timeout: float | None = None) -> Target:
         except ValueError as problem:
             raise InputError(str(problem)) from None
     if kind == "exec":
-        return PipeTarget(_words(kind, rest), timeout)
+        return _made_of(PipeTarget(_words(kind, rest), timeout), _words(kind, rest)[:1])
     if kind == "rom":
         if not re.search(r"\{(rom|exe|dir)\}", rest):
             raise InputError("rom:COMMAND must pass {rom}, {exe} or {dir} to the emulator")
-        return EmulatorTarget(launches.any_command(_words(kind, rest)), "", timeout)
+        command = _words(kind, rest)
+        return _made_of(EmulatorTarget(launches.any_command(command), "", timeout), command[:1])
     if kind not in (*EMULATORS, "libretro"):
         raise InputError(f"there is no target {name!r}; `gtefuzz targets` lists them")
     emulator = EMULATORS.get(kind, EMULATORS["beetle"])
@@ -77,7 +78,12 @@ def make_target(name: str, timeout: float | None = None) -> Target:
         raise InputError("libretro: needs the path of a core")
     program = locate(kind, emulator, path)
     launch = emulator.launch(program, options) if options else emulator.launch(program)
-    return EmulatorTarget(launch, package_version(program), timeout)
+    return _made_of(EmulatorTarget(launch, package_version(program), timeout), [program])
+
+
+def _made_of(target: Target, programs: list[str]) -> Target:
+    target.files = [Path(shutil.which(program) or program) for program in programs]
+    return target
 
 
 def locate(name: str, emulator: Emulator, path: str = "") -> str:
@@ -94,9 +100,13 @@ def locate(name: str, emulator: Emulator, path: str = "") -> str:
     )
 
 
-@cache
 def package_version(program: str) -> str:
     """Several emulators cannot tell their version, so ask Debian, or else date the build."""
+    return _version(program, Path(program).stat().st_mtime)
+
+
+@cache
+def _version(program: str, modified: float) -> str:
     for emulator in EMULATORS.values():
         if (
             program == emulator.installed()
@@ -113,8 +123,7 @@ def package_version(program: str) -> str:
                 answer = subprocess.run(query, capture_output=True, text=True, check=False)
                 if answer.stdout:
                     return answer.stdout
-    built = time.localtime(Path(program).stat().st_mtime)
-    return time.strftime("built %Y-%m-%d %H:%M", built)
+    return time.strftime("built %Y-%m-%d %H:%M", time.localtime(modified))
 
 
 def _words(kind: str, command: str) -> list[str]:

@@ -6,7 +6,7 @@ local memory = cpu.spaces["program"]
 local function item(name) return emu.item(cpu.items["0/" .. name]) end -- far quicker than cpu.state
 local gpr, pc, cop0 = item("m_r"), item("m_pc"), item("m_cp0r")
 local delayed_register, delayed_value = item("m_delayr"), item("m_delayv")
-local gte = { [0] = item("gte.m_cp2dr"), item("gte.m_cp2cr") }
+local gte = { [0] = item("m_gte.m_cp2dr"), item("m_gte.m_cp2cr") }
 
 local COP2, LWC2, SWC2, CAUSE, EPC = 0x12, 0x32, 0x3a, 13, 14
 local JR_K0, NOP = 0x03400008, 0
@@ -72,10 +72,7 @@ local function log_noted(word, value, next_address)
   end
 end
 
-local function on_read(address, word)
-  local opcode = word >> 26
-  local for_gte = opcode == COP2 or opcode == LWC2 or opcode == SWC2
-  if not (for_gte or noted_word or phase ~= "running") or address ~= pc:read(0) then return end
+local function on_fetch(address, word, for_gte)
   if phase == "booting" then
     if address ~= settings.shell then return end
     phase = "jumping"
@@ -93,7 +90,7 @@ local function on_read(address, word)
   if for_gte and frame >= settings.first_frame then
     if operations == 0 then log_snapshot() end
     noted_word, noted_at = word, address
-    if opcode == COP2 then
+    if word >> 26 == COP2 then
       noted_value = gpr:read(word >> 16 & 31)
     else
       noted_value = gpr:read(word >> 21 & 31) + ((word & 0xffff) ~ 0x8000) - 0x8000 & 0xffffffff
@@ -101,18 +98,32 @@ local function on_read(address, word)
   end
 end
 
--- Globals, or they would be collected. A write to the RAM size register drops the taps.
-taps = { memory:install_read_tap(0xbfc00180, 0xbfc00183, "gtefuzz", on_read) }
-for _, base in ipairs({ 0, 0x80000000, 0xa0000000 }) do
-  table.insert(taps, memory:install_read_tap(base, base + 0x1fffff, "gtefuzz", on_read))
+local function on_read(address, word)
+  local opcode = word >> 26
+  local for_gte = opcode == COP2 or opcode == LWC2 or opcode == SWC2
+  if not (for_gte or noted_word or phase ~= "running") or address ~= pc:read(0) then return end
+  local succeeded, result = pcall(on_fetch, address, word, for_gte)
+  if succeeded then return result end
+  print(result) -- MAME would swallow the error, and leave a trace with holes in it
+  os.exit(1)
 end
-local reinstalling = false
-notifier = memory:add_change_notifier(function()
-  if reinstalling then return end
-  reinstalling = true
-  for _, tap in ipairs(taps) do tap:reinstall() end
-  reinstalling = false
-end)
+
+-- A write to the RAM size register drops the taps. Old ones stay referenced, in a global:
+-- collecting a tap changes the address map, which would bring us back here for ever.
+taps = {}
+local installing = false
+local function install_taps()
+  if installing then return end
+  installing = true
+  local spans = { [0xbfc00180] = 4, [0] = 0x200000, [0x80000000] = 0x200000, [0xa0000000] = 0x200000 }
+  for index = math.max(1, #taps - 3), #taps do taps[index]:remove() end
+  for base, size in pairs(spans) do
+    table.insert(taps, memory:install_read_tap(base, base + size - 1, "gtefuzz", on_read))
+  end
+  installing = false
+end
+install_taps()
+notifier = memory:add_change_notifier(install_taps)
 
 local frames_booting = 0
 emu.register_frame(function()

@@ -1,6 +1,8 @@
 """The one interface behind which every target runs."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Literal, Self
 
 from gtefuzz.models.batch import Batch
@@ -30,6 +32,7 @@ def with_last_line(problem: str, output: str) -> str:
 class Target(ABC):
     version = ""
     timeout = 0.0  # the seconds of silence that count as a hang
+    files: Sequence[Path] = ()  # what it is made of, to notice a new build
     megabytes = 0  # roughly what its processes need
 
     @abstractmethod

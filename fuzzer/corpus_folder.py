@@ -102,7 +102,7 @@ class CorpusFolder:
 
     def __call__(self, event: Event) -> None:
         """As a run's listener, it keeps each finding."""
-        if isinstance(event, Found) and event.finding.kind != "flaky":
+        if isinstance(event, Found) and event.original and event.finding.kind != "flaky":
             self._store("findings", event.finding.id, event.finding.case)
 
 

@@ -14,13 +14,14 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from gtefuzz.adapters.target import TargetError
-from gtefuzz.corpora.records import Finished, RunResult, Started
+from gtefuzz.corpora.records import Finding, Finished, RunResult, Started
 from gtefuzz.fuzzer.bench import Bench, Breakdown
 from gtefuzz.fuzzer.comparing import Tally
 from gtefuzz.fuzzer.investigation import Investigation
 from gtefuzz.fuzzer.ledger import Ledger, Listener
 from gtefuzz.fuzzer.plan import Plan
 from gtefuzz.fuzzer.pool import Pool
+from gtefuzz.fuzzer.replay import replay_finding
 from gtefuzz.fuzzer.shards import ReplayShard, Shard, run_shard
 from gtefuzz.fuzzer.triage.knowledge import Knowledge
 from gtefuzz.models.cases import COMMAND
@@ -50,6 +51,7 @@ class Engine:
     budget: Budget
     commands: Sequence[Command] = tuple(Command)
     candidates: tuple[str, ...] = tuple(QUIRKS)
+    earlier: Sequence[Finding] = ()  # to replay first
     listeners: Sequence[Listener] = ()
     stop: threading.Event = field(default_factory=threading.Event)
 
@@ -92,6 +94,8 @@ class Engine:
         self.result.workers = pool.size
         self.result.target_version = self._wait(pool.submit(Bench.start))
         self._ledger.emit(Started(self.result))
+        for future in [pool.submit(replay_finding, each) for each in self.earlier]:
+            self._ledger.recall(self._wait(future))
         self._deadline = None if self.budget.seconds is None else time.time() + self.budget.seconds
         self._fuzz()
         if not self.result.cases and not self.result.count("new"):

@@ -35,6 +35,8 @@ class Ledger:
         self.result, self._listeners = result, listeners
         self._began = time.monotonic() - result.seconds
         self._moment_gap = 0.05
+        self._added = {finding.id for finding in result.findings}
+        self._recalled: dict[str, Finding] = {}
         self.reach: Reach | None = None  # of the shard in hand
 
     def emit(self, event: Event) -> None:
@@ -61,21 +63,34 @@ class Ledger:
             (i for i, each in enumerate(self.result.findings) if each.id == finding_id), None
         )
 
-    def add(self, confirmed: Confirmed) -> None:
-        if self._position(confirmed.finding.id) is None:
-            seconds = round(time.monotonic() - self._began, 3)
-            finding = replace(confirmed.finding, seconds=seconds)
-            if finding.kind != "mismatch":
-                finding = replace(finding, reach=self.reach)
-            self.record(finding, confirmed.original)
+    def recall(self, finding: Finding) -> None:
+        """Enter a finding of an earlier run, with the status that its replay gave it."""
+        self._recalled[finding.id] = finding
+        self._record(finding, "")
 
-    def record(self, finding: Finding, original: str) -> None:
+    def add(self, confirmed: Confirmed) -> None:
+        finding = replace(confirmed.finding, seconds=round(time.monotonic() - self._began, 3))
+        if finding.kind != "mismatch":
+            finding = replace(finding, reach=self.reach)
+        recalled = self._recalled.get(finding.id)
+        # If the accepted case passes and the bug still shows, it is not the bug that was accepted.
+        if recalled and recalled.status == "known":
+            finding = replace(finding, status="known", reason=recalled.reason)
+        if finding.id not in self._added:
+            self._added.add(finding.id)
+            self._record(finding, confirmed.original)
+
+    def _record(self, finding: Finding, original: str) -> None:
         finding = replace(finding, file=f"findings/{finding.id}.gte")
-        self.result.findings.append(finding)
+        others = [each for each in self.result.findings if each.id != finding.id]
+        self.result.findings = [*others, finding]
         self.emit(Found(self.result, finding, original))
 
     def withdraw(self, finding_id: str) -> None:
-        if (position := self._position(finding_id)) is not None:
+        self._added.discard(finding_id)
+        if finding_id in self._recalled:
+            self._record(self._recalled[finding_id], "")
+        elif (position := self._position(finding_id)) is not None:
             self.emit(Withdrawn(self.result, self.result.findings.pop(position)))
 
     def exclude(self, action: int) -> None:

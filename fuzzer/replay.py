@@ -4,10 +4,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
+from msgspec.structs import replace
 
 from gtefuzz.adapters.model import ModelTarget
 from gtefuzz.adapters.target import Target, TargetDied
-from gtefuzz.corpora.records import Difference
+from gtefuzz.corpora.records import Difference, Finding
+from gtefuzz.fuzzer.bench import Bench
 from gtefuzz.models import registers as reg
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import COMMAND, KIND_MASK, PIECE_STEPS, READ, REGISTER_MASK, Case
@@ -127,3 +129,15 @@ class _Judge:
                 for register in np.flatnonzero(expected != actual)
             ]
         return self.verdict
+
+
+def replay_finding(bench: Bench, finding: Finding) -> Finding:
+    """Fixed if a fresh target passes its case; but never a flaky one, which may pass by luck."""
+    bench.restart()
+    failures = [verdict for verdict in replay(bench.target, finding.cases()) if verdict.failed]
+    if not failures:
+        return replace(finding, status=finding.status if finding.kind == "flaky" else "fixed")
+    death = failures[-1].death
+    return replace(
+        finding, differences=tuple(failures[-1].differences), stderr=death.stderr if death else ""
+    )

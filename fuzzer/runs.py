@@ -1,5 +1,7 @@
 """From a user's settings to a finished run. The command line and the service both start here."""
 
+import contextlib
+import importlib.util
 import os
 import secrets
 import threading
@@ -9,12 +11,15 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import psutil
+from msgspec import structs
 
 from gtefuzz.adapters.catalog import make_target
+from gtefuzz.adapters.target import TargetError
+from gtefuzz.corpora.baseline import read_baseline
 from gtefuzz.corpora.distilling import distil
 from gtefuzz.corpora.files import InputError
 from gtefuzz.corpora.reading import case_files, read_cases
-from gtefuzz.corpora.records import RunResult, SweepProgress, TraceSummary
+from gtefuzz.corpora.records import Finding, RunResult, SweepProgress, TraceSummary
 from gtefuzz.fuzzer.bench import Setup
 from gtefuzz.fuzzer.corpus_folder import CorpusFolder, cases_in, edges_covered
 from gtefuzz.fuzzer.engine import Budget, Engine
@@ -28,12 +33,16 @@ from gtefuzz.models.commands import Command
 from gtefuzz.models.quirks import QUIRKS
 
 DEFAULT_SECONDS = 10.0
+CHECKS = ("cycles", "cpu", "undefined")
 _WORKER_MEGABYTES = 200
 
 
 @dataclass(frozen=True)
 class Settings:
-    setup: Setup
+    target: str = "demo"
+    against: str | None = None
+    timeout: float | None = None
+    ignore: frozenset[int] = frozenset()
     seconds: float | None = None
     cases: int | None = None
     seed: int = field(default_factory=lambda: secrets.randbelow(10**9))
@@ -41,6 +50,14 @@ class Settings:
     commands: Sequence[Command] = tuple(Command)
     traces: Sequence[Path] = ()
     corpus: Path | None = None
+    baseline: Path | None = None
+    watched: Sequence[Finding] = ()  # replayed like a baseline's, but not accepted
+    checks: Sequence[str] = ()
+    scheduler: str | None = None
+
+    @property
+    def setup(self) -> Setup:
+        return Setup(self.target, self.against, self.timeout, self.ignore)
 
 
 class Run:
@@ -52,7 +69,12 @@ class Run:
         if len(setup.ignore) == 64:
             raise InputError("every register is ignored, so there is nothing to compare")
         names = filter(None, (setup.target, setup.against))
-        self._megabytes = sum(make_target(name).megabytes for name in names)
+        # On a cluster, only the workers need the target.
+        with contextlib.suppress(*[TargetError] * bool(settings.scheduler)):
+            self._megabytes = sum(make_target(name).megabytes for name in names)
+        accepted = read_baseline(settings.baseline) if settings.baseline else []
+        watched = [structs.replace(each, status="new") for each in settings.watched]
+        self._earlier = list({each.id: each for each in (*watched, *accepted)}.values())
         self.result = RunResult(
             target=setup.target,
             against=setup.against,
@@ -76,6 +98,14 @@ class Run:
         return trace.cases
 
     def open_pool(self) -> Pool:
+        if address := self.settings.scheduler:
+            if not importlib.util.find_spec("distributed"):
+                raise TargetError(
+                    "--scheduler needs Dask: install gtefuzz with its extra, [cluster]"
+                )
+            from gtefuzz.fuzzer.cluster import ClusterPool
+
+            return ClusterPool(self.settings.setup, address)
         workers = self.settings.workers or default_workers(self._megabytes)
         return LocalPool(self.settings.setup, workers)
 
@@ -97,6 +127,7 @@ class Run:
             self.budget(),
             self.settings.commands,
             candidates=() if self.settings.setup.against else tuple(QUIRKS),
+            earlier=self._earlier,
             listeners=[*self._corpus, *listeners],
             stop=stop or threading.Event(),
         ).run()

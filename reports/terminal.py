@@ -24,6 +24,7 @@ class Terminal:
             Live(console=self._console, transient=True) if self._console.is_terminal else None
         )
         self._last_line = 0.0
+        self._told: set[str] = set()
 
     def __call__(self, event: Event) -> None:
         result = event.result
@@ -38,7 +39,10 @@ class Terminal:
             if self._live:
                 self._live.start()
         elif isinstance(event, Found):
-            self._print(f"{result.seconds:6.1f} s  {event.finding.status}: {event.finding.id}")
+            news = f"{event.finding.status}: {event.finding.id}"
+            if news not in self._told:
+                self._print(f"{result.seconds:6.1f} s  {news}")
+            self._told.add(news)
         elif isinstance(event, Withdrawn):
             self._print(f"{result.seconds:6.1f} s  explained otherwise: {event.finding.id}")
         elif isinstance(event, Finished):

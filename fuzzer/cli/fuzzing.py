@@ -8,16 +8,20 @@ from typing import Any
 import click
 
 from gtefuzz.adapters.target import TargetError
-from gtefuzz.corpora.files import writing_to
+from gtefuzz.corpora.baseline import accept_into, read_baseline
+from gtefuzz.corpora.files import InputError, writing_to
 from gtefuzz.corpora.records import RunResult, read_result
-from gtefuzz.fuzzer.bench import Setup
 from gtefuzz.fuzzer.cli import options
 from gtefuzz.fuzzer.cli.options import parsed
+from gtefuzz.fuzzer.config import DEFAULT_FILE, read_config
 from gtefuzz.fuzzer.durations import parse_duration
-from gtefuzz.fuzzer.runs import Run, Settings, SweepRun
+from gtefuzz.fuzzer.ledger import Listener
+from gtefuzz.fuzzer.runs import CHECKS, Run, Settings, SweepRun
 from gtefuzz.fuzzer.sweeps import SWEEPS
 from gtefuzz.reports.run_folder import DEFAULT_PARENT, RunFolder, new_folder, refuse_if_used
+from gtefuzz.reports.step_summary import append_step_summary
 from gtefuzz.reports.terminal import Terminal
+from gtefuzz.reports.wording import counted
 
 
 def stop_on_signals() -> threading.Event:
@@ -41,7 +45,7 @@ def _exit_status(result: RunResult) -> int:
 
 
 @click.command()
-@click.option("--target", default="demo", metavar="T", help="What to fuzz; see `gtefuzz targets`.")
+@click.option("--target", metavar="T", help="What to fuzz; see `gtefuzz targets`. Default: demo.")
 @click.option("--against", metavar="T", help="Compare with this target, not the reference.")
 @click.option(
     "--time", "seconds", metavar="30s|10m|8h", callback=parsed(parse_duration), help="Default: 10s."
@@ -68,23 +72,48 @@ def _exit_status(result: RunResult) -> int:
 )
 @options.ignore
 @options.timeout
+@click.option(
+    "--baseline", type=options.PATH, metavar="FILE", help="Findings that do not fail the run."
+)
+@click.option(
+    "--check",
+    "checks",
+    multiple=True,
+    type=click.Choice(CHECKS),
+    help="Also check this, inside a whole emulator.",
+)
+@options.scheduler
+@options.config
 @click.option("--exit-zero", is_flag=True, help="Exit with 0 when there are findings.")
-def run(
-    target: str,
-    against: str | None,
-    timeout: float | None,
-    ignore: frozenset[int],
-    out: Path | None,
-    exit_zero: bool,
-    **given: Any,
-) -> int:
+def run(config: Path | None, out: Path | None, exit_zero: bool, **given: Any) -> int:
     """Fuzz a target and report each bug once."""
-    chosen = {name: value for name, value in given.items() if value is not None}
-    prepared = Run(Settings(Setup(target, against, timeout, ignore), **chosen))
+    prepared = Run(_settings(config, given))
     stop = stop_on_signals()
     folder = _open_folder(out, prepared.result)
-    status = _exit_status(prepared.execute([folder, Terminal(folder.path, given["cases"])], stop))
+    listeners: list[Listener] = [
+        folder,
+        append_step_summary,
+        Terminal(folder.path, prepared.settings.cases),
+    ]
+    status = _exit_status(prepared.execute(listeners, stop))
     return 0 if exit_zero and status == 1 else status
+
+
+def _settings(path: Path | None, given: dict[str, Any]) -> Settings:
+    """The options that were given, over those of the target's table in gtefuzz.toml."""
+    chosen = {name: value for name, value in given.items() if value or value == 0}
+    if not path and not DEFAULT_FILE.exists():
+        return Settings(**chosen)
+    jobs = read_config(path).jobs
+    name = chosen.get("target", next(iter(jobs)) if path and len(jobs) == 1 else "")
+    if name not in jobs:
+        if path:
+            raise InputError(f"give --target one of the names in {path}: {', '.join(jobs)}")
+        return Settings(**chosen)
+    chosen.pop("target", None)
+    if chosen.keys() & {"seconds", "cases"}:
+        chosen = {"seconds": None, "cases": None} | chosen
+    return jobs[name].settings(**chosen)
 
 
 @click.command()
@@ -94,17 +123,34 @@ def run(
 @options.out
 @options.ignore
 @options.timeout
-def sweep(
-    kind: str,
-    target: str,
-    timeout: float | None,
-    ignore: frozenset[int],
-    out: Path | None,
-    **given: Any,
-) -> int:
+@options.scheduler
+def sweep(kind: str, out: Path | None, **given: Any) -> int:
     """Try every value. The same --out resumes a sweep that was cut short."""
     stop = stop_on_signals()
-    prepared = SweepRun(kind, Settings(Setup(target, None, timeout, ignore), **given))
+    prepared = SweepRun(kind, Settings(**given))
     resumed = bool(out and (out / "report.json").exists() and prepared.resume(read_result(out)))
     folder = _open_folder(out, prepared.result, resumed)
     return _exit_status(prepared.execute([folder, Terminal(folder.path)], stop))
+
+
+@click.command()
+@click.argument("folder", type=options.PATH, metavar="RUN_DIR")
+@click.option("--baseline", required=True, type=options.PATH, metavar="FILE")
+@click.option("--reason", default="", metavar="TEXT", help="Why these findings may stay for now.")
+def accept(folder: Path, baseline: Path, reason: str) -> None:
+    """Add a run's new findings to a baseline, and drop its fixed ones."""
+    added, dropped = accept_into(read_result(folder), baseline, reason)
+    for verb, ids in (("Accepted", added), ("Dropped, as fixed,", dropped)):
+        for each in ids:
+            click.echo(f"{verb} {each}")
+    click.echo(f"{baseline} lists {counted(len(read_baseline(baseline)), 'finding')}")
+
+
+@click.command()
+@options.config
+def serve(config: Path | None) -> None:
+    """Fuzz targets on a schedule, with a history and a dashboard."""
+    stop, settings = stop_on_signals(), read_config(config)
+    from gtefuzz.fuzzer.service import dashboard  # Flask would slow every other command's start
+
+    dashboard.serve(settings, stop)

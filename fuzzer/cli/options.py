@@ -62,3 +62,9 @@ ignore = click.option(
     callback=parsed(register_set),
     help="Do not compare this register.",
 )
+scheduler = click.option(
+    "--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler's workers."
+)
+config = click.option(
+    "--config", type=PATH, metavar="FILE", help="Default: gtefuzz.toml, if there is one."
+)

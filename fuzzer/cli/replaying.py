@@ -24,8 +24,7 @@ from gtefuzz.reports.wording import counted, printable
 from gtefuzz.reports.worked import as_text, work
 
 _LONGEST_EXPLAINED = 1000
-_LONGEST_UNREDUCED = 129  # a test of the console log
-_MOST_REDUCED = 10  # in one file
+_LONGEST_UNREDUCED = 16
 _target = click.option("--target", default=REFERENCE, metavar="T", help=f"Default: {REFERENCE}.")
 
 
@@ -46,16 +45,16 @@ def repro(paths: tuple[Path, ...], target: str, timeout: float | None, out: Path
         for file in files:
             # Each file meets a fresh process, as its finding did.
             device.stop()
-            traces = []
+            first_long = None
             for verdict in replay(device, read_cases(file)):
                 cases += 1
                 failures += verdict.failed
                 if verdict.failed:
                     _report_failure(file, verdict)
                 if verdict.wrong_read and verdict.steps > _LONGEST_UNREDUCED:
-                    traces.append(verdict)
-            for verdict in traces[:_MOST_REDUCED]:
-                _reduce(device, file, verdict, out)
+                    first_long = first_long or verdict
+            if first_long:
+                _reduce(device, file, first_long, out)
     finally:
         device.stop()
     _say(f"{cases - failures:,} of {counted(cases, 'case')} passed on {target}")

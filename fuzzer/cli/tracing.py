@@ -31,7 +31,7 @@ def _frame_window(text: str) -> range:
 )
 @click.option(
     "--frames",
-    default="120",
+    default="300",
     show_default=True,
     metavar="N|FIRST-LAST",
     callback=options.parsed(_frame_window),

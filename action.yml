@@ -1,0 +1,56 @@
+name: gtefuzz
+description: Fuzz an emulator's GTE, keep the corpus from night to night, and upload the report.
+inputs:
+  target:
+    description: What to fuzz, such as exec:./build/gte or mednafen:./build/mednafen.
+    required: true
+  time:
+    description: How long to fuzz.
+    default: 10m
+  baseline:
+    description: The file of accepted findings, if there is one.
+    default: ""
+  checks:
+    description: Any of cycles, cpu and undefined, with spaces between them.
+    default: ""
+  name:
+    description: Tells this job's corpus and report from those of other jobs.
+    default: gtefuzz
+runs:
+  using: composite
+  steps:
+    - name: Install gtefuzz
+      shell: bash
+      run: |
+        python3 -m venv "$RUNNER_TEMP/gtefuzz"
+        "$RUNNER_TEMP/gtefuzz/bin/pip" install --quiet "$GITHUB_ACTION_PATH"
+    - uses: actions/cache/restore@v4
+      with:
+        path: ${{ inputs.name }}-corpus
+        key: gtefuzz-corpus/${{ inputs.name }}/${{ github.run_id }}-${{ github.run_attempt }}
+        restore-keys: gtefuzz-corpus/${{ inputs.name }}/
+    - name: Fuzz
+      shell: bash
+      env:
+        TARGET: ${{ inputs.target }}
+        TIME: ${{ inputs.time }}
+        BASELINE: ${{ inputs.baseline }}
+        CHECKS: ${{ inputs.checks }}
+        NAME: ${{ inputs.name }}
+      run: |
+        options=(--target "$TARGET" --time "$TIME" --out "$NAME-report" --corpus "$NAME-corpus")
+        if [ -n "$BASELINE" ]; then options+=(--baseline "$BASELINE"); fi
+        read -ra checks <<< "$CHECKS"
+        for check in "${checks[@]}"; do options+=(--check "$check"); done
+        "$RUNNER_TEMP/gtefuzz/bin/gtefuzz" run "${options[@]}"
+    # Saved by hand: the cache action alone would skip a red night, which is the one that matters.
+    - uses: actions/cache/save@v4
+      if: always()
+      with:
+        path: ${{ inputs.name }}-corpus
+        key: gtefuzz-corpus/${{ inputs.name }}/${{ github.run_id }}-${{ github.run_attempt }}
+    - uses: actions/upload-artifact@v4
+      if: always()
+      with:
+        name: ${{ inputs.name }}-report
+        path: ${{ inputs.name }}-report

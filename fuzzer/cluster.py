@@ -1,0 +1,127 @@
+"""The same tasks on Dask distributed. A plugin keeps targets alive on each worker."""
+
+import contextlib
+import queue
+import threading
+import time
+import uuid
+from collections.abc import Callable
+from concurrent.futures import Future, InvalidStateError
+from typing import Any, Concatenate
+
+import distributed
+
+from gtefuzz.adapters.target import TargetError
+from gtefuzz.fuzzer.bench import Bench, Setup
+from gtefuzz.fuzzer.pool import Arguments, Pool, Result
+
+_CONNECT_SECONDS = 10
+_SECONDS_WITHOUT_WORKERS = 60
+
+
+class _Benches(distributed.WorkerPlugin):
+    """As many as the worker runs tasks at once."""
+
+    def __init__(self, bench_setup: Setup) -> None:
+        self._bench_setup = bench_setup
+
+    def setup(self, worker: Any) -> None:
+        self._idle: queue.LifoQueue[Bench] = queue.LifoQueue()
+        self._ended = False
+
+    def call(self, task: Callable[..., Result], arguments: Any, options: Any) -> Result:
+        try:
+            bench = self._idle.get_nowait()
+        except queue.Empty:
+            bench = Bench(self._bench_setup)
+        try:
+            return task(bench, *arguments, **options)
+        finally:
+            self._idle.put(bench)
+            if self._ended:
+                self.teardown(None)
+
+    def teardown(self, worker: Any) -> None:
+        self._ended = True
+        with contextlib.suppress(queue.Empty):
+            while True:
+                self._idle.get_nowait().stop()
+
+
+class _Call:
+    """Opaque, so that Dask does not search a task's data for tasks of its own."""
+
+    def __init__(self, plugin: str, *call: Any) -> None:
+        self._plugin, self._call = plugin, call
+
+    def __call__(self) -> tuple[bool, Any]:
+        benches: Any = distributed.get_worker().plugins[self._plugin]
+        try:
+            return True, benches.call(*self._call)
+        except Exception as problem:  # a crash of the target is a result, not for Dask's logs
+            return False, problem
+
+
+class ClusterPool(Pool):
+    def __init__(self, setup: Setup, address: str) -> None:
+        try:
+            self._client = distributed.Client(
+                address, timeout=_CONNECT_SECONDS, set_as_default=False
+            )
+        except (OSError, ValueError) as problem:
+            raise TargetError(f"cannot reach the Dask scheduler at {address}: {problem}") from None
+        self._name = f"gtefuzz-{uuid.uuid4()}"
+        self._pending: dict[Future[Any], distributed.Future[Any]] = {}
+        self._closed = threading.Event()
+        try:
+            self._client.wait_for_workers(1, timeout=_SECONDS_WITHOUT_WORKERS)
+            self._client.register_plugin(_Benches(setup), name=self._name)
+        except Exception as problem:
+            self._client.close()
+            raise TargetError(
+                f"the Dask cluster at {address} cannot run gtefuzz: {problem}"
+            ) from None
+        self.size = sum(self._client.nthreads().values())
+        threading.Thread(target=self._watch_workers, daemon=True).start()
+
+    def submit(
+        self,
+        task: Callable[Concatenate[Bench, Arguments], Result],
+        *arguments: Arguments.args,
+        **options: Arguments.kwargs,
+    ) -> Future[Result]:
+        future: Future[Result] = Future()
+        call = _Call(self._name, task, arguments, options)
+        # Dask drops a task once nothing refers to it, which is how cancelling reaches it.
+        self._pending[future] = remote = self._client.submit(call, key=f"gtefuzz-{uuid.uuid4()}")
+        future.add_done_callback(lambda done: self._pending.pop(done, None))
+        remote.add_done_callback(lambda finished: _deliver(finished, future))
+        return future
+
+    def _watch_workers(self) -> None:
+        """Dask would wait for ever for workers to come back."""
+        last_seen = time.monotonic()
+        while not self._closed.wait(5):
+            with contextlib.suppress(Exception):
+                last_seen = time.monotonic() if self._client.nthreads() else last_seen
+            if time.monotonic() - last_seen > _SECONDS_WITHOUT_WORKERS:
+                for future in list(self._pending):
+                    with contextlib.suppress(InvalidStateError):
+                        future.set_exception(TargetError("the Dask cluster has no worker left"))
+
+    def close(self) -> None:
+        self._closed.set()
+        with contextlib.suppress(Exception):  # the scheduler may be what ended the run
+            self._client.unregister_worker_plugin(self._name)
+        self._client.close()
+
+
+def _deliver(remote: Any, future: Future[Any]) -> None:
+    if future.done():
+        return
+    try:
+        succeeded, value = remote.result()
+    except BaseException as problem:
+        succeeded, value = False, TargetError(f"Dask could not run a task: {problem!r}")
+    with contextlib.suppress(InvalidStateError):
+        future.set_result(value) if succeeded else future.set_exception(value)

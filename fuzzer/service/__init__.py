@@ -1,0 +1,1 @@
+"""`gtefuzz serve`: scheduled runs, their history, and a dashboard."""

@@ -1,0 +1,94 @@
+"""The service's pages and JSON. They only read: no request starts or changes anything."""
+
+import ipaddress
+import socket
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import Any
+
+import flask
+import msgspec
+from waitress.server import create_server
+
+from gtefuzz.corpora.files import InputError, writing_to
+from gtefuzz.fuzzer.config import Config
+from gtefuzz.fuzzer.service.history import History
+from gtefuzz.fuzzer.service.keeper import Keeper
+from gtefuzz.reports.pages import environment
+
+
+def status(keeper: Keeper) -> dict[str, Any]:
+    live, targets = keeper.live, []
+    for name in dict.fromkeys([*keeper.config.jobs, *keeper.history.targets()]):
+        job, runs = keeper.config.jobs.get(name), keeper.history.runs(name)
+        due = keeper.next_run(job) if job else None
+        for run in runs:
+            stored = (keeper.reports / str(run["id"]) / "report.html").exists()
+            run["report"] = f"/runs/{run['id']}/report.html" if stored else None
+        targets.append(
+            {
+                "name": name,
+                "next_run": due and due.isoformat(timespec="seconds"),
+                "findings": keeper.history.findings(name),
+                "runs": runs,
+            }
+        )
+    return {"format": 1, "live": live and {"name": live[0], "run": live[1]}, "targets": targets}
+
+
+def create_app(keeper: Keeper, trusted_hosts: list[str] | None) -> flask.Flask:
+    app = flask.Flask(__name__, static_folder=None)
+    app.config["TRUSTED_HOSTS"] = trusted_hosts
+
+    @app.get("/")
+    def page() -> str:
+        return environment().get_template("dashboard.html.jinja").render(status(keeper))
+
+    @app.get("/api/status")
+    def as_json() -> flask.Response:
+        return flask.Response(msgspec.json.encode(status(keeper)), mimetype="application/json")
+
+    @app.get("/runs/<int:run>/<path:name>")
+    def stored(run: int, name: str) -> flask.Response:
+        folder = (keeper.reports / str(run)).resolve()
+        if "\0" in name or not (folder / name).resolve().is_relative_to(folder):
+            flask.abort(404)
+        kind = "text/plain" if name.endswith(".gte") else None
+        return flask.send_from_directory(folder, name, mimetype=kind)
+
+    return app
+
+
+@contextmanager
+def _alone_in(config: Config) -> Iterator[None]:
+    """SQLite's lock is portable, and goes when its process does."""
+    with writing_to(config.data):
+        config.data.mkdir(parents=True, exist_ok=True)
+        (config.data / "lock").touch()
+    with closing(sqlite3.connect(config.data / "lock", timeout=0)) as lock:
+        try:
+            lock.execute("BEGIN EXCLUSIVE")
+        except sqlite3.OperationalError:
+            raise InputError(f"another gtefuzz serve is using {config.data}") from None
+        yield
+
+
+def serve(config: Config, stop: threading.Event) -> None:
+    with _alone_in(config):
+        keeper = Keeper(config, History(config.data / "history.sqlite"))
+        family = socket.AF_INET6 if ":" in config.host else socket.AF_INET
+        try:
+            listener = socket.create_server((config.host, config.port), family=family)
+        except OSError as problem:
+            where = f"host {config.host}, port {config.port}"
+            raise InputError(f"cannot listen on {where}: {problem.strerror}") from None
+        address, port = listener.getsockname()[:2]
+        host = f"[{address}]" if ":" in address else address
+        # Or a web page could point a name of its own at this address, and read the dashboard.
+        trusted = [host, "localhost"] if ipaddress.ip_address(address).is_loopback else None
+        server = create_server(create_app(keeper, trusted), sockets=[listener])
+        threading.Thread(target=server.run, daemon=True).start()
+        print(f"Dashboard: http://{host}:{port}/", flush=True)
+        keeper.serve(stop)

@@ -1,0 +1,112 @@
+"""Runs each target in turn, when its schedule says so or its binary has changed."""
+
+import contextlib
+import shutil
+import threading
+import traceback
+from datetime import UTC, datetime
+from pathlib import Path
+
+from gtefuzz.adapters.catalog import make_target
+from gtefuzz.adapters.target import TargetError
+from gtefuzz.corpora.files import InputError
+from gtefuzz.corpora.records import Event, Finished, Found, RunResult, Withdrawn, read_result
+from gtefuzz.fuzzer.config import Config, Job
+from gtefuzz.fuzzer.runs import Run
+from gtefuzz.fuzzer.service.history import History
+from gtefuzz.reports import wording
+from gtefuzz.reports.run_folder import RunFolder
+
+_POLL_SECONDS = 1.0
+
+
+class Keeper:
+    def __init__(self, config: Config, history: History) -> None:
+        self.config, self.history = config, history
+        self.reports = config.data / "runs"
+        self.live: tuple[str, RunResult] | None = None
+        self._builds: dict[str, str] = {}
+        for run in history.mark_cut_runs():
+            self._finish_cut_report(self.reports / str(run))
+
+    def _finish_cut_report(self, folder: Path) -> None:
+        with contextlib.suppress(InputError):  # it was cut before it had one
+            result = read_result(folder)
+            result.outcome, result.error = "failed", "The service was killed during this run."
+            RunFolder(folder, result)(Finished(result))
+
+    def serve(self, stop: threading.Event) -> None:
+        while not stop.is_set():
+            for job in self.config.jobs.values():
+                build = _build_of(job)
+                if not stop.is_set() and (reason := self._reason_to_run(job, build)):
+                    self._run(job, reason, build, stop)
+                    self._prune(job)
+            stop.wait(_POLL_SECONDS)
+
+    def next_run(self, job: Job) -> datetime | None:
+        runs = self.history.runs(job.name)
+        return job.schedule.after(datetime.fromisoformat(runs[0]["started"])) if runs else None
+
+    def _reason_to_run(self, job: Job, build: str) -> str | None:
+        # A binary that differs from the last look may still be being written.
+        settled, self._builds[job.name] = self._builds.get(job.name, build) == build, build
+        runs, due = self.history.runs(job.name), self.next_run(job)
+        if not settled:
+            return None
+        if not due or runs[0]["outcome"] in ("cut", "interrupted"):
+            return "start"
+        if runs[0]["build"] != build:
+            return "changed"
+        return "schedule" if due <= datetime.now(UTC) else None
+
+    def _run(self, job: Job, reason: str, build: str, stop: threading.Event) -> None:
+        number = self.history.begin_run(job.name, reason, build)
+        rows = self.history.findings(job.name)
+        # Replaying what was found before is how the service learns that it is fixed.
+        settings = job.settings(
+            watched=[row["finding"] for row in rows if row["state"] in ("open", "back")]
+        )
+        result = RunResult(target=settings.target, seed=settings.seed)
+        saved_at = 0.0
+
+        def remember(event: Event) -> None:
+            nonlocal saved_at
+            if isinstance(event, Found):
+                self.history.record(job.name, event.finding)
+            elif isinstance(event, Withdrawn):
+                self.history.supersede(job.name, event.finding)
+            if isinstance(event, Found) or event.result.seconds > saved_at + _POLL_SECONDS:
+                saved_at = event.result.seconds
+                self.history.update_run(number, event.result)
+
+        try:
+            run = Run(settings)
+            result = run.result
+            self.live = job.name, result
+            run.execute([remember, RunFolder(self.reports / str(number), result)], stop)
+        except Exception as problem:  # one broken target must not stop the others
+            if not isinstance(problem, InputError | TargetError | OSError):
+                traceback.print_exc()
+            result.outcome, result.error = "failed", str(problem)
+        self.history.update_run(number, result)
+        self.live = None
+        line = f"{job.name}: run {number}: {wording.verdict(result)}. {result.error}"
+        print(wording.printable(line).strip(), flush=True)
+
+    def _prune(self, job: Job) -> None:
+        for run in self.history.runs(job.name)[self.config.keep_runs :]:
+            shutil.rmtree(self.reports / str(run["id"]), ignore_errors=True)
+            self.history.forget_run(run["id"])
+
+
+def _build_of(job: Job) -> str:
+    files = list(job.watch)
+    for name in filter(None, (job.options["target"], job.options.get("against"))):
+        with contextlib.suppress(TargetError):
+            files += make_target(name).files
+    marks = []
+    for file in files:
+        with contextlib.suppress(OSError):
+            marks.append(f"{file.stat().st_size}@{file.stat().st_mtime_ns}")
+    return " ".join(marks)
