@@ -99,6 +99,8 @@ class Session:
 
 
 class EmulatorTarget(Target):
+    has_cpu = True
+
     def __init__(self, launch: Launch, version: str, timeout: float | None) -> None:
         self._launch = launch
         self.version, self.timeout, self.megabytes = version, timeout or 5.0, launch.megabytes

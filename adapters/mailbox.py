@@ -7,16 +7,21 @@ of `finish`. The probe overwrites registers and values with the answers.
 import struct
 import time
 from collections import deque
-from functools import cache
+from collections.abc import Iterator
+from functools import cache, lru_cache
+from itertools import pairwise
 
 import numpy as np
 
 from gtefuzz.adapters import probe
+from gtefuzz.adapters.blocks import block_source, inline_runs
 from gtefuzz.adapters.guest_memory import GuestMemory
+from gtefuzz.adapters.target import TargetError
 from gtefuzz.models.batch import Batch
-from gtefuzz.models.cases import COMMAND, KIND_MASK, NOTHING, READ, WRITE
+from gtefuzz.models.cases import COMMAND, KIND_MASK, NOTHING, READ, VIA_MASK, VIA_TIMER, WRITE, Step
 from gtefuzz.models.commands import COP2
-from gtefuzz.models.lanes import Words
+from gtefuzz.models.lanes import Words, anywhere
+from gtefuzz.models.mips import assemble
 
 # Less than any emulator takes, so that a nap never outlasts the guest's work.
 _SECONDS_A_CASE = 2e-6
@@ -31,25 +36,29 @@ class Mailbox:
     def exchange(self, batch: Batch, timeout: float) -> Words:
         """Raises TimeoutError if the guest stalls, and another OSError if it is gone."""
         records = _pack(batch)
-        capacity = probe.BUFFER_BYTES // records[0].nbytes
         # Two buffers alternate, so the guest has work while we copy.
         posted: deque[tuple[int, Words]] = deque()
-        for part in np.array_split(records, -(-len(records) // capacity)):
+        for part, code in _turns(batch, records):
             if len(posted) == 2:
                 self._collect(*posted.popleft(), timeout)
-            self._post(part, batch.continues)
+            self._post(part, code, batch.continues)
             posted.append((self._turn, part))
             self._turn ^= 1
         for turn, part in posted:
             self._collect(turn, part, timeout)
-        return _unpack(records)
+        answers = _unpack(records)
+        if (answers[:-64][batch.ops & VIA_MASK == VIA_TIMER] == probe.UNTIMED).any():
+            raise TargetError("cannot check cycles: this CPU's timer stands still inside a block")
+        return answers
 
-    def _post(self, records: Words, continues: bool) -> None:
+    def _post(self, records: Words, code: bytes, continues: bool) -> None:
         header, buffer = probe.HEADERS[self._turn], probe.BUFFERS[self._turn]
         entry = probe.program().labels["next_step" if continues else "load_state"]
         self.memory.write(buffer, records.data.cast("B"))
-        fields = struct.pack("<4I", len(records), buffer, records[0].nbytes, entry)
-        self.memory.write(header + 4, fields)
+        code_at = buffer + records.nbytes
+        self.memory.write(code_at, code)
+        fields = len(records), buffer, records[0].nbytes, entry, code_at, code_at + len(code)
+        self.memory.write(header + 4, struct.pack("<6I", *fields))
         # One byte, and last: a longer write is not atomic.
         self.memory.write(header, b"\1")
 
@@ -75,12 +84,53 @@ class Mailbox:
 @cache
 def _handlers() -> Words:
     labels = probe.program().labels
-    table = np.zeros(READ + 64, np.uint32)
+    table = np.full(VIA_MASK + 1, labels["next_step"], np.uint32)  # for the rest of a block
     table[NOTHING], table[COMMAND] = labels["finish"], labels["command"]
+    table[COMMAND | VIA_TIMER] = labels["timed_command"]
     for register in range(64):
         table[WRITE | register] = labels[f"write_{register}"]
         table[READ | register] = labels[f"read_{register}"]
     return table
+
+
+def _turns(batch: Batch, records: Words) -> Iterator[tuple[Words, bytes]]:
+    """Split the records into buffers' worth, each with the blocks of code that it jumps to."""
+    capacity = (probe.BUFFER_BYTES - probe.BLOCK_BYTES) // records[0].nbytes
+    inline = (batch.ops & VIA_MASK != 0) & (batch.ops & VIA_MASK != VIA_TIMER)
+    if not inline.any():
+        yield from ((part, b"") for part in np.array_split(records, -(-len(records) // capacity)))
+        return
+    # Values come from the record, so neighbours that differ only in them share their code.
+    shapes = np.vstack([batch.ops, batch.values * (batch.ops & KIND_MASK == COMMAND)])
+    changes = np.flatnonzero(anywhere(shapes[:, 1:] != shapes[:, :-1])) + 1
+    bounds = sorted({*changes.tolist(), *range(0, len(batch), capacity // 2), len(batch)})
+    first, code = 0, b""
+    for start, end in pairwise(bounds):
+        blocks = _blocks(tuple(map(Step, *shapes[:, start].reshape(2, -1).tolist())))
+        size = sum(map(len, blocks.values()))
+        if size > probe.BLOCK_BYTES:
+            raise TargetError("a case has too many steps with `via` for the probe's memory")
+        if len(code) + size > probe.BLOCK_BYTES or end - first > capacity:
+            yield records[first:start], code
+            first, code = start, b""
+        for step, block in blocks.items():
+            records[start:end, 64 + 2 * step] = probe.BLOCKS + len(code)
+            code += block
+    yield records[first:], code
+
+
+@lru_cache(maxsize=256)
+def _blocks(steps: tuple[Step, ...]) -> dict[int, bytes]:
+    """The code for each run of inline steps, by its first step."""
+    blocks = {}
+    for first, run in inline_runs(steps):
+        clear = [f"sw zero, {8 * at}(t4)" for at, step in enumerate(run) if step.kind != READ]
+        leave = (
+            f"li t0, {probe.program().labels['next_step']}\njr t0\naddiu s5, s5, {8 * len(run) - 8}"
+        )
+        source = "\n".join(["addiu t4, s5, -4", block_source(run, "t4", "t4", 8), *clear, leave])
+        blocks[first] = assemble(source, 0).code
+    return blocks
 
 
 def _pack(batch: Batch) -> Words:

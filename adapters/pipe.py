@@ -14,7 +14,7 @@ import numpy as np
 from gtefuzz.adapters.processes import ProcessGroup, Tail, describe_exit
 from gtefuzz.adapters.target import Target, TargetDied, TargetError, with_last_line
 from gtefuzz.models.batch import Batch
-from gtefuzz.models.cases import KIND_MASK, READ, Case
+from gtefuzz.models.cases import KIND_MASK, READ, VIA_MASK, Case
 from gtefuzz.models.lanes import Words
 
 PROTOCOL = 1
@@ -172,6 +172,10 @@ class PipeTarget(Target):
             raise
 
     def run(self, batch: Batch) -> Words:
+        if (batch.ops & VIA_MASK).any():
+            raise TargetError(
+                "a step with `via` needs a whole emulator, and an exec: target has no CPU"
+            )
         self.start()
         parts, done, work_a_case = [], 0, batch.depth + _WORK_A_LOAD
         try:

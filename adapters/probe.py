@@ -17,6 +17,8 @@ MARKER_ADDRESS = 0x8001F000
 HEADERS = (0x8001F020, 0x8001F040)
 BUFFERS = (0x80020000, 0x80108000)
 BUFFER_BYTES = BUFFERS[1] - BUFFERS[0]
+BLOCKS, BLOCK_BYTES = 0xA01F0000, 0xF000
+UNTIMED = 0x4000  # in place of cycles, where the timer stands still within a block
 # Split, so that the marker is not in the memory of a Python process that hosts a core.
 MARKER_WORDS = (0x7A3C91E5, 0x1D84F6B2, 0xC05E27D9, 0x68B1A34F)
 
@@ -56,6 +58,8 @@ def program() -> Program:
         MARKER_WORDS=MARKER_WORDS,
         STORED=STORED,
         TRAPPED=TRAPPED,
+        BLOCKS=BLOCKS,
+        UNTIMED=UNTIMED,
     )
 
 

@@ -40,6 +40,21 @@ wait:
     nop
     beqz    t0, wait
     nop
+
+    lw      t0, 20(s0)                  # this turn's blocks of straight-line code, if any
+    lw      t1, 24(s0)
+    li      t2, {{ BLOCKS }}
+copy_blocks:
+    beq     t0, t1, start_turn
+    lw      t3, 0(t0)
+    lw      t4, 0(t2)
+    addiu   t0, t0, 4
+    beq     t3, t4, copy_blocks         # code that has not changed stays compiled
+    addiu   t2, t2, 4
+    b       copy_blocks
+    sw      t3, -4(t2)
+
+start_turn:
     lw      s3, 4(s0)
     lw      s2, 8(s0)
     lw      s4, 12(s0)
@@ -125,3 +140,53 @@ trap:                                   # the step's answer is the exception's c
     li      k0, next_step
     jr      k0
     rfe
+
+# Times a command with root counter 2, from a stub in the instruction cache, against a twin that
+# has no command. The two share their cache lines, so running the twin evicts the patched stub.
+timed_command:
+    li      t0, timed_slot
+    lui     t2, 0x2000
+    addu    t0, t0, t2
+    sw      t1, 0(t0)
+    li      a0, 0x1f801120
+    sw      zero, 4(a0)                 # count the system clock
+{% for stub, result in (("twin", "t6"), ("timed", "t7")) %}
+{% for _ in range(2) %}
+    jal     {{ stub }}_stub             # past the slot: to fill the cache, and then for a baseline
+    move    a1, zero
+{% endfor %}
+    subu    t8, t5, t4
+    jal     {{ stub }}_stub
+    move    a1, a0
+    subu    {{ result }}, t5, t4
+    subu    {{ result }}, {{ result }}, t8
+    andi    {{ result }}, {{ result }}, 0xffff
+{% endfor %}
+    subu    t7, t7, t6
+    bnez    t6, timed                   # the timer must have seen the twin's two instructions,
+    addiu   t7, t7, 2                   # which a stall includes
+    ori     t7, zero, {{ UNTIMED }}
+timed:
+    b       next_step
+    sw      t7, -4(s5)
+
+{% for stub in ("twin", "timed") %}
+    .align  4096
+{{ stub }}_stub:
+    lhu     t4, 0(a0)
+{% for _ in range(15) %}
+    nop                                 # until the load no longer hides what follows
+{% endfor %}
+    beqz    a1, {{ stub }}_done
+    nop
+{{ stub }}_slot:
+    nop
+    cfc2    t3, 31
+{{ stub }}_done:
+{% for _ in range(16) %}
+    nop
+{% endfor %}
+    lhu     t5, 0(a0)
+    jr      ra
+    nop
+{% endfor %}

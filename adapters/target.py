@@ -33,6 +33,7 @@ class Target(ABC):
     version = ""
     timeout = 0.0  # the seconds of silence that count as a hang
     files: Sequence[Path] = ()  # what it is made of, to notice a new build
+    has_cpu = False  # whether it is a whole machine, which the checks `cycles` and `cpu` need
     megabytes = 0  # roughly what its processes need
 
     @abstractmethod

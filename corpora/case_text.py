@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from gtefuzz.models import registers as reg
-from gtefuzz.models.cases import COMMAND, PIECE_STEPS, READ, WRITE, Case, Step
+from gtefuzz.models.cases import COMMAND, PIECE_STEPS, READ, VIAS, WRITE, Case, Step
 from gtefuzz.models.commands import format_word, parse_word
 
 Lines = Iterable[tuple[int, str]]
@@ -42,6 +42,8 @@ def parse_cases(lines: Lines) -> Iterator[Case]:
 
 
 def parse_step(words: list[str]) -> Step:
+    if len(words) > 3 and words[-2].lower() == "via":
+        return parse_step(words[:-2]).through(words[-1])
     verb = words[0].lower()
     if verb == "command":
         return Step(COMMAND, parse_word(" ".join(words[1:])))
@@ -65,6 +67,8 @@ def _parse_value(text: str) -> int:
 
 
 def format_step(step: Step) -> str:
+    if step.via:
+        return f"{format_step(Step(step.op ^ step.via, step.value))} via {VIAS[step.via]}"
     if step.kind == COMMAND:
         return f"command {format_word(step.value)}"
     verb = "write" if step.kind == WRITE else "read"

@@ -5,13 +5,25 @@ from collections.abc import Iterator
 
 from gtefuzz.corpora.case_text import LineError, Lines
 from gtefuzz.models.cases import COMMAND, READ, WRITE, Case, Step
-from gtefuzz.models.commands import DEFINED, LM, MVMVA_OPERANDS, NUMBER_MASK, SF, Command, option
+from gtefuzz.models.commands import (
+    DEFINED,
+    LM,
+    MVMVA_OPERANDS,
+    NUMBER_MASK,
+    SF,
+    WORD_MASK,
+    Command,
+    option,
+)
 
 _REGISTER = re.compile(r"([<>])\s*r\[\s*(\d+)\s*\]\s*=\s*(.*?)\s*$", re.IGNORECASE)
 _COMMAND = re.compile(r"\bGTE\s+0x([0-9a-f]{2})\s+\S+\s+\((sf.*)\)", re.IGNORECASE)
 _SECTION = re.compile(r"-{4}\s+GTE\s+0x([0-9a-f]{2})\b", re.IGNORECASE)
 _TEST = re.compile(r"\btest\s+(\d+)\s*$", re.IGNORECASE)
-_OPTIONS = re.compile(r"sf=([01]),lm=([01]),tx=([0-3]),vx=([0-3]),mx=([0-3])", re.IGNORECASE)
+_OPTIONS = re.compile(
+    r"sf=([01]),lm=([01]),tx=([0-3]),vx=([0-3]),mx=([0-3])(?:,reserved=0x([0-9a-f]{7}))?",
+    re.IGNORECASE,
+)
 _OPTION_SHIFTS = (19, 10, 13, 15, 17)
 LOGGED_BITS = NUMBER_MASK | SF | LM | MVMVA_OPERANDS
 
@@ -64,8 +76,11 @@ def _command(number: int, match: re.Match[str]) -> Step:
     options = _OPTIONS.fullmatch("".join(match[2].split()))
     if not options or int(match[1], 16) > NUMBER_MASK:
         raise LineError(number, "expected a line like GTE 0x01 RTPS (sf=0, lm=1, tx=2, vx=1, mx=0)")
-    bits = zip(options.groups(), _OPTION_SHIFTS, strict=True)
-    return Step(COMMAND, int(match[1], 16) | sum(int(value) << shift for value, shift in bits))
+    *modes, reserved = options.groups("0")
+    word = sum(int(value) << shift for value, shift in zip(modes, _OPTION_SHIFTS, strict=True))
+    if int(reserved, 16) & (LOGGED_BITS | ~WORD_MASK):
+        raise LineError(number, f"0x{reserved} has bits that are not reserved")
+    return Step(COMMAND, int(match[1], 16) | word | int(reserved, 16))
 
 
 def format_section(word: int | None) -> str:
@@ -76,6 +91,8 @@ def format_section(word: int | None) -> str:
 def format_command(word: int) -> str:
     names = {"sf": "sf", "lm": "lm", "tx": "cv", "vx": "v", "mx": "mx"}
     options = [f"{theirs}={option(word, ours)}" for theirs, ours in names.items()]
+    # Our own addition to the format, for the bits that its author never varied.
+    options += [f"reserved={word & ~LOGGED_BITS:#09x}"] * bool(word & ~LOGGED_BITS)
     return f"{_title(word & NUMBER_MASK)} ({', '.join(options)})"
 
 

@@ -17,8 +17,12 @@ class _JsonStep(msgspec.Struct):
     read: str | None = None
     command: Annotated[int, msgspec.Meta(ge=0, le=WORD_MASK)] | None = None
     value: Word | None = None
+    via: str | None = None
 
     def step(self) -> Step:
+        return self._plain().through(self.via) if self.via else self._plain()
+
+    def _plain(self) -> Step:
         match self.write, self.read, self.command, self.value:
             case str(name), None, None, int(value):
                 return write(parse_register(name), value)

@@ -1,6 +1,7 @@
 """What a worker holds: a target, and whatever that is compared with."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -44,8 +45,13 @@ class Bench:
         # Crashes or hangs that do not repeat and are already reported.
         self.tolerated: frozenset[str] = frozenset()
 
-    def start(self) -> str:
+    def start(self, checks: Sequence[str] = ()) -> str:
         """Returns the target's version."""
+        for check in ("cycles", "cpu"):
+            if check in checks and not self.target.has_cpu:
+                raise TargetError(
+                    f"cannot check {check}: that needs a whole emulator, not a GTE alone"
+                )
         self.target.start()
         if self.rival:
             self.rival.start()

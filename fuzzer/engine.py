@@ -16,6 +16,7 @@ from typing import Any
 from gtefuzz.adapters.target import TargetError
 from gtefuzz.corpora.records import Finding, Finished, RunResult, Started
 from gtefuzz.fuzzer.bench import Bench, Breakdown
+from gtefuzz.fuzzer.checks import check_cycles, describe_undefined
 from gtefuzz.fuzzer.comparing import Tally
 from gtefuzz.fuzzer.investigation import Investigation
 from gtefuzz.fuzzer.ledger import Ledger, Listener
@@ -92,10 +93,15 @@ class Engine:
         )
         self._window = pool.size * _SHARDS_A_WORKER
         self.result.workers = pool.size
-        self.result.target_version = self._wait(pool.submit(Bench.start))
+        self.result.target_version = self._wait(pool.submit(Bench.start, self.result.checks))
         self._ledger.emit(Started(self.result))
         for future in [pool.submit(replay_finding, each) for each in self.earlier]:
             self._ledger.recall(self._wait(future))
+        if "cycles" in self.result.checks:
+            for confirmed in self._inquiry.insist(check_cycles):
+                self._ledger.add(confirmed)
+        if "undefined" in self.result.checks:
+            self.result.undefined = self._inquiry.insist(describe_undefined)
         self._deadline = None if self.budget.seconds is None else time.time() + self.budget.seconds
         self._fuzz()
         if not self.result.cases and not self.result.count("new"):

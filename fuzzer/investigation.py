@@ -46,6 +46,16 @@ class Investigation:
     def submit(self, task: Callable[..., Result], *arguments: Any) -> Future[Result]:
         return self._pool.submit(_knowing, self.knowledge, task, *arguments)
 
+    def insist(self, task: Callable[[Bench, Knowledge], Result]) -> Result:
+        """Run a task until it gets past each crash and hang that it meets."""
+        while True:
+            try:
+                result: Result = self._wait(self.submit(task, self.knowledge))
+            except Breakdown as breakdown:
+                self.bury(breakdown)
+            else:
+                return result
+
     def examine(self, suspicion: Suspicion) -> None:
         """Learn enough that the same batch raises no suspicion again, or else a Breakdown."""
         before = self.knowledge

@@ -11,7 +11,7 @@ from gtefuzz.corpora import edge_corpus
 from gtefuzz.corpora.records import Reach
 from gtefuzz.fuzzer.generation.recipes import Recipe
 from gtefuzz.fuzzer.generation.states import Style
-from gtefuzz.fuzzer.shards import BATCH_CASES, RecipeShard, ReplayShard, Shard
+from gtefuzz.fuzzer.shards import BATCH_CASES, BlockShard, RecipeShard, ReplayShard, Shard
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import COMMAND
 from gtefuzz.models.commands import Command
@@ -58,17 +58,20 @@ class FuzzPlan(Plan):
         *,
         stored: Sequence[Batch] = (),
         traced: Sequence[Batch] = (),
+        cpu: bool = False,
         guided: bool = True,
         use_corpus: bool = True,
     ) -> None:
         self._seed, self._commands, self._guided = seed, commands, guided
-        self._use_corpus = use_corpus
+        self._use_corpus, self._cpu = use_corpus, cpu
         groups = {LZCR, *(command.name for command in commands)}
         corpus = edge_corpus.load()
         self.reachable = corpus.reachable & [edge.group in groups for edge in all_edges()]
         self.covered = np.zeros_like(self.reachable)
-        # A trace leads, so that a crash on one of its states is known to be the program's.
+        # Blocks lead, so that no run is too short for the check. Then a trace, so that a crash on
+        # one of its states is known to be the program's.
         self._opening: list[Shard] = [
+            *[BlockShard(size=BATCH_CASES, commands=commands, seed=(0, 0))] * cpu,
             *_replays(traced, "recorded"),
             *[ReplayShard(size=len(corpus.cases), wanted=self.reachable)] * use_corpus,
             *_replays(stored, None),
@@ -90,6 +93,8 @@ class FuzzPlan(Plan):
             if not settled and len(self._round_ends) >= len(self._feedback):
                 return None
             self._plan_round(index, self._feedback[-1 if settled else len(self._round_ends)])
+        if self._cpu and index % 2 == 0:
+            return BlockShard(size=_SHARD_CASES, commands=self._commands, seed=(self._seed, index))
         return self._near_trace(index) if self._traced and index % 2 else self._shards[index]
 
     def _near_trace(self, index: int) -> Shard:

@@ -12,8 +12,18 @@ from gtefuzz.corpora.records import Difference, Finding
 from gtefuzz.fuzzer.bench import Bench
 from gtefuzz.models import registers as reg
 from gtefuzz.models.batch import Batch
-from gtefuzz.models.cases import COMMAND, KIND_MASK, PIECE_STEPS, READ, REGISTER_MASK, Case
+from gtefuzz.models.cases import (
+    COMMAND,
+    KIND_MASK,
+    PIECE_STEPS,
+    READ,
+    VIA_MASK,
+    VIA_TIMER,
+    Case,
+    answer_name,
+)
 from gtefuzz.models.commands import DEFINED, NUMBER_MASK
+from gtefuzz.models.execution import CYCLES_BY_NUMBER
 from gtefuzz.models.lanes import Words
 from gtefuzz.models.reference import Gte
 
@@ -102,7 +112,9 @@ class _Judge:
         batch, answers = answered
         ops, actual = batch.ops[:, 0], answers[:-64, 0]
         reads = ops & KIND_MASK == READ
-        expected = np.where(reads, batch.values[:, 0], 0)
+        timed = ops & VIA_MASK == VIA_TIMER
+        cycles = CYCLES_BY_NUMBER[batch.values[:, 0] & NUMBER_MASK]
+        expected = np.where(reads, batch.values[:, 0], cycles * timed)
         # What an undefined command does is unknown, so a case with one need only survive it.
         unknown = (ops & KIND_MASK == COMMAND) & ~np.isin(
             batch.values[:, 0] & NUMBER_MASK, list(DEFINED)
@@ -118,7 +130,7 @@ class _Judge:
         verdict.line = piece.lines[last] if piece.lines else 0
         # The reads that directly follow the first wrong one belong to the same failure.
         for step in (each for each in wrong if reads[last : each + 1].all() or each == last):
-            name = reg.NAMES[ops[step] & REGISTER_MASK] if reads[step] else "trap"
+            name = answer_name(int(ops[step]))
             verdict.differences.append(Difference(name, int(expected[step]), int(actual[step])))
 
     def close(self) -> Verdict:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
+import numpy as np
 import psutil
 from msgspec import structs
 
@@ -29,7 +30,9 @@ from gtefuzz.fuzzer.pool import LocalPool, Pool
 from gtefuzz.fuzzer.sweeps import SWEEPS, SweepPlan
 from gtefuzz.models import registers as reg
 from gtefuzz.models.batch import Batch
+from gtefuzz.models.cases import VIA_MASK, VIA_TIMER, VIAS
 from gtefuzz.models.commands import Command
+from gtefuzz.models.lanes import anywhere
 from gtefuzz.models.quirks import QUIRKS
 
 DEFAULT_SECONDS = 10.0
@@ -79,12 +82,16 @@ class Run:
             target=setup.target,
             against=setup.against,
             seed=settings.seed,
+            checks=tuple(each for each in CHECKS if each in settings.checks),
             started=datetime.now(UTC).isoformat(timespec="seconds"),
             ignored=tuple(reg.NAMES[register] for register in sorted(setup.ignore)),
         )
         self._traced = [self._distil(file) for file in case_files(settings.traces)]
         self._corpus = [CorpusFolder(settings.corpus)] if settings.corpus else []
-        self._stored = [cases_in(file) for corpus in self._corpus for file in corpus.open()]
+        stored = [cases_in(file) for corpus in self._corpus for file in corpus.open()]
+        # Cycles have their own check, and blocks are only for a run that asks for them.
+        barred = [VIA_TIMER] if "cpu" in settings.checks else list(VIAS)
+        self._stored = [each[~anywhere(np.isin(each.ops & VIA_MASK, barred))] for each in stored]
 
     def _distil(self, file: Path) -> Batch:
         trace = distil(read_cases(file))
@@ -111,7 +118,13 @@ class Run:
 
     def plan(self) -> Plan:
         seed, commands = self.settings.seed, self.settings.commands
-        return FuzzPlan(seed, commands, stored=self._stored, traced=self._traced)
+        return FuzzPlan(
+            seed,
+            commands,
+            stored=self._stored,
+            traced=self._traced,
+            cpu="cpu" in self.settings.checks,
+        )
 
     def budget(self) -> Budget:
         seconds, cases = self.settings.seconds, self.settings.cases

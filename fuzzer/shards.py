@@ -2,7 +2,7 @@
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -13,6 +13,7 @@ from gtefuzz.corpora.records import Reach
 from gtefuzz.fuzzer.bench import Bench
 from gtefuzz.fuzzer.comparing import Tally
 from gtefuzz.fuzzer.coverage import witnesses
+from gtefuzz.fuzzer.generation.blocks import blocks
 from gtefuzz.fuzzer.generation.recipes import Recipe, expand
 from gtefuzz.fuzzer.triage.knowledge import Knowledge
 from gtefuzz.models.batch import Batch
@@ -74,6 +75,19 @@ class RecipeShard(Shard):
 
     def _known(self, command: Command) -> Batch:
         return corpus_cases(command) if self.known is None else _singles(self.known, command)
+
+
+@dataclass(frozen=True, kw_only=True)
+class BlockShard(Shard):
+    commands: Sequence[Command]
+    seed: tuple[int, int]
+
+    def batches(self, knowledge: Knowledge) -> Iterator[Batch]:
+        rng = np.random.default_rng(self.seed)
+        for start in range(0, self.size, BATCH_CASES):
+            yield knowledge.permitted(
+                blocks(self.commands, min(BATCH_CASES, self.size - start), rng)
+            )
 
 
 @cache

@@ -6,10 +6,18 @@ from typing import NamedTuple
 
 from gtefuzz.models.commands import NUMBER_MASK
 from gtefuzz.models.lanes import Lanes
+from gtefuzz.models.registers import NAMES
 
 # An op is a step without its value: a kind, plus the register that a write or read names.
 NOTHING, WRITE, COMMAND, READ = 0x000, 0x100, 0x200, 0x300
 KIND_MASK, REGISTER_MASK = 0x300, 0x3F
+# Inside a whole emulator, an op may also say how the CPU is to take the step.
+VIA_CPU = 0x1000  # in one straight-line block with its neighbours
+VIA_MEMORY = 0x2000  # likewise, by LWC2 or SWC2
+VIA_DELAY = 0x3000  # likewise, for a read whose delay slot uses the old value
+VIA_TIMER = 0x4000  # for a command, which then answers with its cycles
+VIA_MASK = 0x7000
+VIAS = {VIA_CPU: "cpu", VIA_MEMORY: "memory", VIA_DELAY: "delay", VIA_TIMER: "timer"}
 # The answer of a step that raised a CPU exception: this, plus the exception's code.
 TRAPPED = 0x8000
 # A longer case is handed on in pieces, so that a trace of any length streams.
@@ -19,6 +27,12 @@ PIECE_STEPS = 4096
 def action_of(op: Lanes, value: Lanes) -> Lanes:
     """What a step does: its kind, plus its register or its command's number."""
     return op & (KIND_MASK | REGISTER_MASK) | (op & KIND_MASK == COMMAND) * (value & NUMBER_MASK)
+
+
+def answer_name(op: int) -> str:
+    if op & KIND_MASK == READ:
+        return NAMES[op & REGISTER_MASK]
+    return "cycles" if op & VIA_MASK == VIA_TIMER else "trap"
 
 
 class Step(NamedTuple):
@@ -34,6 +48,19 @@ class Step(NamedTuple):
     @property
     def register(self) -> int:
         return self.op & REGISTER_MASK
+
+    @property
+    def via(self) -> int:
+        return self.op & VIA_MASK
+
+    def through(self, via: str) -> "Step":
+        """Raises ValueError for a way that this step cannot take."""
+        ways = [VIA_CPU, *{COMMAND: [VIA_TIMER], READ: [VIA_DELAY]}.get(self.kind, [])]
+        ways += [VIA_MEMORY] * (self.kind != COMMAND and self.register < 32)
+        for way in ways:
+            if VIAS[way] == via.lower():
+                return Step(self.op | way, self.value)
+        raise ValueError(f"this step can only go via {' or '.join(VIAS[way] for way in ways)}")
 
     @property
     def action(self) -> int:

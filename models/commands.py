@@ -32,6 +32,8 @@ class Command(IntEnum):
 
 
 DEFINED = frozenset(Command)
+_CYCLES = (15, 8, 6, 8, 8, 8, 19, 13, 44, 17, 11, 14, 30, 5, 8, 17, 5, 6, 23, 5, 5, 39)
+CYCLES: dict[int, int] = dict(zip(Command, _CYCLES, strict=True))
 COP2 = 0x4A000000
 WORD_MASK = 0x1FFFFFF
 NUMBER_MASK = 0x3F

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gtefuzz.models.batch import Batch
-from gtefuzz.models.cases import COMMAND, KIND_MASK, READ, REGISTER_MASK, WRITE
-from gtefuzz.models.commands import NUMBER_MASK
+from gtefuzz.models.cases import COMMAND, KIND_MASK, READ, REGISTER_MASK, VIA_MASK, VIA_TIMER, WRITE
+from gtefuzz.models.commands import CYCLES, NUMBER_MASK
 from gtefuzz.models.lanes import Lanes, Rows, Words, signed
 from gtefuzz.models.reference import Gte
 from gtefuzz.models.register_file import SLOTS
@@ -15,6 +15,7 @@ from gtefuzz.models.registers import STORED
 
 Model = type[Gte]
 EVERY_CASE = slice(None)
+CYCLES_BY_NUMBER = np.array([CYCLES.get(number, 0) for number in range(64)], np.uint32)
 
 
 class Columns:
@@ -71,6 +72,8 @@ def run_batch(batch: Batch, model: Model = Gte) -> Words:
                 gte.execute(action & NUMBER_MASK, values)
             elif kind == READ:
                 answers[step, cases] = gte.read(action & REGISTER_MASK)
+    timed = batch.ops & VIA_MASK == VIA_TIMER
+    answers[:-64][timed] = CYCLES_BY_NUMBER[batch.values[timed] & NUMBER_MASK]
     read_all(model(slots), answers[-64:])
     return answers
 
@@ -92,6 +95,7 @@ class Machine:
             self.gte.write(op & REGISTER_MASK, value - (value >> 31 << 32))
         elif kind == COMMAND:
             self.gte.execute(value & NUMBER_MASK, value)
+            return CYCLES.get(value & NUMBER_MASK, 0) if op & VIA_MASK == VIA_TIMER else 0
         elif kind == READ:
             return int(self.gte.read(op & REGISTER_MASK) & 0xFFFFFFFF)
         return 0

@@ -14,9 +14,8 @@ from gtefuzz.fuzzer.triage.basis import basis_of
 from gtefuzz.fuzzer.triage.grouping import action_name
 from gtefuzz.fuzzer.triage.leads import Lead, Sighting
 from gtefuzz.fuzzer.triage.minimise import Test, complexity, minimise
-from gtefuzz.models import registers as reg
 from gtefuzz.models.batch import Batch
-from gtefuzz.models.cases import COMMAND, KIND_MASK, Case, read
+from gtefuzz.models.cases import COMMAND, KIND_MASK, READ, Case, Step, answer_name, read
 from gtefuzz.models.lanes import Mask, Words, anywhere
 from gtefuzz.models.quirks import QUIRKS
 
@@ -73,7 +72,9 @@ def confirm_lead(bench: Bench, lead: Lead) -> Confirmed:
         cause=cause,
         summary=lead.bug.title,
         fix=QUIRKS[cause].fix if cause else "",
-        commands=command_names(lead.actions),
+        commands=command_names(lead.actions)
+        if batch.last_actions()[0] & KIND_MASK == COMMAND
+        else (),
         case=format_cases([checked], describe(lead.bug.title, differences)),
         differences=differences,
         basis=basis_of(bench, lead, int(batch.last_actions()[0])),
@@ -103,15 +104,20 @@ def _one_by_one(holds: Callable[[Case], bool], seconds: float) -> Test:
 def with_reads(
     case: Case, actual: Words, expected: Words, wrong: Mask
 ) -> tuple[Case, tuple[Difference, ...]]:
-    """The case with a read of each wrong register. The arrays are answers to that case alone."""
-    reads, differences = [], []
-    for row in np.flatnonzero(wrong[:, 0]).tolist():
-        register = row - (len(wrong) - 64)
-        name = reg.NAMES[register] if register >= 0 else "trap"
-        differences.append(Difference(name, int(expected[row, 0]), int(actual[row, 0])))
-        if register >= 0:
-            reads.append(read(register, int(expected[row, 0])))
-    return Case((*case.steps, *reads)), tuple(differences)
+    """The case with the right value in each of its reads, and a read of each wrong register.
+
+    The arrays are answers to that case alone.
+    """
+    right, gave = expected[:, 0].tolist(), actual[:, 0].tolist()
+    steps = [*case.steps, *(read(register, 0) for register in range(64))]
+    rows = [*range(len(case.steps)), *range(-64, 0)]
+    kept, differences = [], []
+    for row, step in zip(rows, steps, strict=True):
+        if wrong[row, 0]:
+            differences.append(Difference(answer_name(step.op), right[row], gave[row]))
+        if row >= 0 or wrong[row, 0]:
+            kept.append(Step(step.op, right[row]) if step.kind == READ else step)
+    return Case(tuple(kept)), tuple(differences)
 
 
 def describe(title: str, differences: Sequence[Difference]) -> str:

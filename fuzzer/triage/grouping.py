@@ -8,7 +8,18 @@ ones, down to a single command.
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
-from gtefuzz.fuzzer.triage.symptoms import OUTPUTS, RESERVED, TRANSFER, TRAP, Symptom
+from gtefuzz.fuzzer.triage.symptoms import (
+    BLOCK,
+    LOAD_DELAY,
+    LWC2,
+    OUTPUTS,
+    RESERVED,
+    SWC2,
+    TRANSFER,
+    TRAP,
+    WRONG_READ,
+    Symptom,
+)
 from gtefuzz.models import registers as reg
 from gtefuzz.models.cases import COMMAND, KIND_MASK, REGISTER_MASK, WRITE
 from gtefuzz.models.commands import Command, command_name
@@ -61,6 +72,13 @@ _HIDDEN_EFFECTS = {
 }
 _OWN_FLAGS = {"ir": "ir-flags", "sz": "z-flag", "otz": "z-flag", "sxy": "sxy-flags"}
 _OWN_FLAGS |= {"ir0": "ir0-flag", "rgb": "rgb-flags"}
+_CPU_TITLES = {
+    LOAD_DELAY: "The instruction after MFC2 or CFC2 does not see the register's old value",
+    LWC2: "A write by LWC2 gives other results than one by MTC2",
+    SWC2: "A read by SWC2 gives other results than one by MFC2",
+    BLOCK: "Steps give other results in one straight-line block than apart",
+    WRONG_READ: "A read between steps differs from a read of all registers there",
+}
 _TITLES = {name: output.title for name, output in OUTPUTS.items()}
 
 
@@ -75,7 +93,8 @@ class Group:
 def action_name(action: int) -> str:
     if action & KIND_MASK == COMMAND:
         return command_name(action & REGISTER_MASK)
-    return f"write {reg.NAMES[action & REGISTER_MASK]}" if action else "transfer"
+    verb = "write" if action & KIND_MASK == WRITE else "read"
+    return f"{verb} {reg.NAMES[action & REGISTER_MASK]}" if action else "transfer"
 
 
 def group_symptoms(shown: Iterable[Symptom], tested: Collection[int]) -> list[Group]:
@@ -92,6 +111,10 @@ def _transfer_group(left: set[Symptom]) -> Group | None:
     if symptom is None:
         return None
     action, output = symptom
+    if output in _CPU_TITLES:
+        return Group(
+            f"cpu-{output}", _CPU_TITLES[output], frozenset({symptom}), frozenset({symptom})
+        )
     if action != TRANSFER:
         name = reg.NAMES[action & REGISTER_MASK]
         absorbs = frozenset(Symptom(action, each) for each in (*OUTPUTS, TRAP))

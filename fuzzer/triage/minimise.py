@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 
 from gtefuzz.models import registers as reg
-from gtefuzz.models.cases import COMMAND, WRITE, Case, Step, write
+from gtefuzz.models.cases import COMMAND, VIA_CPU, WRITE, Case, Step, write
 from gtefuzz.models.commands import NUMBER_MASK, mode_bits, reserved_bits
 from gtefuzz.models.execution import Machine
 from gtefuzz.models.observation import inputs
@@ -28,6 +28,8 @@ def complexity(steps: Steps) -> tuple[int, int, int, Steps]:
 
 
 def _ugliness(step: Step) -> int:
+    if step.via:
+        return (step.via >> 12) + _ugliness(Step(step.op ^ step.via, step.value))
     if step.kind == COMMAND:
         return (
             step.value.bit_count()
@@ -100,6 +102,8 @@ def _fold_matrix(steps: Steps) -> Iterator[Steps]:
 def _simplify_values(steps: Steps) -> Iterator[Steps]:
     for index, step in enumerate(steps):
         values = _simpler_words(step.value) if step.kind == COMMAND else _simpler_values(step)
+        for via in (0, VIA_CPU) if step.via else ():
+            yield (*steps[:index], Step(step.op ^ step.via | via, step.value), *steps[index + 1 :])
         for value in values:
             yield (*steps[:index], step._replace(value=value), *steps[index + 1 :])
 

@@ -17,7 +17,7 @@ from gtefuzz.fuzzer.triage.leads import Bug, Lead, NewBug, QuirkBug, Sighting
 from gtefuzz.fuzzer.triage.symptoms import UNSTABLE, symptoms
 from gtefuzz.models import registers as reg
 from gtefuzz.models.batch import Batch
-from gtefuzz.models.cases import COMMAND, KIND_MASK
+from gtefuzz.models.cases import COMMAND, KIND_MASK, VIA_MASK
 from gtefuzz.models.commands import NUMBER_MASK, Command
 from gtefuzz.models.execution import groups
 from gtefuzz.models.lanes import Rows, anywhere
@@ -46,6 +46,9 @@ def survey(
         _as_other_commands(suspects),
     ]
     evidence = _gather(bench, knowledge, Batch.join(cases))
+    # The CPU's bugs must not count against a quirk of the arithmetic.
+    on_cpu = anywhere(evidence.cases.ops & VIA_MASK)
+    blocks, evidence = evidence.cases[on_cpu], evidence[np.flatnonzero(~on_cpu)]
     quirks = diagnose(evidence, candidates, knowledge.quirks)
     if new := sorted(quirks - knowledge.quirks):
         shown = [evidence.cases[evidence.verdicts(name, quirks).matters] for name in new]
@@ -59,9 +62,10 @@ def survey(
         (QuirkBug(quirks, name), np.flatnonzero(evidence.verdicts(name, quirks).agrees))
         for name in sorted(quirks)
     ]
-    unexplained = _unexplained(bench, replace(knowledge, quirks=quirks), evidence)
+    everything = Batch.join([evidence.cases, blocks])
+    unexplained = _unexplained(bench, replace(knowledge, quirks=quirks), everything)
     found = tuple(bug.group for bug, _ in unexplained)
-    leads = [_lead(bench, bug, evidence.cases, cases) for bug, cases in (*bugs, *unexplained)]
+    leads = [_lead(bench, bug, everything, cases) for bug, cases in (*bugs, *unexplained)]
     return Survey(replace(knowledge, quirks=quirks, groups=found), leads)
 
 
@@ -77,10 +81,8 @@ def _gather(bench: Bench, knowledge: Knowledge, cases: Batch) -> Evidence:
     return Evidence(cases[stable], actual[-64:, stable], bench.compared)
 
 
-def _unexplained(
-    bench: Bench, knowledge: Knowledge, evidence: Evidence
-) -> list[tuple[NewBug, Rows]]:
-    cases, quirks = evidence.cases, knowledge.quirks
+def _unexplained(bench: Bench, knowledge: Knowledge, cases: Batch) -> list[tuple[NewBug, Rows]]:
+    quirks = knowledge.quirks
     actual = bench.ask(cases)
     wrong = np.flatnonzero(anywhere(bench.wrong_bits(cases, actual, bench.expected(cases, quirks))))
     shown = symptoms(bench, cases[wrong], actual[:, wrong], quirks) if len(wrong) else {}

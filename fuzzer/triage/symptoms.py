@@ -1,6 +1,7 @@
 """Reduce a divergence to a symptom: the step that went wrong, and its earliest wrong output."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,8 +10,19 @@ import numpy as np
 from gtefuzz.fuzzer.bench import Bench
 from gtefuzz.models import registers as reg
 from gtefuzz.models.batch import Batch
-from gtefuzz.models.cases import COMMAND, KIND_MASK, NOTHING, REGISTER_MASK, WRITE
-from gtefuzz.models.commands import NUMBER_MASK, WORD_MASK, reserved_bits
+from gtefuzz.models.cases import (
+    COMMAND,
+    KIND_MASK,
+    NOTHING,
+    READ,
+    REGISTER_MASK,
+    VIA_CPU,
+    VIA_DELAY,
+    VIA_MASK,
+    VIA_MEMORY,
+    WRITE,
+)
+from gtefuzz.models.commands import NUMBER_MASK, reserved_bits
 from gtefuzz.models.execution import groups
 from gtefuzz.models.lanes import Mask, Rows, Words, anywhere
 from gtefuzz.models.observation import inputs
@@ -66,6 +78,8 @@ OUTPUTS = {
 }
 # Symptoms that are about how a case was sent, whichever output shows them.
 RESERVED, TRAP, UNSTABLE = "reserved-bits", "trap", "unstable"
+WRONG_READ = "read"  # of a register that is right when all are read
+LOAD_DELAY, LWC2, SWC2, BLOCK = "load-delay", "lwc2", "swc2", "block"
 TRANSFER = NOTHING  # the action of loading registers and reading them back
 
 _RESERVED_BITS = np.array([reserved_bits(number) for number in range(64)], np.uint32)
@@ -92,30 +106,48 @@ def symptoms(
     unstable = anywhere(bench.wrong_bits(batch, bench.ask(batch), actual))
     note(unstable, np.zeros(len(batch), np.uint32), UNSTABLE)
     wrong = bench.wrong_bits(batch, actual, bench.expected(batch, quirks))
-    plain = _without_reserved_bits(batch)
-    if (plain.values != batch.values).any():
-        changed = anywhere(bench.wrong_bits(batch, bench.ask(plain), actual))
-        note(changed & anywhere(wrong) & ~unstable, batch.last_actions(), RESERVED)
-        wrong = wrong_bits(plain)
+    plain, answers = batch, actual
+    for output, simpler in _plainer_forms(batch):
+        if not (
+            np.array_equal(simpler.ops, plain.ops) and np.array_equal(simpler.values, plain.values)
+        ):
+            plain, before, answers = simpler, answers, bench.ask(simpler)
+            mattered = anywhere(bench.wrong_bits(batch, answers, before) * (wrong != 0)) & ~unstable
+            note(mattered, batch.last_actions() * (output == RESERVED), output)
+            wrong = bench.wrong_bits(plain, answers, bench.expected(plain, quirks))
 
     live = anywhere(wrong) & ~unstable
     tainted = np.zeros((64, len(batch)), bool)
     for depth, actions in _milestones(plain):
         after = wrong if depth == plain.depth else wrong_bits(plain.prefix(depth))
         live &= ~_reads_tainted(actions, tainted)
-        trapped = live & anywhere(after[:-64])
-        note(trapped, actions, TRAP)
-        live &= ~trapped
+        if depth:
+            is_read = actions & KIND_MASK == READ
+            excused = is_read & tainted[actions & REGISTER_MASK, np.arange(len(batch))]
+            spoke = live & (after[depth - 1] != 0) & ~excused
+            note(spoke & is_read, np.zeros_like(actions), WRONG_READ)
+            note(spoke & ~is_read, actions, TRAP)
+            live &= ~spoke
         for output, shown in _first_wrong(after[-64:] * ~tainted, actions == TRANSFER):
             note(shown & live, actions, output)
         tainted = after[-64:] != 0
     return {symptom: np.unique(np.concatenate(parts)) for symptom, parts in found.items()}
 
 
-def _without_reserved_bits(batch: Batch) -> Batch:
-    reserved = _RESERVED_BITS[batch.values & NUMBER_MASK] & WORD_MASK
-    is_command = batch.ops & KIND_MASK == COMMAND
-    return Batch(batch.state, batch.ops, batch.values & ~(reserved * is_command))
+def _plainer_forms(batch: Batch) -> Iterator[tuple[str, Batch]]:
+    """The batch with ever fewer things that should make no difference."""
+    ops, kinds = batch.ops, batch.ops & KIND_MASK
+    for output, via, kind in (
+        (LOAD_DELAY, VIA_DELAY, READ),
+        (LWC2, VIA_MEMORY, WRITE),
+        (SWC2, VIA_MEMORY, READ),
+    ):
+        ops = np.where((ops & VIA_MASK == via) & (kinds == kind), ops ^ via ^ VIA_CPU, ops)
+        yield output, Batch(batch.state, ops, batch.values)
+    ops = ops & ~np.uint32(VIA_MASK)
+    yield BLOCK, Batch(batch.state, ops, batch.values)
+    reserved = _RESERVED_BITS[batch.values & NUMBER_MASK] * (kinds == COMMAND)
+    yield RESERVED, Batch(batch.state, ops, batch.values & ~reserved)
 
 
 def _milestones(batch: Batch) -> list[tuple[int, Words]]:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from gtefuzz.corpora.files import write_atomically, writing_to
 from gtefuzz.reports.exports import data, psexe, source
-from gtefuzz.reports.exports.vectors import Vector
+from gtefuzz.reports.exports.vectors import Vector, refuse_cpu_steps
 
 
 @dataclass(frozen=True)
@@ -28,8 +28,8 @@ class Format:
 
 FORMATS = {
     "psexe": Format(psexe.as_exes, psexe.size_in_exe),
-    "c": Format(source.as_c),
-    "rust": Format(source.as_rust),
+    "c": Format(source.as_c, refuse_cpu_steps),
+    "rust": Format(source.as_rust, refuse_cpu_steps),
     "json": Format(data.as_json),
     "log": Format(data.as_log, data.logged_form),
     "gte": Format(data.as_gte),

@@ -4,22 +4,24 @@ import struct
 from collections.abc import Iterator, Sequence
 from functools import cache
 
+from gtefuzz.adapters.blocks import block_source, inline_runs
 from gtefuzz.adapters.probe import assemble_template
 from gtefuzz.models import registers as reg
-from gtefuzz.models.cases import COMMAND, WRITE, Step
+from gtefuzz.models.cases import COMMAND, READ, VIA_TIMER, WRITE, Step
 from gtefuzz.models.commands import COP2
-from gtefuzz.models.mips import Program
+from gtefuzz.models.mips import Program, assemble
 from gtefuzz.reports.exports.source import plain_name
 from gtefuzz.reports.exports.vectors import Inexpressible, Vector
 
 _ORIGIN = 0x80010000
 _ROOM = 0x1D0000  # what RAM has between the runner and the stack
-_BYTES_A_STEP = 6
+_ANSWERS = 0x801F0000
+_BYTES_A_STEP, _MOST_BYTES_INLINE = 6, 220
 
 
 @cache
 def _runner() -> Program:
-    values = {"STORED": reg.STORED, "NAMES": reg.NAMES}
+    values = {"STORED": reg.STORED, "NAMES": reg.NAMES, "ANSWERS": _ANSWERS}
     return assemble_template("gtefuzz.reports.exports", "selfcheck.s", _ORIGIN, **values)
 
 
@@ -47,6 +49,24 @@ class Script:
         else:
             self.add(f"{'write' if step.kind == WRITE else 'read'}_{step.register}", step.value)
 
+    def add_steps(self, steps: Sequence[Step]) -> None:
+        done = 0
+        for first, run in (*inline_runs(steps), (len(steps), ())):
+            for step in steps[done:first]:
+                self.add_step(step)
+            if run:
+                self._add_block(run)
+            done = first + len(run)
+
+    def _add_block(self, run: Sequence[Step]) -> None:
+        source = block_source(run, "t4", "fp", 4)
+        values = self.store(struct.pack(f"<{len(run)}I", *(step.value for step in run)))
+        self.add("block", self.store(assemble(f"li t4, {values}\n{source}\njr ra\nnop", 0).code))
+        for step in run:
+            if step.kind == READ:
+                self.add("block_register", step.register)
+            self.add("block_read" if step.kind == READ else "block_step", step.value)
+
     def as_exe(self) -> bytes:
         handlers = self.store(struct.pack(f"<{len(self._handlers)}H", *self._handlers))
         values = self.store(struct.pack(f"<{len(self._values)}I", *self._values))
@@ -56,6 +76,9 @@ class Script:
 
 def size_in_exe(vector: Vector) -> int:
     size = _BYTES_A_STEP * (len(vector.checked_steps()) + 2) + len(plain_name(vector.name)) + 4
+    size += _MOST_BYTES_INLINE * sum(step.via != 0 for step in vector.steps)
+    if any(step.via == VIA_TIMER for step in vector.steps):
+        raise Inexpressible("the EXE does not time commands")
     if size > _ROOM:
         raise Inexpressible("it does not fit in a console's 2 MB of RAM")
     return size
@@ -71,8 +94,7 @@ def as_exes(vectors: Sequence[Vector]) -> Iterator[bytes]:
             script, used = Script(), 0
         used += size_in_exe(vector)
         script.add("begin_case", script.store(plain_name(vector.name).encode()))
-        for step in vector.checked_steps():
-            script.add_step(step)
+        script.add_steps(vector.checked_steps())
         script.add("end_case")
     script.add("finish")
     yield script.as_exe()

@@ -73,6 +73,23 @@ read_{{ register }}:
     addiu   s6, zero, {{ register }}
 {% endfor %}
 
+# A block of straight-line code leaves its answers from fp on, for the handlers that follow it.
+block:
+    li      fp, {{ ANSWERS }}
+    jalr    t1
+    nop
+    b       next
+    nop
+block_step:
+    b       next
+    addiu   fp, fp, 4
+block_register:
+    b       next
+    move    s6, t1
+block_read:
+    lw      s7, 0(fp)
+    addiu   fp, fp, 4
+
 compare:
     beq     s7, t1, next
     nop
@@ -97,6 +114,33 @@ compare:
     addiu   a0, zero, 10
     b       next
     nop
+
+say:
+    jal     print
+    move    a0, t1
+    b       next
+    nop
+say_register:                           # as a read, but printed
+    li      t0, registers
+    sll     t1, t1, 4
+    addu    t0, t0, t1
+    jalr    t0
+    nop
+    nop
+say_value:
+    jal     print_hex
+    move    a0, t1
+    jal     print_character
+    addiu   a0, zero, 10
+    b       next
+    nop
+registers:
+{% for register in range(64) %}
+    {{ move_from(register, "t1") }}
+    jr      ra
+    nop
+    nop
+{% endfor %}
 
 finish:
     jal     print_decimal

@@ -29,6 +29,11 @@ class Vector:
         return (*self.steps, *(read(*each) for each in enumerate(self.final or ())))
 
 
+def refuse_cpu_steps(vector: Vector) -> None:
+    if any(step.via for step in vector.steps):
+        raise Inexpressible("a step with `via` needs a whole CPU, which psexe has")
+
+
 def vectors(files: Iterable[Path]) -> Iterator[Vector]:
     for file in files:
         cases = list(_whole(read_cases(file)))
