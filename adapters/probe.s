@@ -44,12 +44,10 @@ wait:
     lw      t0, 20(s0)                  # this turn's blocks of straight-line code, if any
     lw      t1, 24(s0)
     li      t2, {{ BLOCKS }}
-copy_blocks:
-    beq     t0, t1, start_turn
+copy_blocks:                            # every word, since some recompilers only drop a block
+    beq     t0, t1, start_turn          # when its first is written
     lw      t3, 0(t0)
-    lw      t4, 0(t2)
     addiu   t0, t0, 4
-    beq     t3, t4, copy_blocks         # code that has not changed stays compiled
     addiu   t2, t2, 4
     b       copy_blocks
     sw      t3, -4(t2)

@@ -76,7 +76,7 @@ class _Narrator(Observer):
 
 def _verdict(reading: Reading) -> str:
     if isinstance(reading, ShiftReading):
-        return f">> {reading.bits} = {reading.result:#x}"
+        return f"shifted by {reading.bits}: {reading.result:#x}"
     if not isinstance(reading, RangeReading):
         return f"holds {reading.result:#x}"
     if reading.low <= reading.value <= reading.check.high:

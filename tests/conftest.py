@@ -142,6 +142,11 @@ OTZ_BUG = (
     "r[OTZ] = saturate(sum >> 12, 0, 0xfffe, 18)",
 )
 NCLIP_BUG = ("r[MAC0] = (int32_t)sum32(area)", "r[MAC0] = (int32_t)sum32(area) | 1")
+# Lies on no edge, so only generated cases find it, and which of them depends on the seed.
+RARE_BUG = (
+    "r[MAC0] = (int32_t)sum32(area)",
+    "r[MAC0] = (int32_t)sum32(area) + (area % 9973 == 77)",
+)
 
 
 @pytest.fixture(scope="session")
@@ -188,3 +193,21 @@ def all_ended(processes):
 def cases_so_far(folder):
     path = folder / "report.json"
     return json.loads(path.read_text())["cases"] if path.exists() else 0
+
+
+@pytest.fixture
+def page():
+    """A page of a real browser, which fails the test on any error in a script."""
+    from playwright.sync_api import sync_playwright
+
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=need_program("chromium"), args=quiet)
+        opened, errors = (
+            browser.new_context(permissions=["clipboard-read", "clipboard-write"]).new_page(),
+            [],
+        )
+        opened.on("pageerror", lambda error: errors.append(error))
+        yield opened
+        assert not errors
+        browser.close()

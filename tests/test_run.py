@@ -6,7 +6,7 @@ import subprocess
 from xml.etree import ElementTree
 
 import pytest
-from conftest import CASES, GTEFUZZ, NCLIP_BUG, OTZ_BUG, build_example
+from conftest import CASES, GTEFUZZ, NCLIP_BUG, OTZ_BUG, RARE_BUG, build_example
 
 from gtefuzz.models.quirks import DEMO
 
@@ -42,13 +42,6 @@ def test_a_bug_put_into_the_example_is_found(cli, tmp_path, example):
     assert (run.status, finding["cause"], finding["commands"]) == (0, None, ["AVSZ3", "AVSZ4"])
     file = run.folder / finding["file"]
     assert [cli("repro", file, "--target", each).status for each in (buggy, example)] == [1, 0]
-
-
-# Lies on no edge, so only generated cases find it, and which of them depends on the seed.
-RARE_BUG = (
-    "r[MAC0] = (int32_t)sum32(area)",
-    "r[MAC0] = (int32_t)sum32(area) + (area % 9973 == 77)",
-)
 
 
 def test_any_number_of_workers_gives_the_same_run(cli, tmp_path):

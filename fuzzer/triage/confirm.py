@@ -129,7 +129,11 @@ def confirm_flaky(bench: Bench, sighting: Sighting) -> Confirmed:
     last = sighting.cases[-1:]
     expected = bench.expected(last)
     wrong = bench.wrong_bits(last, sighting.actual, expected) != 0
-    checked, differences = with_reads(last.case(0), sighting.actual, expected, wrong)
+    # As a case, the state comes first as writes, which have no rows in the answers.
+    case = last.case(0)
+    loads = ((len(case.steps) - int(last.lengths()[0]), 0), (0, 0))
+    actual, expected, wrong = (np.pad(each, loads) for each in (sighting.actual, expected, wrong))
+    checked, differences = with_reads(case, actual, expected, wrong)
 
     def repeats(cases: list[Case]) -> bool:
         batch = Batch.of(cases)

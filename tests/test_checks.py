@@ -1,0 +1,96 @@
+"""The GTE as the CPU sees it."""
+
+import pytest
+from conftest import build_example, need_emulator, shared
+
+from gtefuzz.models.commands import CYCLES, Command
+
+# What each does on 0x00, on 0x1a, and on the other 40.
+UNDEFINED = {
+    "mednafen": ("acts as RTPS", "acts as DCPL", "clears FLAG"),
+    "mame": ("acts as RTPS", "acts as DCPL", "clears FLAG"),
+    "beetle": ("acts as RTPS", "acts as DCPL", "clears FLAG"),
+    "ares": ("acts as RTPS", "acts as DCPL", "does nothing"),
+    "pcsxr": ("does nothing",) * 3,
+}
+
+
+def test_the_cycles_are_the_specifications():
+    rows = [line.split("|") for line in shared("specs/encoding.txt").read_text().splitlines()]
+    table = {row[0].strip().upper(): row[2].strip() for row in rows if len(row) == 5}
+    assert {each: int(table[each.name]) for each in Command} == CYCLES
+
+
+def test_mednafen_is_one_cycle_short_on_avsz4(cli):
+    need_emulator("mednafen")
+    run = cli.fuzz("mednafen", "--check", "cycles", "--check", "cpu", cases=80_000)
+    assert [each["summary"] for each in run.findings.values()] == ["AVSZ4 takes 5 cycles for 6."]
+    statuses = [
+        cli("repro", run.folder / "findings", "--target", t).status for t in ("mednafen", "demo")
+    ]
+    assert statuses == [1, 0]
+
+
+@pytest.mark.parametrize("name", UNDEFINED)
+def test_undefined_commands_are_described(cli, name):
+    need_emulator(name)
+    run = cli.fuzz(name, "--check", "undefined", cases=1)
+    described = run.report["undefined"]
+    assert (described.pop("0x00"), described.pop("0x1a"), *set(described.values())) == UNDEFINED[
+        name
+    ]
+    assert len(described) == 40
+    assert (run.status, run.findings) == (0, {})
+
+
+def test_an_emulator_without_stalls_is_one_finding(cli):
+    need_emulator("mame")
+    assert list(cli.fuzz("mame", "--check", "cycles", cases=1).findings) == ["cycles-no-stalls"]
+
+
+def test_only_a_crash_on_an_undefined_command_is_a_finding(cli, tmp_path):
+    target = build_example(tmp_path, ("    case 0x01:", "    case 0x02: abort();\n    case 0x01:"))
+    run = cli.fuzz(target, "--check", "undefined", cases=100)
+    assert (list(run.findings), run.report["undefined"]["0x02"]) == (
+        ["crash-command-0x02"],
+        "crashes or hangs",
+    )
+    assert cli("repro", run.folder / "findings", "--target", target).status == 1
+
+
+def test_the_cpu_check_finds_a_missing_load_delay(cli):
+    need_emulator("pcsxr-dynarec")
+    run = cli.fuzz("pcsxr-dynarec", "--check", "cpu", "--commands", "sqr,nclip", cases=5000)
+    file = run.folder / run.findings["cpu-load-delay"]["file"]
+    assert [line.split()[-1] for line in file.read_text().splitlines() if line[0] != "#"] == [
+        "delay"
+    ]
+    assert [
+        cli("repro", file, "--target", t).status for t in ("pcsxr-dynarec", "pcsxr", "demo")
+    ] == [1, 0, 0]
+
+
+@pytest.mark.parametrize("check", ["cycles", "cpu"])
+def test_a_target_without_a_cpu_is_not_passed(cli, example, check):
+    assert cli.fuzz(example, "--check", check).refused(3, f"cannot check {check}")
+
+
+def test_a_recompiler_that_cannot_be_timed_is_not_passed(cli):
+    need_emulator("pcsxr-dynarec")
+    assert cli.fuzz("pcsxr-dynarec", "--check", "cycles").refused(3, "timer stands still")
+
+
+def test_the_scoreboard_has_a_row_a_target(cli, example, page):
+    need_emulator("beetle")
+    assert (
+        cli(
+            "scoreboard", "beetle", example, "--cases", 20_000, "--workers", 1, "--out", "board"
+        ).status
+        == 0
+    )
+    page.goto((cli.folder / "board/scoreboard.html").as_uri())
+    cells = page.locator("td a").all_inner_texts()
+    assert cells[:3] == ["uncapped-quotient", "cycles-avsz4", "pass in 20,000 cases"]
+    assert [text.split()[0] for text in cells[3:]] == ["0x00", "pass", "not", "not", "each"]
+    page.click("text=cycles-avsz4")
+    assert "AVSZ4 takes 5 cycles" in page.inner_text("article")

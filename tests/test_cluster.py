@@ -1,0 +1,72 @@
+import json
+import socket
+import subprocess
+from pathlib import Path
+
+import pytest
+from conftest import GTEFUZZ, OTZ_BUG, RARE_BUG, all_ended, build_example, descendants, wait_until
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    """A real scheduler's address, and its two workers."""
+    dask, where = Path(GTEFUZZ).with_name("dask"), tmp_path / "scheduler.json"
+    local = [
+        "--host",
+        "127.0.0.1",
+        "--no-dashboard",
+        "--dashboard-address",
+        "127.0.0.1:0",
+        "--scheduler-file",
+        where,
+    ]
+    processes = [subprocess.Popen([dask, "scheduler", "--port", "0", *local], cwd=tmp_path)]
+    for _ in range(2):
+        processes.append(
+            subprocess.Popen(
+                [dask, "worker", "--nthreads", "1", "--no-nanny", *local], cwd=tmp_path
+            )
+        )
+    try:
+        yield (
+            json.loads(wait_until(lambda: where.exists() and where.read_text()))["address"],
+            processes[1:],
+        )
+    finally:
+        for process in processes:
+            process.kill()
+            process.wait()
+
+
+def test_a_cluster_gives_a_local_runs_findings_even_when_a_worker_is_killed(cli, tmp_path, cluster):
+    address, workers = cluster
+    target = build_example(tmp_path, OTZ_BUG, RARE_BUG)
+    options = "--commands", "nclip,avsz3,sqr", "--cases", 1_500_000, "--seed", 5
+
+    def essence(run):
+        findings = [(each["id"], each["case"]) for each in run.report["findings"]]
+        return run.status, findings, run.report["cases"], run.report["divergences"]
+
+    local = essence(cli.finish(*cli.start_run(target, *options, "--workers", 1)))
+    assert len(local[1]) == 2
+    assert essence(cli.finish(*cli.start_run(target, *options, "--scheduler", address))) == local
+
+    process, folder = cli.start_run(target, *options, "--scheduler", address)
+    wait_until(lambda: (folder / "findings").exists())
+    targets = [each for worker in workers for each in wait_until(lambda: descendants(worker))]  # noqa: B023
+    workers[0].kill()
+    assert essence(cli.finish(process, folder)) == local
+    assert all_ended(targets)
+    assert not descendants(workers[1])
+
+    swept = cli("sweep", "registers", "--target", target, "--scheduler", address)
+    assert "No finding in 8,388,608 cases" in swept.out
+
+
+def test_a_scheduler_that_is_not_there_is_named(cli):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{unused.getsockname()[1]}"
+        assert cli("run", "--scheduler", address).refused(
+            3, "cannot reach the Dask scheduler", address
+        )

@@ -1,0 +1,147 @@
+import gzip
+import os
+import subprocess
+
+import pytest
+from conftest import CASES, ROOT, compile_c, need_emulator, shared
+
+from gtefuzz.adapters.recorder import stub_bios
+from gtefuzz.corpora.distilling import distil
+from gtefuzz.corpora.reading import read_cases
+from gtefuzz.models.mips import assemble
+
+
+@pytest.fixture
+def fog():
+    return shared("traces/showcase-fog.gte")
+
+
+@pytest.fixture
+def cube(cli):
+    need_emulator("mame")
+    (cli.folder / "cube.exe").write_bytes(
+        assemble((ROOT / "tests/cube.s").read_text(), 0x80010000).as_exe()
+    )
+
+
+def test_a_program_is_recorded_replayed_and_fuzzed_from(cli, cube):
+    assert (
+        "Wrote 30,000 operations"
+        in cli("record", "cube.exe", "--out", "cube.gte.gz", "--limit", 30_000).out
+    )
+    lines = gzip.decompress((cli.folder / "cube.gte.gz").read_bytes()).decode().splitlines()
+    # However the interrupts fell, each step of the loop is there once.
+    loop = [
+        "write 0",
+        "write 1",
+        "command 0x0180001",
+        "read 14",
+        "read 19",
+        "read 63",
+        "command 0x1400006",
+        "read 24",
+    ]
+    steps = [" ".join(line.split()[:2]) for line in lines[9:]]
+    assert steps == (["write 39", *loop * 4] * 1000)[: len(steps)]
+    assert cli("repro", "cube.gte.gz").status == 0
+
+    run = cli.fuzz(
+        "model:exact-division+ir0-from-mac0+sqr-squares-ir0",
+        "--trace",
+        "cube.gte.gz",
+        cases=400_000,
+    )
+    assert run.findings["exact-division"]["reach"] == "recorded"
+    assert run.findings["ir0-from-mac0"]["reach"] == "near"
+    assert run.findings["sqr-squares-ir0"]["reach"] is None
+    assert set(run.report["traces"][0]["commands"]) == {"RTPS", "NCLIP"}
+    assert "Near the traced program" in (run.folder / "report.html").read_text()
+
+
+def test_a_window_of_frames_starts_from_a_snapshot(cli, cube):
+    (cli.folder / "bios.bin").write_bytes(stub_bios())
+    cli(
+        "record",
+        "cube.exe",
+        "--out",
+        "late.gte",
+        "--frames",
+        "2-3",
+        "--limit",
+        500,
+        "--bios",
+        "bios.bin",
+    )
+    assert "write 39 0x000005dc" not in (cli.folder / "late.gte").read_text()
+    assert cli("repro", "late.gte").status == 0
+
+
+def test_recording_refuses_what_it_cannot_run_and_keeps_an_earlier_trace(cli):
+    need_emulator("mame")
+    (cli.folder / "t.gte").write_text("earlier")
+    (cli.folder / "game.cue").write_text('FILE "game.bin" BINARY')
+    assert cli("record", "game.cue", "--out", "t.gte").refused(2, "not a PS-X EXE")
+    (cli.folder / "idle.exe").write_bytes(assemble("top: b top\nnop", 0x80010000).as_exe())
+    assert cli("record", "idle.exe", "--out", "t.gte", "--frames", 2).refused(
+        3, "did not use the GTE"
+    )
+    assert (cli.folder / "t.gte").read_text() == "earlier"
+
+
+def test_the_header_records_from_two_source_files(tmp_path):
+    (tmp_path / "cpu.c").write_text(
+        '#include "gtefuzz.h"\nvoid run(void) { gtefuzz_record_command(0x4a000028); }'
+    )
+    (tmp_path / "main.c").write_text("""#include "gtefuzz.h"
+        void run(void);
+        int main(void) { gtefuzz_record_write(9, 3); run(); gtefuzz_record_read(25, 9); }
+    """)
+    program = compile_c(tmp_path / "main.c", tmp_path / "emulator", tmp_path / "cpu.c")
+    subprocess.run(program, env=os.environ | {"GTEFUZZ_TRACE": str(tmp_path / "t.gte")}, check=True)
+    assert (
+        tmp_path / "t.gte"
+    ).read_text() == "write 9 0x00000003\ncommand 0x0000028\nread 25 0x00000009\n"
+
+
+def test_one_changed_read_is_reported_at_its_line_and_reduced(cli, fog):
+    assert cli("repro", shared("traces")).status == 0
+    lines = fog.read_text().splitlines()
+    number = next(n for n in range(15_000, 16_000) if lines[n - 1].startswith("read 7 "))
+    lines[number - 1] = "read 7 0x00001234"
+    (cli.folder / "t.gte").write_text("\n".join(lines))
+    replayed = cli("repro", "t.gte", "--out", "reduced")
+    assert (replayed.status, replayed.out.startswith(f"t.gte:{number}: OTZ")) == (1, True)
+    (case,) = read_cases(cli.folder / "reduced" / f"t-line-{number}.gte")
+    assert len(case.steps) == 6
+    assert "store OTZ" in cli("explain", "reduced").out.partition(">>")[2].splitlines()[0]
+
+
+def test_a_targets_first_wrong_read_becomes_a_small_case(cli, fog):
+    assert cli("repro", fog, "--target", "model:dqb-16-bit", "--out", "reduced").status == 1
+    (case,) = read_cases(next((cli.folder / "reduced").iterdir()))
+    assert len(case.steps) <= 8
+    assert [
+        cli("repro", "reduced", "--target", t).status for t in ("model:dqb-16-bit", "demo")
+    ] == [1, 0]
+
+
+def test_distilling_keeps_each_state_once_and_no_more_than_it_may(fog):
+    once, twice = distil(read_cases(fog)), distil([*read_cases(fog), *read_cases(fog)])
+    assert (twice.operations, len(twice.cases)) == (40_000, len(once.cases))
+    assert len(distil(read_cases(fog), most=50).cases) == 50
+
+
+def test_a_corpus_is_distilled_keeping_its_coverage_and_findings(cli, fog):
+    for _ in range(2):
+        assert cli("corpus", "add", "corpus", fog, CASES).status == 0
+    findings = {path: path.read_text() for path in (cli.folder / "corpus/findings").iterdir()}
+    before = cli("corpus", "list", "corpus").out.splitlines()
+    assert (len(findings), len(before)) == (3, 5)
+    assert cli("corpus", "distil", "corpus").status == 0
+    after = cli("corpus", "list", "corpus").out.splitlines()
+    cases, edges = zip(
+        *(lines[-1].replace(",", "").split()[2::2] for lines in (before, after)), strict=True
+    )
+    assert edges[0] == edges[1]
+    assert int(cases[1]) < int(cases[0]) / 2
+    assert {path: path.read_text() for path in findings} == findings

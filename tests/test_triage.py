@@ -1,0 +1,136 @@
+import subprocess
+
+import numpy as np
+import pytest
+from conftest import CASES, GTEFUZZ, NCLIP_BUG, OTZ_BUG, SDK, build_example, need_program
+from hypothesis import given, settings
+
+from gtefuzz.corpora import edge_corpus
+from gtefuzz.corpora.reading import read_cases
+from gtefuzz.fuzzer import strategies
+from gtefuzz.fuzzer.triage.basis import PASS_THE_CONSOLE_LOG
+from gtefuzz.fuzzer.triage.diagnosis import Evidence, diagnose
+from gtefuzz.fuzzer.triage.minimise import complexity, minimise
+from gtefuzz.models import registers as reg
+from gtefuzz.models.batch import Batch
+from gtefuzz.models.cases import COMMAND
+from gtefuzz.models.commands import Command
+from gtefuzz.models.execution import run_batch
+from gtefuzz.models.quirks import QUIRKS, model_with
+
+
+def answers(quirks, cases):
+    return run_batch(cases, model_with(frozenset(quirks)))[-64:]
+
+
+def diagnosis(cases, actual):
+    return diagnose(Evidence(cases, actual, np.ones(64, bool)), list(QUIRKS))
+
+
+def test_quirks_that_touch_the_same_registers_are_told_apart():
+    planted = {"exact-division", "ir0-from-mac0", "single-overflow-check", "mac-keeps-high-bits"}
+    cases = edge_corpus.load().cases
+    assert diagnosis(cases, answers(planted, cases)) == planted
+
+
+def test_a_cause_that_some_case_contradicts_is_not_named():
+    cases = edge_corpus.load().cases
+    only_in_avsz3 = cases.last_actions() == COMMAND | Command.AVSZ3
+    actual = np.where(only_in_avsz3, answers({"otz-from-mac0"}, cases), answers({}, cases))
+    assert diagnosis(cases, actual) == set()
+
+
+def test_a_loud_known_bug_does_not_hide_a_quiet_new_one(cli, tmp_path):
+    loud = ("saturate(sum >> 12, 0, 0x1000, 12)", "saturate(sum >> 12, 0, 0xfff, 12)")
+    quiet = ("saturate(sum >> 16, -0x400,", "saturate(sum >> 16, -0x400 + (sum >> 16 == -0x400),")
+    run = cli.fuzz(build_example(tmp_path, loud, quiet))
+    assert {name: each["cause"] for name, each in run.findings.items()} == {
+        "ir0-stops-at-fff": "ir0-stops-at-fff",
+        "perspective-sxy": None,
+    }
+    # Each file shows its own bug alone, so fixing that one makes it pass.
+    for fixed, remaining in (("ir0-stops-at-fff", quiet), ("perspective-sxy", loud)):
+        file = run.folder / run.findings[fixed]["file"]
+        assert cli("repro", file, "--target", build_example(tmp_path, remaining)).status == 0
+
+
+def test_a_new_bug_in_a_shared_stage_is_one_finding_under_any_seed(cli, tmp_path):
+    target = build_example(tmp_path, (">> 4, 0, 0xff, 21 - i)", ">> 4, 0, 0xfe, 21 - i)"))
+    for seed in (1, 2):
+        (finding,) = cli.fuzz(target, seed=seed, cases=100_000).findings.values()
+        assert (finding["id"], len(finding["commands"]), finding["basis"]) == (
+            "colour-rgb",
+            14,
+            "console",
+        )
+
+
+def test_the_quirks_that_the_console_log_misses_rest_on_the_specification(console_log):
+    cases = Batch.of([case.without_reads() for case in read_cases(console_log)])
+    passing = {name for name in QUIRKS if (answers({name}, cases) == answers({}, cases)).all()}
+    assert passing == PASS_THE_CONSOLE_LOG
+
+
+@settings(max_examples=15)
+@given(strategies.cases())
+def test_minimising_keeps_what_the_test_asks_for(case):
+    wanted = run_batch(Batch.of([case]))[reg.FLAG - 64, 0]
+
+    def first_alike(cases):
+        flags = run_batch(Batch.of(cases))[reg.FLAG - 64]
+        return next((each for each, flag in zip(cases, flags, strict=True) if flag == wanted), None)
+
+    smaller = minimise(case, first_alike, seconds=60)
+    assert first_alike([smaller])
+    assert complexity(smaller.steps) <= complexity(case.steps)
+    assert wanted or not smaller.steps
+
+
+@pytest.mark.parametrize(
+    ("file", "quirk", "marked"),
+    [
+        ("pcsxr-partial-sums", "single-overflow-check", "row 1 sum after product 1"),
+        ("ares-float-product", "screen-x-through-float", "store SXY2"),
+    ],
+)
+def test_explain_marks_the_earliest_step_that_the_target_disagrees_with(cli, file, quirk, marked):
+    explained = cli("explain", CASES / f"{file}.gte", "--target", f"model:{quirk}")
+    marks = [line for line in explained.out.splitlines() if line.startswith(">>")]
+    assert (explained.status, len(marks), marked in marks[0]) == (0, 2, True)
+    assert ">>" not in cli("explain", CASES / f"{file}.gte").out
+
+
+def test_the_documented_bisection_finds_the_commit_and_skips_broken_builds(cli, tmp_path):
+    run = cli.fuzz(build_example(tmp_path, OTZ_BUG))
+    page = (CASES.parent.parent / "docs" / "findings.md").read_text()
+    script = page.partition("```sh\n#!/bin/sh\n")[2].partition("```")[0]
+    (tmp_path / "bisect.sh").write_text(script)
+    (repository := tmp_path / "repository").mkdir()
+    environment = cli.env | {"PATH": f"{GTEFUZZ.rpartition('/')[0]}:{cli.env['PATH']}"}
+
+    def git(*words):
+        identity = "-c", "user.name=test", "-c", "user.email=test@example.com"
+        options = {"cwd": repository, "env": environment, "capture_output": True, "text": True}
+        return subprocess.run(
+            [need_program("git"), *identity, *words], check=True, **options
+        ).stdout
+
+    git("init")
+    (repository / "Makefile").write_text(f"gte: gte.c\n\tcc -I{SDK} gte.c -o gte\n")
+    never_starts = ("int main(void) { return", "int main(void) { exit(1); return")
+    history = {
+        "good": [],
+        "broken": [never_starts],
+        "still good": [NCLIP_BUG],
+        "culprit": [OTZ_BUG],
+        "last": [OTZ_BUG, NCLIP_BUG],
+    }
+    for message, bugs in history.items():
+        build_example(repository, *bugs)
+        git("add", "gte.c", "Makefile")
+        git("commit", "-m", message)
+    git("bisect", "start", "HEAD", "HEAD~4")
+    git("checkout", "-q", git("log", "--format=%H", "--grep=broken", "--all").strip())
+    git("bisect", "run", "sh", tmp_path / "bisect.sh", run.folder / "findings")
+    assert "skip" in git("bisect", "log")
+    assert git("log", "-1", "--format=%s", "refs/bisect/bad").strip() == "culprit"
