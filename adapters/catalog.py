@@ -55,6 +55,8 @@ EMULATORS = {
 
 def make_target(name: str, timeout: float | None = None) -> Target:
     """The target is not started yet. A name that means nothing is an InputError."""
+    if not "".join(name.split()).isprintable():
+        raise InputError(f"the target {name!r} has a character that is not printable text")
     kind, _, rest = name.partition(":")
     if name == "demo":
         return ModelTarget(model_with(DEMO))
@@ -64,7 +66,8 @@ def make_target(name: str, timeout: float | None = None) -> Target:
         except ValueError as problem:
             raise InputError(str(problem)) from None
     if kind == "exec":
-        return _made_of(PipeTarget(_words(kind, rest), timeout), _words(kind, rest)[:1])
+        command = _words(kind, rest)
+        return _made_of(PipeTarget(command, timeout), command[:1])
     if kind == "rom":
         if not re.search(r"\{(rom|exe|dir)\}", rest):
             raise InputError("rom:COMMAND must pass {rom}, {exe} or {dir} to the emulator")

@@ -136,7 +136,7 @@ class EmulatorTarget(Target):
             except OSError:
                 memory.close()
                 continue
-            session.group.adopt(memory.pid)
+            session.group.adopt_descendants()
             self._mailbox = mailbox
             return True
         return False

@@ -6,6 +6,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+import psutil
+
 from gtefuzz.adapters.target import TargetError
 
 _RAM_BYTES = 2 << 20
@@ -57,15 +59,9 @@ def _blame_yama() -> None:
 
 
 def _family(root: int) -> list[int]:
-    children: dict[int, list[int]] = {}
-    for stat in Path("/proc").glob("[0-9]*"):
-        with contextlib.suppress(OSError, IndexError):
-            parent = int((stat / "stat").read_bytes().rpartition(b")")[2].split()[1])
-            children.setdefault(parent, []).append(int(stat.name))
-    family = [root]
-    for pid in family:
-        family += children.get(pid, [])
-    return family
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return [root, *(each.pid for each in psutil.Process(root).children(recursive=True))]
+    return []
 
 
 def _occurrences(pid: int, marker: bytes) -> Iterator[int]:

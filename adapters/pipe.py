@@ -79,6 +79,7 @@ class _Connection:
                 printed = f", and its output starts {bytes(banner[:40])!r}" if banner else ""
                 self._refuse(f"the target did not start: it {how}{printed}")
             banner += byte
+        self._group.adopt_descendants()
         return self._receive(_MAX_GREETING)
 
     def exchange(self, request: object, limit: int, patience: float) -> Any:
@@ -149,7 +150,7 @@ class PipeTarget(Target):
         self.timeout = timeout or 2.0
         self._connection: _Connection | None = None
         self._serial = 0
-        self._work_a_message = 16
+        self._work_a_message, self._most_work = 16, _MAX_WORK
 
     def start(self) -> None:
         if self._connection:
@@ -176,26 +177,46 @@ class PipeTarget(Target):
             raise TargetError(
                 "a step with `via` needs a whole emulator, and an exec: target has no CPU"
             )
-        self.start()
         parts, done, work_a_case = [], 0, batch.depth + _WORK_A_LOAD
+        while done < len(batch):
+            part = batch[done : done + max(1, self._work_a_message // work_a_case)]
+            self.start()
+            began = time.monotonic()
+            try:
+                parts.append(self._send(part))
+            except TargetDied as death:
+                if death.kind != "hang" or len(part) == 1:
+                    raise
+                parts.append(self._send_slowly(part, death))
+                self._most_work = len(part) * work_a_case // 16
+            self._pace(len(part) * work_a_case, time.monotonic() - began)
+            done += len(part)
+        return parts[0] if len(parts) == 1 else np.hstack(parts)
+
+    def _send(self, batch: Batch) -> Words:
+        self.start()
         try:
-            while done < len(batch):
-                part = batch[done : done + max(1, self._work_a_message // work_a_case)]
-                began = time.monotonic()
-                parts.append(self._exchange(part, self.timeout))
-                self._pace(len(part) * work_a_case, time.monotonic() - began)
-                done += len(part)
+            return self._exchange(batch, self.timeout)
         except (TargetDied, TargetError):
             self.stop()
             raise
-        return parts[0] if len(parts) == 1 else np.hstack(parts)
+
+    def _send_slowly(self, batch: Batch, hang: TargetDied) -> Words:
+        """A message sized on quick commands may outlast the timeout on a slow one."""
+        self.start()
+        began, few = time.monotonic(), max(1, len(batch) // 256)
+        parts = [self._send(batch[start : start + few]) for start in range(0, len(batch), few)]
+        if time.monotonic() - began < self.timeout / 2:
+            self.stop()
+            raise hang
+        return np.hstack(parts)
 
     def _pace(self, work: int, seconds: float) -> None:
         """Keep each message far below the timeout, so that slow is never taken for hung."""
         if seconds > self.timeout / 25:
-            self._work_a_message = work // 2
+            self._work_a_message = min(self._most_work, work // 2)
         elif seconds < self.timeout / 100:
-            self._work_a_message = max(self._work_a_message, min(_MAX_WORK, 2 * work))
+            self._work_a_message = max(self._work_a_message, min(self._most_work, 2 * work))
 
     def _exchange(self, batch: Batch, patience: float) -> Words:
         assert self._connection

@@ -10,6 +10,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import IO, Any
 
+import psutil
+
 from gtefuzz.adapters.target import TargetError
 
 STDERR_KEPT = 4096
@@ -51,11 +53,18 @@ class ProcessGroup:
             raise TargetError(f"cannot start {command[0]}: {problem.strerror}") from None
         self._children.append(child)
         # A wrapper such as timeout(1) makes a group of its own.
-        self.adopt(-child.pid)
+        self._adopt(-child.pid)
         return child
 
-    def adopt(self, pid: int) -> None:
-        if self._reaper and self._reaper.stdin:
+    def adopt_descendants(self) -> None:
+        """Those behind a wrapper script may have left the group as well."""
+        for child in self._children:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                for descendant in psutil.Process(child.pid).children(recursive=True):
+                    self._adopt(descendant.pid)
+
+    def _adopt(self, pid: int) -> None:
+        if self._reaper and self._reaper.stdin and not self._reaper.stdin.closed:
             self._reaper.stdin.write(b"%d\n" % pid)
 
     def kill(self) -> None:

@@ -83,6 +83,8 @@ def accept_into(result: RunResult, path: Path, reason: str) -> tuple[list[str], 
             table.update(entry | {"reason": reason or table.get("reason", "")})
         else:
             tables.append(entry)
+    if not tables:
+        del document["finding"]
     with writing_to(path):
         write_atomically(path, tomlkit.dumps(document))
     return [finding.id for finding in added], dropped

@@ -13,7 +13,7 @@ from gtefuzz.models.batch import Batch
 from gtefuzz.models.execution import groups
 from gtefuzz.models.lanes import Words, anywhere
 
-_SUSPECTS_A_SYMPTOM = 4
+_SUSPECTS_A_SYMPTOM = 8
 
 
 @dataclass(frozen=True)
@@ -24,9 +24,8 @@ class Suspicion:
     actual: Words
     cases: dict[Symptom, list[int]]
 
-    def sighting(self, symptom: Symptom) -> Sighting:
-        first = self.cases[symptom][0]
-        return Sighting(self.batch[: first + 1], self.actual[:, first : first + 1])
+    def sighting(self, case: int) -> Sighting:
+        return Sighting(self.batch[: case + 1], self.actual[:, case : case + 1])
 
 
 @dataclass
@@ -67,21 +66,19 @@ class Tally:
             if group := knowledge.group_of(symptom):
                 self.shown.add((group.id, symptom.action))
             elif symptom not in knowledge.flaky:
-                new[symptom] = diverging[rows[:_SUSPECTS_A_SYMPTOM]].tolist()
+                new[symptom] = diverging[rows[:: -(-len(rows) // _SUSPECTS_A_SYMPTOM)]].tolist()
         if new:
             self.suspicion = Suspicion(batch, actual, new)
         return True
 
 
-def not_repeating(bench: Bench, knowledge: Knowledge, suspicion: Suspicion) -> list[Symptom]:
-    """The symptoms that a fresh process does not show again, earliest first."""
-    order = sorted(suspicion.cases, key=suspicion.cases.__getitem__)
-    firsts = np.array([suspicion.cases[symptom][0] for symptom in order])
+def repeating_cases(bench: Bench, knowledge: Knowledge, suspicion: Suspicion) -> set[int]:
+    """The suspects that a fresh process gets wrong again."""
+    stable = (cases for symptom, cases in suspicion.cases.items() if symptom.output != UNSTABLE)
+    suspects = np.array(sorted({case for cases in stable for case in cases}))
+    if not len(suspects):
+        return set()
     bench.restart()
-    batch = suspicion.batch[firsts]
+    batch = suspicion.batch[suspects]
     differs = bench.wrong_bits(batch, bench.ask(batch), bench.expected(batch, knowledge.quirks))
-    return [
-        symptom
-        for symptom, again in zip(order, anywhere(differs), strict=True)
-        if symptom.output == UNSTABLE or not again
-    ]
+    return set(suspects[anywhere(differs)].tolist())

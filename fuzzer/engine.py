@@ -89,7 +89,11 @@ class Engine:
     def _run_on(self, pool: Pool) -> None:
         unwanted = frozenset(COMMAND | each for each in Command if each not in self.commands)
         self._inquiry = Investigation(
-            pool, self._ledger, self._wait, Knowledge(unwanted), self.candidates
+            pool,
+            self._ledger,
+            self._wait,
+            Knowledge(unwanted, familiar=frozenset(each.id for each in self.earlier)),
+            self.candidates,
         )
         self._window = pool.size * _SHARDS_A_WORKER
         self.result.workers = pool.size
@@ -125,6 +129,8 @@ class Engine:
                     self._ledger.cover(self.plan.covered, self.plan.reachable)
                 self.plan.done(index)
                 index += 1
+                if index.bit_count() == 1 and self._inquiry.doubt_flakes():
+                    _cancel(pending)
 
     def _has_commands(self) -> bool:
         excluded = self._inquiry.knowledge.excluded
@@ -157,17 +163,18 @@ class Engine:
     ) -> Tally | None:
         """A shard's tally; or None if it taught us something, and so must run again."""
 
-        def cancel_pending() -> None:
-            while pending:
-                pending.pop()[1].cancel()
-
         try:
             tally: Tally = self._wait(future)
             if not tally.suspicion:
                 return tally
-            cancel_pending()
+            _cancel(pending)
             self._inquiry.examine(tally.suspicion)
         except Breakdown as breakdown:
-            cancel_pending()
+            _cancel(pending)
             self._inquiry.bury(breakdown)
         return None
+
+
+def _cancel(pending: deque[tuple[Shard, Future[Tally]]]) -> None:
+    while pending:
+        pending.pop()[1].cancel()

@@ -9,13 +9,12 @@ import numpy as np
 
 from gtefuzz.adapters.target import TargetError
 from gtefuzz.fuzzer.bench import Bench, Breakdown
-from gtefuzz.fuzzer.comparing import Suspicion, not_repeating
+from gtefuzz.fuzzer.comparing import Suspicion, repeating_cases
 from gtefuzz.fuzzer.ledger import Ledger
 from gtefuzz.fuzzer.pool import Pool
 from gtefuzz.fuzzer.triage.confirm import confirm_breakdown, confirm_flaky, confirm_lead
 from gtefuzz.fuzzer.triage.knowledge import Knowledge
 from gtefuzz.fuzzer.triage.survey import survey
-from gtefuzz.fuzzer.triage.symptoms import Symptom
 from gtefuzz.models.batch import Batch
 
 Result = TypeVar("Result")
@@ -42,6 +41,7 @@ class Investigation:
         self.knowledge, self._candidates = knowledge, candidates
         self._suspects = Batch.none()
         self._followed: set[str] = set()
+        self._has_flaky_finding = False
 
     def submit(self, task: Callable[..., Result], *arguments: Any) -> Future[Result]:
         return self._pool.submit(_knowing, self.knowledge, task, *arguments)
@@ -59,20 +59,29 @@ class Investigation:
     def examine(self, suspicion: Suspicion) -> None:
         """Learn enough that the same batch raises no suspicion again, or else a Breakdown."""
         before = self.knowledge
-        strays = self._wait(self.submit(not_repeating, before, suspicion))
-        self._keep_as_flaky(suspicion, strays)
-        repeating = [symptom for symptom in suspicion.cases if symptom not in strays]
+        repeating = self._wait(self.submit(repeating_cases, before, suspicion))
+        suspects = {case for cases in suspicion.cases.values() for case in cases}
+        self._keep_as_flaky(suspicion, suspects - repeating)
         if repeating:
-            cases = np.unique(np.concatenate([suspicion.cases[each] for each in repeating]))
-            self._suspects = Batch.join([self._suspects, suspicion.batch[cases]])[-_SUSPECTS_KEPT:]
+            cases = suspicion.batch[np.array(sorted(repeating))]
+            self._suspects = Batch.join([self._suspects, cases])[-_SUSPECTS_KEPT:]
             self._survey()
         if self.knowledge == before:
-            self._keep_as_flaky(suspicion, repeating)
+            self._keep_as_flaky(suspicion, suspects)
+            self.knowledge = replace(before, flaky=before.flaky | suspicion.cases.keys())
 
-    def _keep_as_flaky(self, suspicion: Suspicion, strays: list[Symptom]) -> None:
-        if strays and not self.knowledge.flaky:
-            self._ledger.add(self._wait(self.submit(confirm_flaky, suspicion.sighting(strays[0]))))
-        self.knowledge = replace(self.knowledge, flaky=self.knowledge.flaky | set(strays))
+    def _keep_as_flaky(self, suspicion: Suspicion, strays: set[int]) -> None:
+        if strays and not self._has_flaky_finding:
+            self._ledger.add(
+                self._wait(self.submit(confirm_flaky, suspicion.sighting(min(strays))))
+            )
+            self._has_flaky_finding = True
+
+    def doubt_flakes(self) -> bool:
+        """Look again at symptoms that did not repeat, lest one hide a bug that does."""
+        had_any = bool(self.knowledge.flaky)
+        self.knowledge = replace(self.knowledge, flaky=frozenset())
+        return had_any
 
     def _survey(self) -> None:
         surveyed = self._wait(self.submit(survey, self.knowledge, self._suspects, self._candidates))

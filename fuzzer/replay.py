@@ -17,6 +17,7 @@ from gtefuzz.models.cases import (
     KIND_MASK,
     PIECE_STEPS,
     READ,
+    REGISTER_MASK,
     VIA_MASK,
     VIA_TIMER,
     Case,
@@ -45,7 +46,9 @@ class Verdict:
         return bool(self.differences or self.death)
 
 
-def replay(target: Target, cases: Iterable[Case]) -> Iterator[Verdict]:
+def replay(
+    target: Target, cases: Iterable[Case], ignore: frozenset[int] = frozenset()
+) -> Iterator[Verdict]:
     """A verdict a case. A trace stops being compared at its first wrong read."""
     judge = None
     for pieces in _batches(cases):
@@ -55,7 +58,9 @@ def replay(target: Target, cases: Iterable[Case]) -> Iterator[Verdict]:
             if not judge or not piece.continues:
                 if judge:
                     yield judge.close()
-                judge = _Judge(Verdict(piece.name, judge.verdict.position + 1 if judge else 0))
+                judge = _Judge(
+                    Verdict(piece.name, judge.verdict.position + 1 if judge else 0), ignore
+                )
             judge.take(piece, answers)
     if judge:
         yield judge.close()
@@ -99,8 +104,8 @@ def _answers(target: Target, cases: list[Case]) -> list[tuple[Batch, Words] | Ta
 class _Judge:
     """Follows one case through its pieces."""
 
-    def __init__(self, verdict: Verdict) -> None:
-        self.verdict = verdict
+    def __init__(self, verdict: Verdict, ignore: frozenset[int]) -> None:
+        self.verdict, self._ignore = verdict, ignore
         self._reference: ModelTarget | None = ModelTarget(Gte)  # until the first read
         self._last: tuple[Words, Words] | None = None
 
@@ -123,7 +128,8 @@ class _Judge:
             self._reference = self._last = None
         elif self._reference:
             self._last = self._reference.run(batch)[-64:, 0], answers[-64:, 0]
-        wrong = np.flatnonzero((actual != expected) & ~unknown).tolist()
+        ignored = reads & np.isin(ops & REGISTER_MASK, list(self._ignore))
+        wrong = np.flatnonzero((actual != expected) & ~unknown & ~ignored).tolist()
         last = wrong[0] if wrong else len(piece.steps) - 1
         verdict.steps += last + 1
         verdict.wrong_read = bool(wrong and reads[last])
@@ -139,6 +145,7 @@ class _Judge:
             self.verdict.differences = [
                 Difference(reg.NAMES[register], int(expected[register]), int(actual[register]))
                 for register in np.flatnonzero(expected != actual)
+                if register not in self._ignore
             ]
         return self.verdict
 
@@ -146,7 +153,10 @@ class _Judge:
 def replay_finding(bench: Bench, finding: Finding) -> Finding:
     """Fixed if a fresh target passes its case; but never a flaky one, which may pass by luck."""
     bench.restart()
-    failures = [verdict for verdict in replay(bench.target, finding.cases()) if verdict.failed]
+    # Ignoring the very register that a case reads must not pass for a fix.
+    cases = finding.cases()
+    ignore = bench.setup.ignore - {step.register for step in cases[-1].steps if step.kind == READ}
+    failures = [verdict for verdict in replay(bench.target, cases, ignore) if verdict.failed]
     if not failures:
         return replace(finding, status=finding.status if finding.kind == "flaky" else "fixed")
     death = failures[-1].death

@@ -71,7 +71,7 @@ class Run:
         setup = settings.setup
         if len(setup.ignore) == 64:
             raise InputError("every register is ignored, so there is nothing to compare")
-        names = filter(None, (setup.target, setup.against))
+        names = [name for name in (setup.target, setup.against) if name is not None]
         # On a cluster, only the workers need the target.
         with contextlib.suppress(*[TargetError] * bool(settings.scheduler)):
             self._megabytes = sum(make_target(name).megabytes for name in names)

@@ -30,7 +30,7 @@ def cell(check: str, result: RunResult, values: RunResult, report: Path) -> Cell
     """A run with a check finds the value bugs again, and those belong in their own column."""
     link = report.as_posix()
     if result.outcome != "complete":
-        return Cell("warn", f"not checked: {result.error or result.outcome}", link)
+        return Cell("warn", result.error, link)
     elsewhere = set() if check == "values" else {each.id for each in values.findings}
     findings = tuple(each for each in result.findings if each.id not in elsewhere)
     if findings:

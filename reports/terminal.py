@@ -1,7 +1,6 @@
 """A run as it happens: one live line on a terminal, and plain lines anywhere else."""
 
 import os
-import shlex
 from pathlib import Path
 
 from rich.console import Console
@@ -16,10 +15,17 @@ _SECONDS_A_LINE = 10
 _COLOURS = {"new": "red", "known": "yellow", "fixed": "green"}
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """Go on unheard. Rich would exit with 1, which here means a bug in the target."""
+        self.quiet = True
+        os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
+
+
 class Terminal:
     def __init__(self, folder: Path, total: int | None = None) -> None:
         self._folder, self._total = folder, total
-        self._console = Console(soft_wrap=True, force_terminal=False if os.getenv("CI") else None)
+        self._console = _Console(soft_wrap=True, force_terminal=False if os.getenv("CI") else None)
         self._live = (
             Live(console=self._console, transient=True) if self._console.is_terminal else None
         )
@@ -85,9 +91,8 @@ class Terminal:
         style = "bold red" if result.exit_status else "bold green"
         self._print(f"{wording.verdict(result)} ({pace}, seed {result.seed})", style)
         if result.sweep and result.outcome != "complete":
-            words = ["gtefuzz", "sweep", result.sweep.kind, "--target", result.target]
-            ignored = [f"--ignore={name}" for name in result.ignored]
-            self._print(f"Resume: {shlex.join([*words, *ignored, '--out', str(self._folder)])}")
+            again = wording.command_line(result, "sweep", result.sweep.kind, "--out", self._folder)
+            self._print(f"Resume: {again}")
         self._print(f"Report: {self._folder / 'report.html'}")
 
     def _describe(self, result: RunResult, finding: Finding) -> None:

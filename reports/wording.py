@@ -36,8 +36,14 @@ def rate(result: RunResult) -> str:
     return f"{result.cases / max(result.seconds, 0.001):,.0f} cases/s"
 
 
+def command_line(result: RunResult, *words: str | Path) -> str:
+    """One that treats the target as this run did."""
+    ignored = [word for name in result.ignored for word in ("--ignore", name)]
+    return shlex.join(["gtefuzz", *map(str, words), "--target", result.target, *ignored])
+
+
 def repro_command(result: RunResult, finding: Finding, folder: Path) -> str:
-    return shlex.join(["gtefuzz", "repro", str(folder / finding.file), "--target", result.target])
+    return command_line(result, "repro", folder / finding.file)
 
 
 def printable(text: str) -> str:

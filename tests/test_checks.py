@@ -62,6 +62,7 @@ def test_the_cpu_check_finds_a_missing_load_delay(cli):
     need_emulator("pcsxr-dynarec")
     run = cli.fuzz("pcsxr-dynarec", "--check", "cpu", "--commands", "sqr,nclip", cases=5000)
     file = run.folder / run.findings["cpu-load-delay"]["file"]
+    assert cli("repro", run.folder / "originals").status == 0
     assert [line.split()[-1] for line in file.read_text().splitlines() if line[0] != "#"] == [
         "delay"
     ]
@@ -91,6 +92,6 @@ def test_the_scoreboard_has_a_row_a_target(cli, example, page):
     page.goto((cli.folder / "board/scoreboard.html").as_uri())
     cells = page.locator("td a").all_inner_texts()
     assert cells[:3] == ["uncapped-quotient", "cycles-avsz4", "pass in 20,000 cases"]
-    assert [text.split()[0] for text in cells[3:]] == ["0x00", "pass", "not", "not", "each"]
+    assert [text.split()[0] for text in cells[3:]] == ["0x00", "pass", "cannot", "cannot", "each"]
     page.click("text=cycles-avsz4")
     assert "AVSZ4 takes 5 cycles" in page.inner_text("article")

@@ -35,8 +35,28 @@ def test_a_hang_is_minimised(cli, fake):
     assert (replayed.status, "silent for 0.5 s" in replayed.out) == (1, True)
 
 
-def test_slow_is_not_hung(cli, fake):
-    assert cli.fuzz(fake("slow"), "--timeout", "1s", cases=4000).status == 0
+def test_one_slow_command_among_quick_ones_is_not_a_hang(cli, fake):
+    run = cli.fuzz(fake("slow"), "--timeout", "0.5s", "--commands", "sqr,nclip", cases=30_000)
+    assert (run.status, run.findings) == (0, {})
+
+
+def test_a_hang_behind_a_wrapper_script_is_ended(cli, fake):
+    (cli.folder / "case.gte").write_text("write IR2 0x200\ncommand sqr")
+    target = f"exec:sh -c 'timeout 1h {fake('hang').removeprefix('exec:')}; true'"
+    assert (
+        "silent for 0.5 s" in cli("repro", "case.gte", "--target", target, "--timeout", "0.5s").out
+    )
+
+
+def test_a_flake_does_not_hide_a_bug_with_the_same_symptom(cli, fake):
+    run = cli.fuzz(fake("flaky-and-wrong"), "--commands", "nclip", cases=200_000)
+    assert set(run.findings) == {"flaky-mismatch", "nclip-mac0"}
+
+
+def test_a_run_that_compared_nothing_is_never_green(cli, fake):
+    assert cli.fuzz(fake("crash"), "--commands", "op", "--exit-zero").refused(
+        3, "no case was compared"
+    )
 
 
 def test_printing_and_flooding_disturb_nothing(cli, fake):

@@ -53,6 +53,13 @@ def test_a_bug_that_the_run_does_not_reach_is_not_fixed(cli, fake):
     )
 
 
+def test_an_accepted_bug_keeps_its_id_when_fewer_commands_are_run(cli, tmp_path):
+    target = build_example(tmp_path, OTZ_BUG)
+    cli("accept", cli.fuzz(target).folder, "--baseline", "baseline.toml")
+    later = cli.fuzz(target, "--baseline", "baseline.toml", "--commands", "avsz3")
+    assert (later.status, list(later.findings)) == (0, [OTZ])
+
+
 def test_a_bug_that_outlives_its_accepted_case_is_new(cli, fake):
     (cli.folder / "b.toml").write_text(
         "format = 1\n[[finding]]\nid = 'nclip-mac0'\ncase = 'command sqr'"

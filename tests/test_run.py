@@ -99,6 +99,8 @@ def test_a_terminal_gets_a_live_line_and_a_pipe_plain_ones(cli, example):
         ("run --target rom:emulator", 2, "must pass {rom}"),
         ("run --target mednafen:./nonesuch", 3, "no file ./nonesuch"),
         ("run --target exec:./nonesuch --exit-zero", 3, "cannot start ./nonesuch"),
+        ("run --target=", 2, "no target ''"),
+        ("export @edges --format gte --out .", 2, "cannot write to ."),
         ("run --time soon", 2, "not a length of time"),
         ("run --cases 0", 2, "--cases"),
         ("run --commands rtps,rtpx", 2, "'rtpx' is not a GTE command"),
@@ -138,3 +140,12 @@ def test_repro_holds_a_case_without_reads_to_the_reference(cli):
     replayed = cli("repro", "case.gte", "--target", "model:uncapped-quotient")
     assert replayed.status == 1
     assert "MAC0 is 0x00020000, expected 0x0001ffff" in replayed.out
+    ignoring = "--ignore", "mac0,ir0"
+    assert cli("repro", "case.gte", "--target", "model:uncapped-quotient", *ignoring).status == 0
+
+
+def test_a_closed_output_neither_ends_a_run_nor_fails_it(cli, example):
+    process, folder = cli.start_run(example, "--cases", 100, "--workers", 1)
+    process.stdout.close()
+    assert (process.wait(), (folder / "report.html").exists()) == (0, True)
+    process.stdout = None

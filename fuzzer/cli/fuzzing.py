@@ -96,12 +96,14 @@ def run(config: Path | None, out: Path | None, exit_zero: bool, **given: Any) ->
         Terminal(folder.path, prepared.settings.cases),
     ]
     status = _exit_status(prepared.execute(listeners, stop))
+    if exit_zero and status == 1 and not prepared.result.cases:
+        raise TargetError("no case was compared")
     return 0 if exit_zero and status == 1 else status
 
 
 def _settings(path: Path | None, given: dict[str, Any]) -> Settings:
     """The options that were given, over those of the target's table in gtefuzz.toml."""
-    chosen = {name: value for name, value in given.items() if value or value == 0}
+    chosen = {name: value for name, value in given.items() if value not in (None, (), frozenset())}
     if not path and not DEFAULT_FILE.exists():
         return Settings(**chosen)
     jobs = read_config(path).jobs

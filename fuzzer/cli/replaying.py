@@ -37,8 +37,17 @@ def _say(text: str) -> None:
 @_target
 @options.timeout
 @click.option("--out", type=options.PATH, metavar="DIR", help="Save each reduced trace here.")
-def repro(paths: tuple[Path, ...], target: str, timeout: float | None, out: Path | None) -> int:
+@options.ignore
+def repro(
+    paths: tuple[Path, ...],
+    target: str,
+    timeout: float | None,
+    out: Path | None,
+    ignore: frozenset[int],
+) -> int:
     """Replay findings, traces or the console log."""
+    if len(ignore) == 64:
+        raise InputError("every register is ignored, so there is nothing to compare")
     files, cases, failures = case_files(paths), 0, 0
     device = make_target(target, timeout)
     try:
@@ -46,7 +55,7 @@ def repro(paths: tuple[Path, ...], target: str, timeout: float | None, out: Path
             # Each file meets a fresh process, as its finding did.
             device.stop()
             first_long = None
-            for verdict in replay(device, read_cases(file)):
+            for verdict in replay(device, read_cases(file), ignore):
                 cases += 1
                 failures += verdict.failed
                 if verdict.failed:

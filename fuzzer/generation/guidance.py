@@ -23,7 +23,7 @@ def recipes(draw: st.DrawFn, commands: Sequence[Command]) -> Recipe:
     # Every choice is among few values: Hypothesis mixes larger constants from whichever modules
     # are loaded into wider ranges, and the same seed would then give other recipes.
     command = draw(st.sampled_from(commands))
-    shape = draw(st.sampled_from(("single",) * 6 + ("rewrite", "mixed")))
+    shape = draw(st.sampled_from(("single",) * 10 + ("rewrite", "mixed")))
     steps: tuple[Command | Write, ...] = (command,)
     if shape == "rewrite":
         steps = (draw(st.sampled_from([command, *commands])), Write.INPUT, command)

@@ -16,6 +16,7 @@ from gtefuzz.fuzzer.triage.leads import Lead, Sighting
 from gtefuzz.fuzzer.triage.minimise import Test, complexity, minimise
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import COMMAND, KIND_MASK, READ, Case, Step, answer_name, read
+from gtefuzz.models.execution import Machine
 from gtefuzz.models.lanes import Mask, Words, anywhere
 from gtefuzz.models.quirks import QUIRKS
 
@@ -79,7 +80,7 @@ def confirm_lead(bench: Bench, lead: Lead) -> Confirmed:
         differences=differences,
         basis=basis_of(bench, lead, int(batch.last_actions()[0])),
     )
-    return Confirmed(finding, format_cases([original]))
+    return Confirmed(finding, format_cases([_with_right_reads(original)]))
 
 
 def command_names(actions: frozenset[int]) -> tuple[str, ...]:
@@ -158,15 +159,29 @@ def confirm_flaky(bench: Bench, sighting: Sighting) -> Confirmed:
     return Confirmed(finding, _as_found(sighting.cases))
 
 
+def _with_right_reads(case: Case) -> Case:
+    """A generated read has no value of its own."""
+    machine = Machine()
+    answered = [(step, machine.step(*step)) for step in case.steps]
+    return Case(
+        tuple(Step(step.op, value) if step.kind == READ else step for step, value in answered)
+    )
+
+
+def _cases_of(batch: Batch) -> list[Case]:
+    cases = map(batch.case, range(len(batch)))
+    return [_with_right_reads(case) if case.has_reads else case for case in cases]
+
+
 def _as_found(batch: Batch) -> str:
-    return format_cases(map(batch.case, range(len(batch))))
+    return format_cases(_cases_of(batch))
 
 
 def _with_history(
     bench: Bench, batch: Batch, repeats: Callable[[list[Case]], bool]
 ) -> tuple[list[Case], str]:
     """The last case, after as few of those before it as make it repeat on a fresh process."""
-    cases = [batch.case(index) for index in range(len(batch))]
+    cases = _cases_of(batch)
     deadline = time.monotonic() + MINIMISING_SECONDS
 
     def repeats_afresh(some: list[Case]) -> bool:
@@ -210,10 +225,10 @@ def confirm_breakdown(bench: Bench, breakdown: Breakdown) -> Confirmed:
         kind=kind,
         summary=summary,
         commands=command_names(frozenset({action})),
-        case=format_cases([case], summary),
+        case=format_cases([_with_right_reads(case)], summary),
         stderr=death.stderr,
     )
-    return Confirmed(finding, format_cases([original]), action)
+    return Confirmed(finding, format_cases([_with_right_reads(original)]), action)
 
 
 def _minimise_death(bench: Bench, original: Case, dies: Callable[[Case], bool]) -> Case | None:

@@ -97,11 +97,18 @@ def action_name(action: int) -> str:
     return f"{verb} {reg.NAMES[action & REGISTER_MASK]}" if action else "transfer"
 
 
-def group_symptoms(shown: Iterable[Symptom], tested: Collection[int]) -> list[Group]:
-    """`tested` are the command actions that had their chance to show a symptom."""
+def group_symptoms(
+    shown: Iterable[Symptom], tested: Collection[int], familiar: Collection[str]
+) -> list[Group]:
+    """`tested` are the command actions that had their chance to show a symptom.
+
+    With some left out, several stages may fit equally. Then one with a `familiar` id is chosen.
+    """
     left, found = set(shown), []
     while left:
-        found.append(_transfer_group(left) or _divider_group(left) or _stage_group(left, tested))
+        found.append(
+            _transfer_group(left) or _divider_group(left) or _stage_group(left, tested, familiar)
+        )
         left -= found[-1].absorbs
     return found
 
@@ -138,14 +145,16 @@ def _divider_group(left: set[Symptom]) -> Group | None:
     return Group("divider-quotient", "Wrong quotient from the divider", core, absorbs)
 
 
-def _stage_group(left: set[Symptom], tested: Collection[int]) -> Group:
+def _stage_group(left: set[Symptom], tested: Collection[int], familiar: Collection[str]) -> Group:
     candidates = []
     for rank, output in enumerate((RESERVED, TRAP, *OUTPUTS)):
         affected = {action for action, shown in left if shown == output}
         for stage, actions in STAGES.items():
             hits, chances = len(actions & affected), len(actions & {*tested, *affected})
             if hits and hits >= _NEARLY_ALL * chances:
-                candidates.append((-hits, rank, len(actions), stage, output))
+                candidates.append(
+                    (-hits, rank, f"{stage}-{output}" not in familiar, len(actions), stage, output)
+                )
     *_, stage, output = min(candidates)
     actions = STAGES[stage]
     absorbs = {Symptom(action, _OWN_FLAGS.get(output, output)) for action in actions}

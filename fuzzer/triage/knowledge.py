@@ -16,6 +16,7 @@ class Knowledge:
     excluded: frozenset[int] = frozenset()  # actions not asked for, or that kill the target
     quirks: frozenset[str] = frozenset()  # the target is compared with a model that has these
     groups: tuple[Group, ...] = ()
+    familiar: frozenset[str] = frozenset()  # the ids of earlier runs' findings
     flaky: frozenset[Symptom] = frozenset()
     flaky_deaths: frozenset[str] = frozenset()
 

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -37,7 +38,7 @@ def reduce_trace(target: Target, steps: Iterable[Step]) -> tuple[Case, str] | No
     loads = as_writes(machine.registers())
     *before, wrong = window
     before = [*loads, *(step for step in before if step.kind != READ)]
-    if run_batch(Batch.of([Case((*before, wrong))]))[-65, 0] != wrong.value:
+    if _right_value(before, wrong) != wrong.value:
         return _slice(
             before, wrong
         ), "The emulator that made the trace read a value that the reference does not give."
@@ -53,19 +54,21 @@ def reduce_trace(target: Target, steps: Iterable[Step]) -> tuple[Case, str] | No
     for case in (minimise(Case(tuple(before)), first_wrong, _SECONDS), Case(tuple(before))):
         target.stop()
         if first_wrong([case]):
-            right = int(run_batch(Batch.of([Case((*case.steps, wrong))]))[-65, 0])
+            right = _right_value(case.steps, wrong)
             return Case(
                 (*case.steps, Step(wrong.op, right))
             ), "The target differs from the reference."
     return None
 
 
+def _right_value(steps: Sequence[Step], read: Step) -> int:
+    machine = Machine()
+    return [machine.step(*step) for step in (*steps, read)][-1]
+
+
 def _slice(before: list[Step], wrong: Step) -> Case:
     """That emulator cannot be asked again, so every input of the command at fault must stay."""
-
-    def reads_as(steps: Sequence[Step]) -> int:
-        return int(run_batch(Batch.of([Case((*steps, wrong))]))[-65, 0])
-
+    reads_as = partial(_right_value, read=wrong)
     right = reads_as(before)
     for start in reversed(range(len(before))):
         step, machine = before[start], Machine()

@@ -90,7 +90,9 @@ def _unexplained(bench: Bench, knowledge: Knowledge, cases: Batch) -> list[tuple
     # Groups that still show keep their ids, whatever else has come to light.
     kept = replace(knowledge, groups=tuple(g for g in knowledge.groups if g.core & shown.keys()))
     tested = {COMMAND | command for command in Command} - knowledge.excluded
-    new = group_symptoms([each for each in shown if not kept.group_of(each)], tested)
+    new = group_symptoms(
+        [each for each in shown if not kept.group_of(each)], tested, knowledge.familiar
+    )
     return [
         (
             NewBug(quirks, group),
