@@ -17,7 +17,7 @@ from gtefuzz.adapters.emulator import EmulatorTarget, Launch
 from gtefuzz.adapters.model import ModelTarget
 from gtefuzz.adapters.pipe import PipeTarget
 from gtefuzz.adapters.target import Target, TargetError
-from gtefuzz.corpora.files import InputError
+from gtefuzz.corpora.files import InputError, expand_home
 from gtefuzz.models.quirks import DEMO, model_with
 
 REFERENCE = "model:reference"
@@ -93,9 +93,9 @@ def locate(name: str, emulator: Emulator, path: str = "") -> str:
     if sys.platform != "linux":
         raise TargetError(f"{name} can only be driven on Linux; use exec: here")
     if path:
-        if not Path(path).expanduser().is_file():
+        if not expand_home(path).is_file():
             raise TargetError(f"cannot start {name}: there is no file {path}")
-        return str(Path(path).expanduser().absolute())
+        return str(expand_home(path).absolute())
     if program := emulator.installed():
         return program
     raise TargetError(

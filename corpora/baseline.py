@@ -1,5 +1,6 @@
 """A baseline: the findings that a project has accepted, in a TOML file that it commits."""
 
+from itertools import takewhile
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,7 +9,7 @@ import tomlkit
 
 from gtefuzz.corpora.case_text import LineError
 from gtefuzz.corpora.files import InputError, reading, write_atomically, writing_to
-from gtefuzz.corpora.records import Finding, Kind, RunResult
+from gtefuzz.corpora.records import Difference, Finding, Kind, RunResult
 
 BASELINE_FORMAT = 1
 _NEW_FILE = f"""\
@@ -24,6 +25,7 @@ class _Entry(msgspec.Struct, forbid_unknown_fields=True):
     cause: str | None = None
     summary: str = ""
     reason: str = ""
+    gave: dict[str, int] = msgspec.field(default_factory=dict)  # the wrong values, as accepted
 
 
 class _Baseline(msgspec.Struct, forbid_unknown_fields=True):
@@ -36,14 +38,16 @@ def read_baseline(path: Path) -> list[Finding]:
         document = tomlkit.parse(path.read_text("utf-8-sig")).unwrap() or {
             "format": BASELINE_FORMAT
         }
-        if document.get("format", BASELINE_FORMAT) != BASELINE_FORMAT:
-            raise InputError(f"{path}: format {document['format']!r} needs a newer gtefuzz")
+        if isinstance(version := document.get("format"), int) and version > BASELINE_FORMAT:
+            raise InputError(f"{path}: format {version} needs a newer gtefuzz")
         entries = msgspec.convert(document, _Baseline).finding
     findings: dict[str, Finding] = {}
     for entry in entries:
         if entry.id in findings:
             raise InputError(f"{path}: {entry.id} is listed twice")
-        findings[entry.id] = Finding(status="known", **msgspec.structs.asdict(entry))
+        fields = msgspec.structs.asdict(entry)
+        gave = tuple(Difference(name, 0, value) for name, value in fields.pop("gave").items())
+        findings[entry.id] = Finding(status="known", differences=gave, **fields)
         try:
             if not findings[entry.id].cases():
                 raise InputError(f"{path}: the case of {entry.id} is empty")
@@ -63,28 +67,34 @@ def accept_into(result: RunResult, path: Path, reason: str) -> tuple[list[str], 
     tables: Any = document.setdefault("finding", tomlkit.aot())
     added = [each for each in result.findings if each.status == "new"]
     dropped = [each.id for each in result.findings if each.status == "fixed" and each.id in listed]
+    for finding in added:
+        if table := next((each for each in tables if each["id"] == finding.id), None):
+            table.update(_entry(finding, reason or table.get("reason", "")))
+        else:
+            tables.append(_entry(finding, reason))
     for position in reversed(range(len(tables))):
         if tables[position]["id"] in dropped:
-            del tables[position]
-    for finding in added:
-        fields = {
-            "id": finding.id,
-            "kind": finding.kind,
-            "cause": finding.cause,
-            "summary": finding.summary,
-        }
-        case = tomlkit.value(f"'''\n{finding.case}'''")
-        entry = {
-            **{name: value for name, value in fields.items() if value},
-            "reason": reason,
-            "case": case,
-        }
-        if table := next((each for each in tables if each["id"] == finding.id), None):
-            table.update(entry | {"reason": reason or table.get("reason", "")})
-        else:
-            tables.append(entry)
+            _drop(tables, position)
     if not tables:
         del document["finding"]
     with writing_to(path):
         write_atomically(path, tomlkit.dumps(document))
     return [finding.id for finding in added], dropped
+
+
+def _entry(finding: Finding, reason: str) -> dict[str, object]:
+    gave = tomlkit.inline_table()
+    gave.update({each.name: tomlkit.value(f"{each.actual:#x}") for each in finding.differences})
+    cause = {"cause": finding.cause} if finding.cause else {}
+    case = tomlkit.value(f"'''\n{finding.case}'''")
+    heading = {"id": finding.id, "kind": finding.kind, **cause, "summary": finding.summary}
+    return {**heading, "reason": reason, "gave": gave, "case": case}
+
+
+def _drop(tables: Any, position: int) -> None:
+    """Comments above the next entry are parsed as the end of this one, and must stay."""
+    trailing = takewhile(lambda item: item[0] is None, reversed(tables[position].value.body))
+    comments = "".join(reversed([item.as_string() for _, item in trailing])).lstrip("\n")
+    del tables[position]
+    if position < len(tables):
+        tables[position].trivia.indent = comments + tables[position].trivia.indent

@@ -36,7 +36,7 @@ def parse_log(lines: Lines) -> Iterator[Case]:
     """Lines of any other shape are the emulator's own, and are passed over."""
     steps: list[Step] = []
     numbers: list[int] = []
-    name, needs_command, transfers = "", False, 0
+    name, needs_command, transfers = "", True, 0
     for number, line in lines:
         if match := _REGISTER.search(line):
             if transfers == 64 == len(steps) and needs_command:

@@ -10,6 +10,10 @@ class InputError(Exception):
     """Something that the user gave cannot be used. The message is one line that says why."""
 
 
+def expand_home(text: str) -> Path:
+    return Path(os.path.expanduser(text))  # noqa: PTH111  Path's own raises on an unknown user
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A scratch file that takes the place of `path` if the block ends well."""

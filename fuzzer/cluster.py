@@ -16,6 +16,7 @@ from gtefuzz.fuzzer.bench import Bench, Setup
 from gtefuzz.fuzzer.pool import Arguments, Pool, Result
 
 _CONNECT_SECONDS = 10
+_IDLE_SECONDS = 20
 _SECONDS_WITHOUT_WORKERS = 60
 
 
@@ -28,6 +29,7 @@ class _Benches(distributed.WorkerPlugin):
     def setup(self, worker: Any) -> None:
         self._idle: queue.LifoQueue[Bench] = queue.LifoQueue()
         self._ended = False
+        self._timer: threading.Timer | None = None
 
     def call(self, task: Callable[..., Result], arguments: Any, options: Any) -> Result:
         try:
@@ -38,11 +40,20 @@ class _Benches(distributed.WorkerPlugin):
             return task(bench, *arguments, **options)
         finally:
             self._idle.put(bench)
-            if self._ended:
-                self.teardown(None)
+            # A client that is killed never says that it has gone.
+            if self._timer:
+                self._timer.cancel()
+            self._timer = timer = threading.Timer(
+                0 if self._ended else _IDLE_SECONDS, self._stop_idle
+            )
+            timer.daemon = True
+            timer.start()
 
     def teardown(self, worker: Any) -> None:
         self._ended = True
+        self._stop_idle()
+
+    def _stop_idle(self) -> None:
         with contextlib.suppress(queue.Empty):
             while True:
                 self._idle.get_nowait().stop()

@@ -15,7 +15,7 @@ from msgspec import Struct, field
 
 from gtefuzz.adapters.catalog import make_target
 from gtefuzz.adapters.target import TargetError
-from gtefuzz.corpora.files import InputError, reading
+from gtefuzz.corpora.files import InputError, expand_home, reading
 from gtefuzz.fuzzer.durations import parse_duration
 from gtefuzz.fuzzer.runs import CHECKS, Settings
 from gtefuzz.models.commands import parse_command
@@ -105,7 +105,7 @@ def read_config(path: Path | None) -> Config:
             name: _job(name, table, file, source.parent) for name, table in file.targets.items()
         }
     return Config(
-        file.host, file.port, source.parent / Path(file.data).expanduser(), file.keep_runs, jobs
+        file.host, file.port, source.parent / expand_home(file.data), file.keep_runs, jobs
     )
 
 
@@ -133,7 +133,7 @@ def _job(name: str, table: object, file: _File, folder: Path) -> Job:
         return _parse(f"targets.{name}.{key}", parse, getattr(given, key) or default)
 
     def place(text: str) -> Path:
-        return folder / Path(text).expanduser()
+        return folder / expand_home(text)
 
     def target(text: str) -> str:
         return _checked_target(_rooted(text, folder))
@@ -180,8 +180,8 @@ def _rooted(target: str, folder: Path) -> str:
         return target if rest.startswith(("~", ",")) else f"{kind}:{folder / rest}"
     words = [
         str(folder.absolute() / word)
-        if word.startswith(("./", "../")) or (not index and "/" in word and word[0] != "~")
+        if word.startswith(("./", "../")) or (folder / word).is_file()
         else word
-        for index, word in enumerate(shlex.split(rest))
+        for word in shlex.split(rest)
     ]
     return f"{kind}:{shlex.join(words)}"

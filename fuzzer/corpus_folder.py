@@ -7,7 +7,7 @@ logs, and is the only part that is ever thinned out.
 import hashlib
 import re
 from dataclasses import dataclass
-from itertools import islice
+from itertools import dropwhile, islice
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +20,7 @@ from gtefuzz.corpora.reading import files_inside, read_cases
 from gtefuzz.corpora.records import Event, Found
 from gtefuzz.fuzzer.coverage import witnesses
 from gtefuzz.models.batch import Batch
-from gtefuzz.models.cases import COMMAND
+from gtefuzz.models.cases import COMMAND, READ, Case
 from gtefuzz.models.commands import DEFINED, NUMBER_MASK
 from gtefuzz.models.execution import run_batch
 from gtefuzz.models.lanes import anywhere
@@ -37,7 +37,15 @@ def cases_in(file: Path) -> Batch:
     """Short cases as they are, since the order of steps may matter; longer ones as their states."""
     if any(len(case.steps) > _LONGEST_FINDING for case in read_cases(file)):
         return distil(read_cases(file)).cases
-    cases = [case.without_reads() for case in read_cases(file)]
+    # Plain reads at the end add nothing to the read of all registers.
+    cases = [
+        Case(
+            tuple(dropwhile(lambda step: step.kind == READ and not step.via, case.steps[::-1]))[
+                ::-1
+            ]
+        )
+        for case in read_cases(file)
+    ]
     defined = [
         case
         for case in cases
@@ -76,7 +84,7 @@ class CorpusFolder:
 
     def _store(self, part: str, name: str, text: str) -> Path:
         """Named after its content, so that nothing is overwritten and nothing is there twice."""
-        digest = hashlib.sha256(text.encode()).hexdigest()[:12]
+        digest = _digest(text.encode())
         stem = re.sub(r"\W+", "-", name.partition(".")[0]).removesuffix(f"-{digest}")
         path = self.path / part / f"{stem}-{digest}.gte"
         with writing_to(self.path):
@@ -85,7 +93,10 @@ class CorpusFolder:
 
     def distil(self) -> tuple[int, int]:
         """Keep a state for each edge, quirk and word. Returns the numbers before and after."""
-        files = self.files("states")
+        # A file that someone else put here, or edited, is not ours to thin out.
+        files = [
+            each for each in self.files("states") if each.stem.endswith(_digest(each.read_bytes()))
+        ]
         cases = Batch.join([Batch.none(), *(distil(read_cases(file)).cases for file in files)])
         if not len(cases):
             return 0, 0
@@ -104,6 +115,10 @@ class CorpusFolder:
         """As a run's listener, it keeps each finding."""
         if isinstance(event, Found) and event.original and event.finding.kind != "flaky":
             self._store("findings", event.finding.id, event.finding.case)
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:12]
 
 
 def _comment(file: Path) -> str:

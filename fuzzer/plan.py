@@ -93,9 +93,15 @@ class FuzzPlan(Plan):
             if not settled and len(self._round_ends) >= len(self._feedback):
                 return None
             self._plan_round(index, self._feedback[-1 if settled else len(self._round_ends)])
-        if self._cpu and index % 2 == 0:
-            return BlockShard(size=_SHARD_CASES, commands=self._commands, seed=(self._seed, index))
-        return self._near_trace(index) if self._traced and index % 2 else self._shards[index]
+        turns = [
+            self._shards.__getitem__,
+            *[self._near_trace] * bool(self._traced),
+            *[self._blocks] * self._cpu,
+        ]
+        return turns[index % len(turns)](index)
+
+    def _blocks(self, index: int) -> Shard:
+        return BlockShard(size=_SHARD_CASES, commands=self._commands, seed=(self._seed, index))
 
     def _near_trace(self, index: int) -> Shard:
         """Mutate and splice the traced states, and push some of them to an edge."""

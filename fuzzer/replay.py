@@ -37,6 +37,8 @@ class Verdict:
     position: int  # of the case in its file
     steps: int = 0  # taken, up to and including the first wrong one
     line: int = 0
+    last_line: int = 0  # a crash or a hang is only known to lie in a stretch of lines
+    compared: bool = False
     wrong_read: bool = False  # whether that step is a read
     differences: list[Difference] = field(default_factory=list)
     death: TargetDied | None = None
@@ -112,7 +114,10 @@ class _Judge:
     def take(self, piece: Case, answered: tuple[Batch, Words] | TargetDied) -> None:
         verdict = self.verdict
         if isinstance(answered, TargetDied):
-            verdict.death, verdict.line = answered, piece.lines[-1] if piece.lines else 0
+            verdict.death = answered
+            verdict.line, verdict.last_line = (
+                (piece.lines[0], piece.lines[-1]) if piece.lines else (0, 0)
+            )
             return
         batch, answers = answered
         ops, actual = batch.ops[:, 0], answers[:-64, 0]
@@ -131,6 +136,7 @@ class _Judge:
         ignored = reads & np.isin(ops & REGISTER_MASK, list(self._ignore))
         wrong = np.flatnonzero((actual != expected) & ~unknown & ~ignored).tolist()
         last = wrong[0] if wrong else len(piece.steps) - 1
+        verdict.compared |= bool((reads & ~ignored).any() or timed.any())
         verdict.steps += last + 1
         verdict.wrong_read = bool(wrong and reads[last])
         verdict.line = piece.lines[last] if piece.lines else 0
@@ -140,6 +146,7 @@ class _Judge:
             verdict.differences.append(Difference(name, int(expected[step]), int(actual[step])))
 
     def close(self) -> Verdict:
+        self.verdict.compared |= self._last is not None
         if self._last and not self.verdict.failed:
             expected, actual = self._last
             self.verdict.differences = [
@@ -156,10 +163,24 @@ def replay_finding(bench: Bench, finding: Finding) -> Finding:
     # Ignoring the very register that a case reads must not pass for a fix.
     cases = finding.cases()
     ignore = bench.setup.ignore - {step.register for step in cases[-1].steps if step.kind == READ}
-    failures = [verdict for verdict in replay(bench.target, cases, ignore) if verdict.failed]
+    verdicts = replay(bench.target, cases, ignore)
+    # A wrong register does not keep a crash alive.
+    failures = [
+        each
+        for each in verdicts
+        if each.death or (each.failed and finding.kind not in ("crash", "hang"))
+    ]
     if not failures:
-        return replace(finding, status=finding.status if finding.kind == "flaky" else "fixed")
-    death = failures[-1].death
+        status = finding.status if finding.kind == "flaky" else "fixed"
+        return replace(finding, status=status, differences=())
+    differences, death = tuple(failures[-1].differences), failures[-1].death
+    # Without a cause, other wrong values are the only sign of a second bug in the same output.
+    # FLAG is left out, since any bug may change some bit of it.
+    accepted = {each.name: each.actual for each in finding.differences if each.name != "FLAG"}
+    changed = any(accepted.get(each.name, each.actual) != each.actual for each in differences)
+    status = (
+        "new" if changed and finding.kind == "mismatch" and not finding.cause else finding.status
+    )
     return replace(
-        finding, differences=tuple(failures[-1].differences), stderr=death.stderr if death else ""
+        finding, status=status, differences=differences, stderr=death.stderr if death else ""
     )

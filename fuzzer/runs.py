@@ -1,6 +1,5 @@
 """From a user's settings to a finished run. The command line and the service both start here."""
 
-import contextlib
 import importlib.util
 import os
 import secrets
@@ -73,10 +72,12 @@ class Run:
             raise InputError("every register is ignored, so there is nothing to compare")
         names = [name for name in (setup.target, setup.against) if name is not None]
         # On a cluster, only the workers need the target.
-        with contextlib.suppress(*[TargetError] * bool(settings.scheduler)):
-            self._megabytes = sum(make_target(name).megabytes for name in names)
+        targets = [] if settings.scheduler else list(map(make_target, names))
+        self._megabytes = sum(target.megabytes for target in targets)
         accepted = read_baseline(settings.baseline) if settings.baseline else []
-        watched = [structs.replace(each, status="new") for each in settings.watched]
+        watched = [
+            structs.replace(each, status="new") for each in settings.watched if each.kind != "flaky"
+        ]
         self._earlier = list({each.id: each for each in (*watched, *accepted)}.values())
         self.result = RunResult(
             target=setup.target,

@@ -56,6 +56,7 @@ def test_only_a_crash_on_an_undefined_command_is_a_finding(cli, tmp_path):
         "crashes or hangs",
     )
     assert cli("repro", run.folder / "findings", "--target", target).status == 1
+    assert "1 only had to survive" in cli("repro", run.folder / "findings").out
 
 
 def test_the_cpu_check_finds_a_missing_load_delay(cli):

@@ -32,6 +32,10 @@ def test_successive_nights(cli, tmp_path):
     run, verdict = night(OTZ_BUG, NCLIP_BUG)
     assert verdict == (1, {OTZ: "known", NCLIP: "new"})
     accept(run, "later")
+    marked = baseline.read_text().replace(
+        '[[finding]]\nid = "nclip', '# Keep me.\n[[finding]]\nid = "nclip'
+    )
+    baseline.write_text(marked)
     run, verdict = night(NCLIP_BUG)
     assert verdict == (0, {OTZ: "fixed", NCLIP: "known"})
     accept(run, "")
@@ -39,6 +43,7 @@ def test_successive_nights(cli, tmp_path):
     assert night(OTZ_BUG, NCLIP_BUG)[1] == (1, {OTZ: "new", NCLIP: "known"})
 
     assert "# Ours, with a comment." in baseline.read_text()
+    assert "# Keep me.\n[[finding]]" in baseline.read_text()
     assert (tmp_path / "summary.md").read_text().count("### gtefuzz on") == 5
     assert len(list((tmp_path / "corpus/findings").iterdir())) == 2
 
@@ -58,6 +63,17 @@ def test_an_accepted_bug_keeps_its_id_when_fewer_commands_are_run(cli, tmp_path)
     cli("accept", cli.fuzz(target).folder, "--baseline", "baseline.toml")
     later = cli.fuzz(target, "--baseline", "baseline.toml", "--commands", "avsz3")
     assert (later.status, list(later.findings)) == (0, [OTZ])
+    worse = build_example(tmp_path, (OTZ_BUG[0], OTZ_BUG[0].replace("0xffff", "0xfff")))
+    assert (
+        cli.fuzz(worse, "--baseline", "baseline.toml", cases=100).findings[OTZ]["status"] == "new"
+    )
+
+
+def test_a_crash_is_fixed_even_if_its_case_shows_another_bug(cli, fake):
+    entry = "[[finding]]\nid = 'crash-nclip'\nkind = 'crash'\ncase = 'command nclip'"
+    (cli.folder / "b.toml").write_text(f"format = 1\n{entry}")
+    run = cli.fuzz(fake("wrong"), "--baseline", "b.toml", "--commands", "sqr", cases=100)
+    assert run.findings["crash-nclip"]["status"] == "fixed"
 
 
 def test_a_bug_that_outlives_its_accepted_case_is_new(cli, fake):

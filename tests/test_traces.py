@@ -145,3 +145,5 @@ def test_a_corpus_is_distilled_keeping_its_coverage_and_findings(cli, fog):
     assert edges[0] == edges[1]
     assert int(cases[1]) < int(cases[0]) / 2
     assert {path: path.read_text() for path in findings} == findings
+    (mine := cli.folder / "corpus/states/mine.gte").write_text("command sqr")
+    assert (cli("corpus", "distil", "corpus").status, mine.exists()) == (0, True)

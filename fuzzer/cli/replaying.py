@@ -48,7 +48,7 @@ def repro(
     """Replay findings, traces or the console log."""
     if len(ignore) == 64:
         raise InputError("every register is ignored, so there is nothing to compare")
-    files, cases, failures = case_files(paths), 0, 0
+    files, cases, failures, uncompared = case_files(paths), 0, 0, 0
     device = make_target(target, timeout)
     try:
         for file in files:
@@ -58,6 +58,7 @@ def repro(
             for verdict in replay(device, read_cases(file), ignore):
                 cases += 1
                 failures += verdict.failed
+                uncompared += not verdict.failed and not verdict.compared
                 if verdict.failed:
                     _report_failure(file, verdict)
                 if verdict.wrong_read and verdict.steps > _LONGEST_UNREDUCED:
@@ -67,13 +68,15 @@ def repro(
     finally:
         device.stop()
     _say(f"{cases - failures:,} of {counted(cases, 'case')} passed on {target}")
+    if uncompared:
+        why = "an undefined command or --ignore left nothing to compare"
+        _say(f"Of those, {uncompared:,} only had to survive: {why}")
     return 1 if failures else 0
 
 
 def _report_failure(file: Path, verdict: Verdict) -> None:
-    place = ": ".join(
-        filter(None, (f"{file}:{verdict.line}" if verdict.line else str(file), verdict.name))
-    )
+    lines = "-".join(map(str, sorted({verdict.line, verdict.last_line} - {0})))
+    place = ": ".join(filter(None, (f"{file}:{lines}" if lines else str(file), verdict.name)))
     problems = [str(verdict.death)] if verdict.death else map(one_line, verdict.differences)
     _say(f"{place}: " + "\n    ".join(problems))
 
