@@ -2,6 +2,7 @@
 
 import re
 from enum import IntEnum
+from functools import lru_cache
 
 from gtefuzz.models.lanes import Lanes
 
@@ -81,6 +82,7 @@ def parse_command(text: str) -> Command:
         raise ValueError(f"{text!r} is not a GTE command") from None
 
 
+@lru_cache(maxsize=1024)  # a trace repeats a few words millions of times
 def parse_word(text: str) -> int:
     """Read a 25-bit word, a whole COP2 instruction, or what `format_word` prints."""
     text = text.strip().lower()

@@ -45,7 +45,9 @@ class Datapath(RegisterFile):
     def check(self, check: Check, value: Lanes, low: Lanes = None) -> Lanes:
         low = check.low if low is None else low
         below, above = value < low, value > check.high
-        if not in_any_lane(outside := below | above):
+        outside = below | above
+        # The first test is for plain integers, where a call would double the cost.
+        if outside is False or not in_any_lane(outside):
             return value
         if check.low_flag == check.high_flag:
             self.raised[check.low_flag] |= outside
@@ -70,7 +72,7 @@ class Datapath(RegisterFile):
 
     def matrix(self, first: int) -> Matrix:
         """Nine 1.3.12 elements, two to a register."""
-        a, b, c, d, corner = (self.r[first + offset] for offset in range(5))
+        (a, b, c), d, corner = self.vector(first), self.r[first + 3], self.r[first + 4]
         return (
             (signed(a, 16), a >> 16, signed(b, 16)),
             (b >> 16, signed(c, 16), c >> 16),
@@ -91,9 +93,9 @@ class Datapath(RegisterFile):
     # The three 44-bit accumulators
 
     def accumulate(self, row: int, start: Lanes, products: Vector) -> Lanes:
-        for check, product in zip(checks.PARTIAL_SUM[row], products, strict=False):
-            start = self.check(check, start + product)
-        return start
+        first, second, third = checks.PARTIAL_SUM[row]
+        a, b, c = products
+        return self.check(third, self.check(second, self.check(first, start + a) + b) + c)
 
     def multiply(self, matrix: Matrix, vector: Vector, translation: Vector) -> Vector:
         x, y, z = vector

@@ -16,7 +16,7 @@ _NARROW = {16: np.int16, 32: np.int32}
 
 def signed(value: Lanes, bits: int) -> Lanes:
     """The low bits of a value, sign-extended."""
-    if not isinstance(value, int) and bits in _NARROW:
+    if type(value) is np.ndarray and bits in _NARROW:
         return value.astype(_NARROW[bits]).astype(value.dtype)
     half = 1 << bits - 1
     return ((value + half) & (2 * half - 1)) - half

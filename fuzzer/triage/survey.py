@@ -116,6 +116,8 @@ def _lead(bench: Bench, bug: Bug, cases: Batch, showing: Rows) -> Lead:
         best = np.arange(1)
     singles = showing[cases[showing].lengths() <= 1]
     actions = cases[singles if len(singles) else order[best[:1]]].last_actions()
+    if isinstance(bug, NewBug):  # in a sequence, the last command need not be the one at fault
+        actions = actions[np.isin(actions, [symptom.action for symptom in bug.group.absorbs])]
     first = int(order[best[0]])
     sighting = Sighting(cases[max(0, first - 64) : first + 1], actual[:, best[:1]])
     return Lead(bug, alone, batch[best[:_STARTS]], sighting, frozenset(actions.tolist()))
