@@ -3,8 +3,12 @@ import socket
 import subprocess
 from pathlib import Path
 
+import psutil
 import pytest
 from conftest import GTEFUZZ, OTZ_BUG, RARE_BUG, all_ended, build_example, descendants, wait_until
+
+from gtefuzz.fuzzer.bench import Setup
+from gtefuzz.fuzzer.cluster import _Benches
 
 
 @pytest.fixture
@@ -61,6 +65,21 @@ def test_a_cluster_gives_a_local_runs_findings_even_when_a_worker_is_killed(cli,
 
     swept = cli("sweep", "registers", "--target", target, "--scheduler", address)
     assert "No finding in 8,388,608 cases" in swept.out
+
+
+def test_a_worker_stops_its_target_when_no_more_tasks_come(example, monkeypatch):
+    monkeypatch.setattr("gtefuzz.fuzzer.cluster._IDLE_SECONDS", 0.1)
+
+    def start(bench):
+        before = descendants(psutil.Process())
+        bench.start()
+        return set(descendants(psutil.Process())) - set(before)
+
+    benches = _Benches(Setup(example))
+    benches.setup(worker=None)
+    started = benches.call(start, (), {})
+    assert started
+    assert all_ended(started)
 
 
 def test_a_scheduler_that_is_not_there_is_named(cli):

@@ -1,6 +1,7 @@
 import gzip
 import os
 import subprocess
+from collections import Counter
 
 import pytest
 from conftest import CASES, ROOT, compile_c, need_emulator, shared
@@ -8,6 +9,10 @@ from conftest import CASES, ROOT, compile_c, need_emulator, shared
 from gtefuzz.adapters.recorder import stub_bios
 from gtefuzz.corpora.distilling import distil
 from gtefuzz.corpora.reading import read_cases
+from gtefuzz.fuzzer.corpus_folder import cases_in
+from gtefuzz.fuzzer.plan import FuzzPlan
+from gtefuzz.models.cases import VIA_DELAY
+from gtefuzz.models.commands import Command
 from gtefuzz.models.mips import assemble
 
 
@@ -147,3 +152,18 @@ def test_a_corpus_is_distilled_keeping_its_coverage_and_findings(cli, fog):
     assert {path: path.read_text() for path in findings} == findings
     (mine := cli.folder / "corpus/states/mine.gte").write_text("command sqr")
     assert (cli("corpus", "distil", "corpus").status, mine.exists()) == (0, True)
+
+
+def test_a_corpus_keeps_a_last_read_that_tests_the_cpu(tmp_path):
+    (file := tmp_path / "t.gte").write_text("write SZ0 1\nread SZ0 1 via delay\nread SZ1 0")
+    assert [step.via for step in cases_in(file).case(0).steps] == [0, VIA_DELAY]
+
+
+def test_a_trace_and_the_cpu_check_share_a_run_with_the_recipes(fog):
+    plan = FuzzPlan(0, tuple(Command), traced=[distil(read_cases(fog)).cases], cpu=True)
+    kinds = Counter((type(shard).__name__, shard.reach) for shard in map(plan.shard, range(3, 33)))
+    assert kinds == {
+        ("RecipeShard", None): 10,
+        ("RecipeShard", "near"): 10,
+        ("BlockShard", None): 10,
+    }
