@@ -8,9 +8,12 @@ from hypothesis import given, settings
 from gtefuzz.corpora import edge_corpus
 from gtefuzz.corpora.reading import read_cases
 from gtefuzz.fuzzer import strategies
+from gtefuzz.fuzzer.bench import Bench, Setup
 from gtefuzz.fuzzer.triage.basis import PASS_THE_CONSOLE_LOG
 from gtefuzz.fuzzer.triage.diagnosis import Evidence, diagnose
+from gtefuzz.fuzzer.triage.knowledge import Knowledge
 from gtefuzz.fuzzer.triage.minimise import complexity, minimise
+from gtefuzz.fuzzer.triage.survey import survey
 from gtefuzz.models import registers as reg
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import COMMAND
@@ -63,6 +66,25 @@ def test_a_new_bug_in_a_shared_stage_is_one_finding_under_any_seed(cli, tmp_path
             14,
             "console",
         )
+
+
+@pytest.mark.parametrize(
+    ("kept", "name"), [("1", "flag-never-cleared"), ("(word & 0x3f) == 6", "nclip-stale-flag")]
+)
+def test_a_flag_that_is_not_cleared_is_one_finding(cli, tmp_path, kept, name):
+    target = build_example(tmp_path, ("r[FLAG] = 0;", f"if (!({kept})) r[FLAG] = 0;"))
+    assert list(cli.fuzz(target, cases=100_000).findings) == [name]
+
+
+def test_a_rare_bug_is_looked_for_in_the_other_commands_of_its_stage():
+    withheld = "screen-x-through-float"
+    surveyed = survey(
+        Bench(Setup(f"model:{withheld}")),
+        Knowledge(),
+        edge_corpus.load().cases[:1],
+        tuple(name for name in QUIRKS if name != withheld),
+    )
+    assert {lead.bug.id for lead in surveyed.leads} == {"perspective-sxy", "perspective-mac0-flags"}
 
 
 def test_the_quirks_that_the_console_log_misses_rest_on_the_specification(console_log):

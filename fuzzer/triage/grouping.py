@@ -14,6 +14,7 @@ from gtefuzz.fuzzer.triage.symptoms import (
     LWC2,
     OUTPUTS,
     RESERVED,
+    STALE_FLAG,
     SWC2,
     TRANSFER,
     TRAP,
@@ -78,6 +79,11 @@ _CPU_TITLES = {
     SWC2: "A read by SWC2 gives other results than one by MFC2",
     BLOCK: "Steps give other results in one straight-line block than apart",
     WRONG_READ: "A read between steps differs from a read of all registers there",
+}
+_SPECIAL_TITLES = {
+    RESERVED: "Reserved bits of the word change the result",
+    TRAP: "The CPU traps",
+    STALE_FLAG: "FLAG is not cleared",
 }
 _TITLES = {name: output.title for name, output in OUTPUTS.items()}
 
@@ -147,7 +153,7 @@ def _divider_group(left: set[Symptom]) -> Group | None:
 
 def _stage_group(left: set[Symptom], tested: Collection[int], familiar: Collection[str]) -> Group:
     candidates = []
-    for rank, output in enumerate((RESERVED, TRAP, *OUTPUTS)):
+    for rank, output in enumerate((*_SPECIAL_TITLES, *OUTPUTS)):
         affected = {action for action, shown in left if shown == output}
         for stage, actions in STAGES.items():
             hits, chances = len(actions & affected), len(actions & {*tested, *affected})
@@ -166,7 +172,6 @@ def _stage_group(left: set[Symptom], tested: Collection[int], familiar: Collecti
         place = "in " + " and ".join(sorted(map(action_name, actions)))
     else:
         place = f"across the {stage.replace('-', ' ')} stage's commands"
-    special = {RESERVED: "Reserved bits of the word change the result", TRAP: "The CPU traps"}
-    title = f"{special.get(output) or 'Wrong ' + _TITLES[output]} {place}"
+    title = f"{_SPECIAL_TITLES.get(output) or 'Wrong ' + _TITLES[output]} {place}"
     core = frozenset(Symptom(action, output) for action in actions)
     return Group(f"{stage}-{output}", title, core, frozenset(absorbs))

@@ -26,6 +26,7 @@ from gtefuzz.models.observation import input_fields
 _VARIATIONS = 2048
 _STARTS = 4
 _EXAMINED = 256
+_SPREAD = 64
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ def survey(
         edge_corpus.load().cases,
         suspects,
         _variations(suspects, rng),
-        _as_other_commands(suspects),
+        _as_other_commands(suspects[-_SPREAD:]),
     ]
     evidence = _gather(bench, knowledge, Batch.join(cases))
     # The CPU's bugs must not count against a quirk of the arithmetic.
@@ -62,7 +63,8 @@ def survey(
         (QuirkBug(quirks, name), np.flatnonzero(evidence.verdicts(name, quirks).agrees))
         for name in sorted(quirks)
     ]
-    everything = Batch.join([evidence.cases, blocks])
+    spread = _as_other_commands(_rarest_divergences(evidence, quirks))
+    everything = Batch.join([evidence.cases, blocks, knowledge.permitted(spread)])
     unexplained = _unexplained(bench, replace(knowledge, quirks=quirks), everything)
     found = tuple(bug.group for bug, _ in unexplained)
     leads = [_lead(bench, bug, everything, cases) for bug, cases in (*bugs, *unexplained)]
@@ -135,10 +137,24 @@ def _variations(cases: Batch, rng: np.random.Generator) -> Batch:
     return varied
 
 
+def _rarest_divergences(evidence: Evidence, quirks: frozenset[str]) -> Batch:
+    """A case for each of the rarest sets of wrong registers, which other commands may share."""
+    wrong = evidence.wrong_bits(quirks) != 0
+    diverging = np.flatnonzero(anywhere(wrong))
+    _, firsts, counts = np.unique(
+        np.packbits(wrong[:, diverging], axis=0), axis=1, return_index=True, return_counts=True
+    )
+    return evidence.cases[diverging[firsts[np.argsort(counts, kind="stable")[:_SPREAD]]]]
+
+
 def _as_other_commands(cases: Batch) -> Batch:
-    """Each state under every command, to see how far a bug reaches."""
-    singles = cases[(cases.lengths() == 1) & (cases.last_actions() & KIND_MASK == COMMAND)][-64:]
-    if not len(singles):
-        return singles
-    options = singles.values[0] & ~np.uint32(NUMBER_MASK)
-    return Batch.join([Batch.of_commands(singles.state, options | int(each)) for each in Command])
+    """Each state under every command and with each vertex first, to see how far a bug reaches."""
+    cases = cases[anywhere(cases.ops[:1] == COMMAND)]
+    if not len(cases):
+        return cases
+    options = cases.values[0] & ~np.uint32(NUMBER_MASK)
+    vertices, rest = np.split(cases.state, [reg.RGBC])
+    states = [np.vstack([np.roll(vertices, 2 * turn, axis=0), rest]) for turn in range(3)]
+    return Batch.join(
+        [Batch.of_commands(state, options | int(each)) for state in states for each in Command]
+    )

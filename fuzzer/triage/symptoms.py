@@ -78,6 +78,7 @@ OUTPUTS = {
 }
 # Symptoms that are about how a case was sent, whichever output shows them.
 RESERVED, TRAP, UNSTABLE = "reserved-bits", "trap", "unstable"
+STALE_FLAG = "stale-flag"  # bits that a command keeps from before it
 WRONG_READ = "read"  # of a register that is right when all are read
 LOAD_DELAY, LWC2, SWC2, BLOCK = "load-delay", "lwc2", "swc2", "block"
 TRANSFER = NOTHING  # the action of loading registers and reading them back
@@ -100,9 +101,6 @@ def symptoms(
         for action, cases in groups(actions[shown]) if shown.any() else ():
             found.setdefault(Symptom(action, output), []).append(np.flatnonzero(shown)[cases])
 
-    def wrong_bits(cases: Batch) -> Words:
-        return bench.wrong_bits(cases, bench.ask(cases), bench.expected(cases, quirks))
-
     unstable = anywhere(bench.wrong_bits(batch, bench.ask(batch), actual))
     note(unstable, np.zeros(len(batch), np.uint32), UNSTABLE)
     wrong = bench.wrong_bits(batch, actual, bench.expected(batch, quirks))
@@ -119,7 +117,7 @@ def symptoms(
     live = anywhere(wrong) & ~unstable
     tainted = np.zeros((64, len(batch)), bool)
     for depth, actions in _milestones(plain):
-        after = wrong if depth == plain.depth else wrong_bits(plain.prefix(depth))
+        after = wrong if depth == plain.depth else _wrong_bits(bench, plain.prefix(depth), quirks)
         live &= ~_reads_tainted(actions, tainted)
         if depth:
             is_read = actions & KIND_MASK == READ
@@ -128,10 +126,33 @@ def symptoms(
             note(spoke & is_read, np.zeros_like(actions), WRONG_READ)
             note(spoke & ~is_read, actions, TRAP)
             live &= ~spoke
-        for output, shown in _first_wrong(after[-64:] * ~tainted, actions == TRANSFER):
-            note(shown & live, actions, output)
+        blamed = after[-64:] * ~tainted
+        only_flag = live & (actions & KIND_MASK == COMMAND) & ~anywhere(blamed[: reg.FLAG])
+        stale = _kept_flag(bench, plain.prefix(depth), blamed[reg.FLAG] * only_flag, quirks)
+        note(stale, actions, STALE_FLAG)
+        for output, shown in _first_wrong(blamed, actions == TRANSFER):
+            note(shown & live & ~stale, actions, output)
         tainted = after[-64:] != 0
     return {symptom: np.unique(np.concatenate(parts)) for symptom, parts in found.items()}
+
+
+def _wrong_bits(bench: Bench, cases: Batch, quirks: frozenset[str]) -> Words:
+    return bench.wrong_bits(cases, bench.ask(cases), bench.expected(cases, quirks))
+
+
+def _kept_flag(bench: Bench, batch: Batch, wrong: Words, quirks: frozenset[str]) -> Mask:
+    """Where the `wrong` bits are all those that the last step should have cleared from FLAG."""
+    kept: Mask = wrong != 0
+    if kept.any():
+        before, after = (bench.expected(each, quirks)[-1] for each in (batch.prefix(-1), batch))
+        kept &= wrong == before & ~after
+    if kept.any():
+        # Another bug may set the same bits by chance, but it does so in a cleared FLAG too.
+        cases = batch[kept]
+        ops = np.insert(cases.ops, -1, WRITE | reg.FLAG, axis=0)
+        cleared = Batch(cases.state, ops, np.insert(cases.values, -1, 0, axis=0))
+        kept[kept] = _wrong_bits(bench, cleared, quirks)[-1] == 0
+    return kept
 
 
 def _plainer_forms(batch: Batch) -> Iterator[tuple[str, Batch]]:

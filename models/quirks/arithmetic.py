@@ -59,7 +59,18 @@ class NegativeOverflowAt239(Gte):
         return super().check(check, value, -(1 << 39) if check.excess is Excess.WRAPPED else low)
 
 
-@quirk("flag-not-cleared")
+@quirk("flag-never-cleared", "flag-reset")
+class FlagNeverCleared(Gte):
+    """Every command keeps the old FLAG.
+
+    Clear FLAG at the start of every command.
+    """
+
+    def kept_flags(self) -> Lanes:
+        return self.r[reg.FLAG]
+
+
+@quirk("flag-not-cleared", "flag-reset")
 class FlagNotCleared(Gte):
     """MVMVA and DPCS keep the old FLAG.
 
