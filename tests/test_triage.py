@@ -69,10 +69,15 @@ def test_a_new_bug_in_a_shared_stage_is_one_finding_under_any_seed(cli, tmp_path
 
 
 @pytest.mark.parametrize(
-    ("kept", "name"), [("1", "flag-never-cleared"), ("(word & 0x3f) == 6", "nclip-stale-flag")]
+    ("kept", "name"),
+    [
+        ("-1", "flag-never-cleared"),
+        ("-((word & 0x3f) == 6)", "nclip-stale-flag"),
+        ("0x1000", "decoder-ir0-flag"),
+    ],
 )
 def test_a_flag_that_is_not_cleared_is_one_finding(cli, tmp_path, kept, name):
-    target = build_example(tmp_path, ("r[FLAG] = 0;", f"if (!({kept})) r[FLAG] = 0;"))
+    target = build_example(tmp_path, ("r[FLAG] = 0;", f"r[FLAG] &= {kept};"))
     assert list(cli.fuzz(target, cases=100_000).findings) == [name]
 
 

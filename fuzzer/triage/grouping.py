@@ -73,6 +73,7 @@ _HIDDEN_EFFECTS = {
 }
 _OWN_FLAGS = {"ir": "ir-flags", "sz": "z-flag", "otz": "z-flag", "sxy": "sxy-flags"}
 _OWN_FLAGS |= {"ir0": "ir0-flag", "rgb": "rgb-flags"}
+_FLAGS = {name for name, output in OUTPUTS.items() if output.registers == (reg.FLAG,)}
 _CPU_TITLES = {
     LOAD_DELAY: "The instruction after MFC2 or CFC2 does not see the register's old value",
     LWC2: "A write by LWC2 gives other results than one by MTC2",
@@ -153,7 +154,7 @@ def _divider_group(left: set[Symptom]) -> Group | None:
 
 def _stage_group(left: set[Symptom], tested: Collection[int], familiar: Collection[str]) -> Group:
     candidates = []
-    for rank, output in enumerate((*_SPECIAL_TITLES, *OUTPUTS)):
+    for rank, output in enumerate((RESERVED, TRAP, *OUTPUTS, STALE_FLAG)):
         affected = {action for action, shown in left if shown == output}
         for stage, actions in STAGES.items():
             hits, chances = len(actions & affected), len(actions & {*tested, *affected})
@@ -168,6 +169,8 @@ def _stage_group(left: set[Symptom], tested: Collection[int], familiar: Collecti
     absorbs |= {
         Symptom(a, each) for a in actions & _HIDING for each in _HIDDEN_EFFECTS.get(output, ())
     }
+    # A wrong flag, in some of its cases, looks like one that was not cleared.
+    absorbs |= {Symptom(action, STALE_FLAG) for action, each in absorbs if each in _FLAGS}
     if len(actions) <= 2:
         place = "in " + " and ".join(sorted(map(action_name, actions)))
     else:
