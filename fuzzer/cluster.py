@@ -122,6 +122,9 @@ class ClusterPool(Pool):
 
     def close(self) -> None:
         self._closed.set()
+        # Asking a closing client for their results would print a traceback.
+        for future in list(self._pending):
+            future.cancel()
         with contextlib.suppress(Exception):  # the scheduler may be what ended the run
             self._client.unregister_worker_plugin(self._name)
         self._client.close()

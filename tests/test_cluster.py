@@ -1,6 +1,7 @@
 import json
 import socket
 import subprocess
+import time
 from pathlib import Path
 
 import psutil
@@ -8,7 +9,7 @@ import pytest
 from conftest import GTEFUZZ, OTZ_BUG, RARE_BUG, all_ended, build_example, descendants, wait_until
 
 from gtefuzz.fuzzer.bench import Setup
-from gtefuzz.fuzzer.cluster import _Benches
+from gtefuzz.fuzzer.cluster import ClusterPool, _Benches
 
 
 @pytest.fixture
@@ -65,6 +66,14 @@ def test_a_cluster_gives_a_local_runs_findings_even_when_a_worker_is_killed(cli,
 
     swept = cli("sweep", "registers", "--target", target, "--scheduler", address)
     assert "No finding in 8,388,608 cases" in swept.out
+
+
+def test_closing_cancels_unfinished_tasks_without_a_word(cluster, caplog):
+    pool = ClusterPool(Setup("demo"), cluster[0])
+    unfinished = [pool.submit(lambda bench: time.sleep(60)) for _ in range(20)]
+    pool.close()
+    assert all(future.cancelled() for future in unfinished)
+    assert not caplog.text
 
 
 def test_a_worker_stops_its_target_when_no_more_tasks_come(example, monkeypatch):
