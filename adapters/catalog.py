@@ -67,12 +67,12 @@ def make_target(name: str, timeout: float | None = None) -> Target:
             raise InputError(str(problem)) from None
     if kind == "exec":
         command = _words(kind, rest)
-        return _made_of(PipeTarget(command, timeout), command[:1])
+        return _made_of(PipeTarget(command, timeout), command)
     if kind == "rom":
         if not re.search(r"\{(rom|exe|dir)\}", rest):
             raise InputError("rom:COMMAND must pass {rom}, {exe} or {dir} to the emulator")
         command = _words(kind, rest)
-        return _made_of(EmulatorTarget(launches.any_command(command), "", timeout), command[:1])
+        return _made_of(EmulatorTarget(launches.any_command(command), "", timeout), command)
     if kind not in (*EMULATORS, "libretro"):
         raise InputError(f"there is no target {name!r}; `gtefuzz targets` lists them")
     emulator = EMULATORS.get(kind, EMULATORS["beetle"])
@@ -84,8 +84,10 @@ def make_target(name: str, timeout: float | None = None) -> Target:
     return _made_of(EmulatorTarget(launch, package_version(program), timeout), [program])
 
 
-def _made_of(target: Target, programs: list[str]) -> Target:
-    target.files = [Path(shutil.which(program) or program) for program in programs]
+def _made_of(target: Target, command: list[str]) -> Target:
+    program, *arguments = command
+    named = filter(os.path.isfile, arguments)
+    target.files = [Path(each) for each in (shutil.which(program) or program, *named)]
     return target
 
 

@@ -17,9 +17,9 @@ from gtefuzz.adapters.guest_memory import find_marker
 from gtefuzz.adapters.mailbox import Mailbox
 from gtefuzz.adapters.processes import ProcessGroup, Tail, describe_exit
 from gtefuzz.adapters.target import Target, TargetDied, TargetError, with_last_line
+from gtefuzz.models.answers import Answers
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import Case
-from gtefuzz.models.lanes import Words
 
 _HEADLESS = {
     "SDL_VIDEODRIVER": "dummy",
@@ -29,6 +29,7 @@ _HEADLESS = {
     "NO_AT_BRIDGE": "1",
 }
 _HOMES = ("HOME", "TMPDIR", *(f"XDG_{kind}_HOME" for kind in ("CONFIG", "DATA", "CACHE", "STATE")))
+_TIMEOUT = 5.0
 
 
 @dataclass(frozen=True)
@@ -103,7 +104,7 @@ class EmulatorTarget(Target):
 
     def __init__(self, launch: Launch, version: str, timeout: float | None) -> None:
         self._launch = launch
-        self.version, self.timeout, self.megabytes = version, timeout or 5.0, launch.megabytes
+        self.version, self.timeout, self.megabytes = version, timeout or _TIMEOUT, launch.megabytes
         self._session: Session | None = None
         self._mailbox: Mailbox | None = None
 
@@ -132,7 +133,7 @@ class EmulatorTarget(Target):
         for memory in find_marker(session.process.pid, probe.marker(), probe.MARKER_ADDRESS):
             mailbox = Mailbox(memory)
             try:
-                mailbox.exchange(Batch.of([Case(())]), timeout=self.timeout)
+                mailbox.exchange(Batch.of([Case(())]), timeout=max(self.timeout, _TIMEOUT))
             except OSError:
                 memory.close()
                 continue
@@ -141,7 +142,7 @@ class EmulatorTarget(Target):
             return True
         return False
 
-    def run(self, batch: Batch) -> Words:
+    def run(self, batch: Batch) -> Answers:
         self.start()
         assert self._session and self._mailbox
         try:

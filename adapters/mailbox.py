@@ -17,10 +17,11 @@ from gtefuzz.adapters import probe
 from gtefuzz.adapters.blocks import block_source, inline_runs
 from gtefuzz.adapters.guest_memory import GuestMemory
 from gtefuzz.adapters.target import TargetError
+from gtefuzz.models.answers import Answers
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import COMMAND, KIND_MASK, NOTHING, READ, VIA_MASK, VIA_TIMER, WRITE, Step
 from gtefuzz.models.commands import COP2
-from gtefuzz.models.lanes import Words, anywhere
+from gtefuzz.models.lanes import Words, anywhere, only_if
 from gtefuzz.models.mips import assemble
 
 # Less than any emulator takes, so that a nap never outlasts the guest's work.
@@ -33,7 +34,7 @@ class Mailbox:
         self.memory = memory
         self._turn = 0
 
-    def exchange(self, batch: Batch, timeout: float) -> Words:
+    def exchange(self, batch: Batch, timeout: float) -> Answers:
         """Raises TimeoutError if the guest stalls, and another OSError if it is gone."""
         records = _pack(batch)
         # Two buffers alternate, so the guest has work while we copy.
@@ -47,7 +48,7 @@ class Mailbox:
         for turn, part in posted:
             self._collect(turn, part, timeout)
         answers = _unpack(records)
-        if (answers[:-64][batch.ops & VIA_MASK == VIA_TIMER] == probe.UNTIMED).any():
+        if (answers.steps[batch.ops & VIA_MASK == VIA_TIMER] == probe.UNTIMED).any():
             raise TargetError("cannot check cycles: this CPU's timer stands still inside a block")
         return answers
 
@@ -101,7 +102,7 @@ def _turns(batch: Batch, records: Words) -> Iterator[tuple[Words, bytes]]:
         yield from ((part, b"") for part in np.array_split(records, -(-len(records) // capacity)))
         return
     # Values come from the record, so neighbours that differ only in them share their code.
-    shapes = np.vstack([batch.ops, batch.values * (batch.ops & KIND_MASK == COMMAND)])
+    shapes = np.vstack([batch.ops, only_if(batch.ops & KIND_MASK == COMMAND, batch.values)])
     changes = np.flatnonzero(anywhere(shapes[:, 1:] != shapes[:, :-1])) + 1
     bounds = sorted({*changes.tolist(), *range(0, len(batch), capacity // 2), len(batch)})
     first, code = 0, b""
@@ -143,5 +144,5 @@ def _pack(batch: Batch) -> Words:
     return records
 
 
-def _unpack(records: Words) -> Words:
-    return np.ascontiguousarray(np.vstack([records[:, 65::2].T, records[:, :64].T]))
+def _unpack(records: Words) -> Answers:
+    return Answers(np.ascontiguousarray(np.vstack([records[:, 65::2].T, records[:, :64].T])))

@@ -5,9 +5,9 @@ from importlib.metadata import version
 import numpy as np
 
 from gtefuzz.adapters.target import Target
+from gtefuzz.models.answers import Answers
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.execution import Machine, Model, run_batch
-from gtefuzz.models.lanes import Words
 
 
 class ModelTarget(Target):
@@ -18,15 +18,15 @@ class ModelTarget(Target):
     def start(self) -> None:
         self.version = f"gtefuzz {version('gtefuzz')}"
 
-    def run(self, batch: Batch) -> Words:
-        if len(batch) > 1:
+    def run(self, batch: Batch) -> Answers:
+        if len(batch) != 1:
             return run_batch(batch, self._model)
         if not batch.continues:
             self._machine = Machine(self._model, batch.state[:, 0].tolist())
         answers = list(
             map(self._machine.step, batch.ops[:, 0].tolist(), batch.values[:, 0].tolist())
         )
-        return np.array(answers + self._machine.registers(), np.uint32)[:, np.newaxis]
+        return Answers(np.array([answers + self._machine.registers()], np.uint32).T)
 
     def stop(self) -> None:
         self._machine = Machine(self._model)

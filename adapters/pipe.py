@@ -4,7 +4,6 @@ import contextlib
 import subprocess
 import sys
 import threading
-import time
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
@@ -13,6 +12,7 @@ import numpy as np
 
 from gtefuzz.adapters.processes import ProcessGroup, Tail, describe_exit
 from gtefuzz.adapters.target import Target, TargetDied, TargetError, with_last_line
+from gtefuzz.models.answers import Answers
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import KIND_MASK, READ, VIA_MASK, Case
 from gtefuzz.models.lanes import Words
@@ -23,8 +23,6 @@ START_SECONDS = 10.0
 _MAX_BANNER = 1 << 18
 _MAX_GREETING = 4096
 _ENVELOPE = 32  # the most that msgpack adds to the answers
-_MAX_WORK = 1 << 21
-_WORK_A_LOAD = 3  # loading and reading the registers, counted in steps
 _TICK = 0.02
 
 
@@ -150,7 +148,6 @@ class PipeTarget(Target):
         self.timeout = timeout or 2.0
         self._connection: _Connection | None = None
         self._serial = 0
-        self._work_a_message, self._most_work = 16, _MAX_WORK
 
     def start(self) -> None:
         if self._connection:
@@ -172,28 +169,11 @@ class PipeTarget(Target):
                 raise TargetError(f"before it had answered an empty case, {problem}") from None
             raise
 
-    def run(self, batch: Batch) -> Words:
+    def run(self, batch: Batch) -> Answers:
         if (batch.ops & VIA_MASK).any():
             raise TargetError(
                 "a step with `via` needs a whole emulator, and an exec: target has no CPU"
             )
-        parts, done, work_a_case = [], 0, batch.depth + _WORK_A_LOAD
-        while done < len(batch):
-            part = batch[done : done + max(1, self._work_a_message // work_a_case)]
-            self.start()
-            began = time.monotonic()
-            try:
-                parts.append(self._send(part))
-            except TargetDied as death:
-                if death.kind != "hang" or len(part) == 1:
-                    raise
-                parts.append(self._send_slowly(part, death))
-                self._most_work = len(part) * work_a_case // 16
-            self._pace(len(part) * work_a_case, time.monotonic() - began)
-            done += len(part)
-        return parts[0] if len(parts) == 1 else np.hstack(parts)
-
-    def _send(self, batch: Batch) -> Words:
         self.start()
         try:
             return self._exchange(batch, self.timeout)
@@ -201,24 +181,7 @@ class PipeTarget(Target):
             self.stop()
             raise
 
-    def _send_slowly(self, batch: Batch, hang: TargetDied) -> Words:
-        """A message sized on quick commands may outlast the timeout on a slow one."""
-        self.start()
-        began, few = time.monotonic(), max(1, len(batch) // 256)
-        parts = [self._send(batch[start : start + few]) for start in range(0, len(batch), few)]
-        if time.monotonic() - began < self.timeout / 2:
-            self.stop()
-            raise hang
-        return np.hstack(parts)
-
-    def _pace(self, work: int, seconds: float) -> None:
-        """Keep each message far below the timeout, so that slow is never taken for hung."""
-        if seconds > self.timeout / 25:
-            self._work_a_message = min(self._most_work, work // 2)
-        elif seconds < self.timeout / 100:
-            self._work_a_message = max(self._work_a_message, min(self._most_work, 2 * work))
-
-    def _exchange(self, batch: Batch, patience: float) -> Words:
+    def _exchange(self, batch: Batch, patience: float) -> Answers:
         assert self._connection
         self._serial = (self._serial + 1) % (1 << 32)
         state = b"" if batch.continues else _bytes(batch.state)
@@ -233,12 +196,12 @@ class PipeTarget(Target):
         size = 4 * (batch.depth + 64) * len(batch)
         match self._connection.exchange(request, size + _ENVELOPE, patience):
             case [self._serial, bytes(data)] if len(data) == size:
-                answers = np.frombuffer(data, "<u4").reshape(-1, len(batch))
+                answers = Answers(np.frombuffer(data, "<u4").reshape(-1, len(batch)))
             case [self._serial, bytes(data)]:
                 raise TargetError(f"the target answered with {len(data)} bytes, not {size}")
             case _:
                 raise TargetError("the target sent a message that is not the answer to its request")
-        if answers[: batch.depth][batch.ops & KIND_MASK != READ].any():
+        if answers.steps[batch.ops & KIND_MASK != READ].any():
             raise TargetError("the target answered a step that is not a read with a value")
         return answers
 

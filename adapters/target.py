@@ -1,12 +1,13 @@
 """The one interface behind which every target runs."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, Self
 
+from gtefuzz.models.answers import Answers
 from gtefuzz.models.batch import Batch
-from gtefuzz.models.lanes import Words
 
 
 class TargetError(Exception):
@@ -31,8 +32,8 @@ def with_last_line(problem: str, output: str) -> str:
 
 class Target(ABC):
     version = ""
-    timeout = 0.0  # the seconds of silence that count as a hang
-    files: Sequence[Path] = ()  # what it is made of, to notice a new build
+    timeout = math.inf  # the seconds of silence that count as a hang
+    files: Sequence[Path] = ()  # its program, and then each argument that names a file
     has_cpu = False  # whether it is a whole machine, which the checks `cycles` and `cpu` need
     megabytes = 0  # roughly what its processes need
 
@@ -41,8 +42,8 @@ class Target(ABC):
         """Get ready for a batch, unless it is already."""
 
     @abstractmethod
-    def run(self, batch: Batch) -> Words:
-        """The answers to a batch, laid out as `models.batch` describes."""
+    def run(self, batch: Batch) -> Answers:
+        """Raises TargetDied, which only the runner catches."""
 
     @abstractmethod
     def stop(self) -> None:

@@ -25,6 +25,8 @@ class _Entry(msgspec.Struct, forbid_unknown_fields=True):
     cause: str | None = None
     summary: str = ""
     reason: str = ""
+    commands: tuple[str, ...] = ()  # of a flake: where it strikes,
+    one_in: Annotated[int, msgspec.Meta(gt=0)] | None = None  # and how often
     gave: dict[str, int] = msgspec.field(default_factory=dict)  # the wrong values, as accepted
 
 
@@ -88,7 +90,8 @@ def _entry(finding: Finding, reason: str) -> dict[str, object]:
     cause = {"cause": finding.cause} if finding.cause else {}
     case = tomlkit.value(f"'''\n{finding.case}'''")
     heading = {"id": finding.id, "kind": finding.kind, **cause, "summary": finding.summary}
-    return {**heading, "reason": reason, "gave": gave, "case": case}
+    flake = {"commands": list(finding.commands), "one_in": finding.one_in} if finding.one_in else {}
+    return {**heading, "reason": reason, **flake, "gave": gave, "case": case}
 
 
 def _drop(tables: Any, position: int) -> None:

@@ -10,12 +10,17 @@ from msgspec import Struct, field
 from gtefuzz.corpora.case_text import parse_cases
 from gtefuzz.corpora.files import InputError, reading
 from gtefuzz.models.cases import Case
+from gtefuzz.models.commands import Command
 
 REPORT_FORMAT = 1
+_USUAL_RARITY = 1000  # for a flake that an older release found, and did not measure
 
 Kind = Literal["mismatch", "crash", "hang", "flaky"]
 Status = Literal["new", "known", "fixed"]
-Outcome = Literal["running", "complete", "interrupted", "failed"]
+Outcome = Literal["running", "complete", "incomplete", "interrupted", "failed"]
+Phase = Literal["start", "corpus", "generate", "triage", "report"]
+# Why a run ended. It is exhausted when it has no case left that it could send.
+Ending = Literal["time", "cases", "exhausted", "interrupt", "error"]
 Basis = Literal["console", "specification", "target"]
 Reach = Literal["recorded", "near"]
 
@@ -42,6 +47,12 @@ class Finding(Struct, frozen=True, kw_only=True):
     stderr: str = ""
     reason: str = ""  # why a baseline accepts it
     seconds: float = 0.0  # into the run, when it was found
+    minimised: bool = True  # false where the time ran out first
+    one_in: int | None = None  # how many cases of its commands a flake took to strike once
+
+    @property
+    def rarity(self) -> int:
+        return self.one_in or _USUAL_RARITY
 
     def cases(self) -> list[Case]:
         """One case, but for a flaky finding, which has those that came before it too."""
@@ -68,15 +79,19 @@ class TraceSummary(Struct, frozen=True):
     edges: int
 
 
-class SweepProgress(Struct):
+class SweepProgress(Struct, frozen=True):
     kind: str
     done: int
     total: int
+    build: str = ""  # a digest of the target that passed the points done
+    restarted: bool = False  # whether an earlier start on another build was dropped
 
 
-class RunResult(Struct, kw_only=True):
+class RunResult(Struct, frozen=True, kw_only=True):
     format: int = REPORT_FORMAT
     outcome: Outcome = "running"
+    phase: Phase = "start"
+    ended: Ending | None = None
     error: str = ""
     target: str
     target_version: str = ""
@@ -87,16 +102,23 @@ class RunResult(Struct, kw_only=True):
     cases: int = 0
     seconds: float = 0.0
     sweep: SweepProgress | None = None
+    time_limit: float | None = None
+    case_limit: int | None = None
+    timeout: float | None = None
+    commands: tuple[str, ...] = tuple(each.name for each in Command)
     checks: tuple[str, ...] = ()
     ignored: tuple[str, ...] = ()
     # What the run stopped sending, after it crashed or hung the target.
-    excluded: list[str] = field(default_factory=list)
-    findings: list[Finding] = field(default_factory=list)
+    excluded: tuple[str, ...] = ()
+    not_tested: tuple[str, ...] = ()
+    pauses: int = 0  # silences of the target that did not repeat, and so are no hangs
+    findings: tuple[Finding, ...] = ()
+    cases_by_command: dict[str, int] = field(default_factory=dict)
     coverage: dict[str, Share] = field(default_factory=dict)
     # For each command and register, the cases in which it differed.
     divergences: dict[str, dict[str, int]] = field(default_factory=dict)
-    timeline: list[Moment] = field(default_factory=list)
-    traces: list[TraceSummary] = field(default_factory=list)
+    timeline: tuple[Moment, ...] = ()
+    traces: tuple[TraceSummary, ...] = ()
     # What the target does on each undefined command number.
     undefined: dict[str, str] = field(default_factory=dict)
 
@@ -128,7 +150,7 @@ def read_result(folder: Path) -> RunResult:
 
 @dataclass(frozen=True)
 class Event:
-    """The engine tells what happens; the terminal, the reports and the service only listen."""
+    """A run tells what happens; the terminal, the reports and the service only listen."""
 
     result: RunResult
 

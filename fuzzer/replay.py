@@ -7,10 +7,11 @@ import numpy as np
 from msgspec.structs import replace
 
 from gtefuzz.adapters.model import ModelTarget
-from gtefuzz.adapters.target import Target, TargetDied
 from gtefuzz.corpora.records import Difference, Finding
-from gtefuzz.fuzzer.bench import Bench
+from gtefuzz.fuzzer.oracle import Oracle
+from gtefuzz.fuzzer.runner import Death, Runner
 from gtefuzz.models import registers as reg
+from gtefuzz.models.answers import Answers
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import (
     COMMAND,
@@ -25,10 +26,11 @@ from gtefuzz.models.cases import (
 )
 from gtefuzz.models.commands import DEFINED, NUMBER_MASK
 from gtefuzz.models.execution import CYCLES_BY_NUMBER
-from gtefuzz.models.lanes import Words
+from gtefuzz.models.lanes import Words, only_if
 from gtefuzz.models.reference import Gte
 
 _CASES_A_BATCH = 256
+_SECONDS_A_BATCH = 2  # after which the verdicts so far are given
 
 
 @dataclass
@@ -41,7 +43,7 @@ class Verdict:
     compared: bool = False
     wrong_read: bool = False  # whether that step is a read
     differences: list[Difference] = field(default_factory=list)
-    death: TargetDied | None = None
+    death: Death | None = None
 
     @property
     def failed(self) -> bool:
@@ -49,21 +51,23 @@ class Verdict:
 
 
 def replay(
-    target: Target, cases: Iterable[Case], ignore: frozenset[int] = frozenset()
+    runner: Runner, cases: Iterable[Case], ignore: frozenset[int] = frozenset()
 ) -> Iterator[Verdict]:
     """A verdict a case. A trace stops being compared at its first wrong read."""
-    judge = None
+    judge, position = None, 0
     for pieces in _batches(cases):
-        if judge and pieces[0].continues and judge.verdict.failed:
+        if pieces[0].continues and not judge:
             continue
-        for piece, answers in zip(pieces, _answers(target, pieces), strict=True):
-            if not judge or not piece.continues:
+        for piece, answers in zip(pieces, _answers(runner, pieces), strict=True):
+            if not piece.continues:
                 if judge:
                     yield judge.close()
-                judge = _Judge(
-                    Verdict(piece.name, judge.verdict.position + 1 if judge else 0), ignore
-                )
+                judge, position = _Judge(Verdict(piece.name, position), ignore), position + 1
+            assert judge
             judge.take(piece, answers)
+            if judge.verdict.failed or len(piece.steps) < PIECE_STEPS:
+                yield judge.close()
+                judge = None
     if judge:
         yield judge.close()
 
@@ -84,23 +88,18 @@ def _batches(cases: Iterable[Case]) -> Iterator[list[Case]]:
         yield waiting
 
 
-def _answers(target: Target, cases: list[Case]) -> list[tuple[Batch, Words] | TargetDied]:
+def _answers(runner: Runner, cases: list[Case]) -> Iterator[tuple[Batch, Answers] | Death]:
     batch = Batch.of(cases)
-    try:
-        answers = target.run(batch)
-    except TargetDied as death:
-        if len(cases) == 1:
-            return [death]
-        singly = [each for case in cases for each in _answers(target, [case])]
-        # A death that no case repeats still counts.
-        return (
-            singly
-            if any(isinstance(each, TargetDied) for each in singly)
-            else [*singly[:-1], death]
-        )
-    return [
-        (batch[index : index + 1], answers[:, index : index + 1]) for index in range(len(cases))
-    ]
+    while len(batch):
+        with runner.within(_SECONDS_A_BATCH):
+            reply = runner.ask(batch)
+        count, death = len(reply.answers), reply.death
+        # A death that no case repeats alone still counts, for the last case that it may be in.
+        for index in range(count - 1 if death and not death.alone else count):
+            yield batch[index : index + 1], reply.answers[index : index + 1]
+        if death:
+            yield death
+        batch = batch[count + 1 if death and death.alone else count :]
 
 
 class _Judge:
@@ -111,20 +110,20 @@ class _Judge:
         self._reference: ModelTarget | None = ModelTarget(Gte)  # until the first read
         self._last: tuple[Words, Words] | None = None
 
-    def take(self, piece: Case, answered: tuple[Batch, Words] | TargetDied) -> None:
+    def take(self, piece: Case, answered: tuple[Batch, Answers] | Death) -> None:
         verdict = self.verdict
-        if isinstance(answered, TargetDied):
+        if isinstance(answered, Death):
             verdict.death = answered
             verdict.line, verdict.last_line = (
                 (piece.lines[0], piece.lines[-1]) if piece.lines else (0, 0)
             )
             return
         batch, answers = answered
-        ops, actual = batch.ops[:, 0], answers[:-64, 0]
+        ops, actual = batch.ops[:, 0], answers.steps[:, 0]
         reads = ops & KIND_MASK == READ
         timed = ops & VIA_MASK == VIA_TIMER
         cycles = CYCLES_BY_NUMBER[batch.values[:, 0] & NUMBER_MASK]
-        expected = np.where(reads, batch.values[:, 0], cycles * timed)
+        expected = np.where(reads, batch.values[:, 0], only_if(timed, cycles))
         # What an undefined command does is unknown, so a case with one need only survive it.
         unknown = (ops & KIND_MASK == COMMAND) & ~np.isin(
             batch.values[:, 0] & NUMBER_MASK, list(DEFINED)
@@ -132,7 +131,7 @@ class _Judge:
         if reads.any() or unknown.any():
             self._reference = self._last = None
         elif self._reference:
-            self._last = self._reference.run(batch)[-64:, 0], answers[-64:, 0]
+            self._last = self._reference.run(batch).registers[:, 0], answers.registers[:, 0]
         ignored = reads & np.isin(ops & REGISTER_MASK, list(self._ignore))
         wrong = np.flatnonzero((actual != expected) & ~unknown & ~ignored).tolist()
         last = wrong[0] if wrong else len(piece.steps) - 1
@@ -157,13 +156,13 @@ class _Judge:
         return self.verdict
 
 
-def replay_finding(bench: Bench, finding: Finding) -> Finding:
+def replay_finding(oracle: Oracle, finding: Finding) -> Finding:
     """Fixed if a fresh target passes its case; but never a flaky one, which may pass by luck."""
-    bench.restart()
+    oracle.restart()
     # Ignoring the very register that a case reads must not pass for a fix.
     cases = finding.cases()
-    ignore = bench.setup.ignore - {step.register for step in cases[-1].steps if step.kind == READ}
-    verdicts = replay(bench.target, cases, ignore)
+    ignore = oracle.ignored - {step.register for step in cases[-1].steps if step.kind == READ}
+    verdicts = replay(oracle.runner, cases, ignore)
     # A wrong register does not keep a crash alive.
     failures = [
         each

@@ -1,8 +1,4 @@
-"""Many cases in arrays, one column a case.
-
-A target's *answers* to a batch are one array: a row a step, holding what a read gave and
-otherwise zero, and then the 64 registers as they stand after the last step.
-"""
+"""Many cases in arrays, one column a case."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,7 +7,7 @@ from itertools import chain
 import numpy as np
 
 from gtefuzz.models.cases import COMMAND, KIND_MASK, NOTHING, Case, Step, action_of, write
-from gtefuzz.models.lanes import Mask, Rows, Words
+from gtefuzz.models.lanes import Mask, Rows, Words, columns
 from gtefuzz.models.registers import STORED
 
 
@@ -41,7 +37,8 @@ class Batch:
 
     @classmethod
     def join(cls, batches: Sequence["Batch"]) -> "Batch":
-        padded = [batch.padded(max(each.depth for each in batches)) for batch in batches]
+        depth = max(batch.depth for batch in batches)
+        padded = [batch.padded(depth) for batch in batches]
         return cls(
             np.hstack([batch.state for batch in padded]),
             np.hstack([batch.ops for batch in padded]),
@@ -52,13 +49,16 @@ class Batch:
         return int(self.state.shape[1])
 
     def __getitem__(self, cases: slice | Rows | Mask) -> "Batch":
-        state, ops, values = (_columns(each, cases) for each in (self.state, self.ops, self.values))
+        state, ops, values = (columns(each, cases) for each in (self.state, self.ops, self.values))
         return Batch(state, ops, values, self.continues)
 
     @property
     def depth(self) -> int:
         """The number of steps that each case has room for."""
         return len(self.ops)
+
+    def cases(self) -> list[Case]:
+        return list(map(self.case, range(len(self))))
 
     def lengths(self) -> Rows:
         lengths: Rows = np.count_nonzero(self.ops != NOTHING, axis=0)
@@ -77,6 +77,8 @@ class Batch:
         return last
 
     def padded(self, depth: int) -> "Batch":
+        if depth == self.depth:
+            return self
         extra = ((0, depth - self.depth), (0, 0))
         return Batch(self.state, np.pad(self.ops, extra), np.pad(self.values, extra))
 
@@ -93,10 +95,3 @@ class Batch:
         loads = [write(register, state[register]) for register in STORED if state[register]]
         steps = zip(self.ops[:, index].tolist(), self.values[:, index].tolist(), strict=True)
         return Case((*loads, *(Step(op, value) for op, value in steps if op != NOTHING)))
-
-
-def _columns(array: Words, cases: slice | Rows | Mask) -> Words:
-    if isinstance(cases, slice):
-        return array[:, cases]
-    # Unlike indexing, `take` keeps each row contiguous.
-    return array.take(np.flatnonzero(cases) if cases.dtype == bool else cases, axis=1)

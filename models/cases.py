@@ -1,11 +1,11 @@
 """A case as plain data: steps that start from a GTE whose registers are all zero."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from gtefuzz.models.commands import NUMBER_MASK
-from gtefuzz.models.lanes import Lanes
+from gtefuzz.models.commands import NUMBER_MASK, command_name
+from gtefuzz.models.lanes import Lanes, only_if
 from gtefuzz.models.registers import NAMES
 
 # An op is a step without its value: a kind, plus the register that a write or read names.
@@ -26,7 +26,19 @@ PIECE_STEPS = 4096
 
 def action_of(op: Lanes, value: Lanes) -> Lanes:
     """What a step does: its kind, plus its register or its command's number."""
-    return op & (KIND_MASK | REGISTER_MASK) | (op & KIND_MASK == COMMAND) * (value & NUMBER_MASK)
+    number = only_if(op & KIND_MASK == COMMAND, value & NUMBER_MASK)
+    return op & (KIND_MASK | REGISTER_MASK) | number
+
+
+def action_name(action: int) -> str:
+    if action & KIND_MASK == COMMAND:
+        return command_name(action & NUMBER_MASK)
+    verb = "write" if action & KIND_MASK == WRITE else "read"
+    return f"{verb} {NAMES[action & REGISTER_MASK]}" if action else "transfer"
+
+
+def command_names(actions: Iterable[int]) -> tuple[str, ...]:
+    return tuple(sorted({action_name(each) for each in actions if each & KIND_MASK == COMMAND}))
 
 
 def answer_name(op: int) -> str:
@@ -56,7 +68,8 @@ class Step(NamedTuple):
     def through(self, via: str) -> "Step":
         """Raises ValueError for a way that this step cannot take."""
         ways = [VIA_CPU, *{COMMAND: [VIA_TIMER], READ: [VIA_DELAY]}.get(self.kind, [])]
-        ways += [VIA_MEMORY] * (self.kind != COMMAND and self.register < 32)
+        if self.kind != COMMAND and self.register < 32:
+            ways.append(VIA_MEMORY)
         for way in ways:
             if VIAS[way] == via.lower():
                 return Step(self.op | way, self.value)

@@ -18,6 +18,7 @@ from gtefuzz.models.lanes import (
     clamp,
     in_any_lane,
     look_up,
+    only_if,
     select,
     signed,
 )
@@ -62,7 +63,7 @@ class Datapath(RegisterFile):
         flag = 0
         while self.raised:
             bit, lanes = self.raised.popitem()
-            flag = flag | lanes * bit
+            flag = flag | only_if(lanes, bit)
         return flag
 
     def shift_right(self, name: str, value: Lanes, bits: Lanes) -> Lanes:

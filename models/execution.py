@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 from numpy.typing import NDArray
 
+from gtefuzz.models.answers import Answers
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import COMMAND, KIND_MASK, READ, REGISTER_MASK, VIA_MASK, VIA_TIMER, WRITE
 from gtefuzz.models.commands import CYCLES, NUMBER_MASK
@@ -50,6 +51,8 @@ def read_all(gte: Gte, registers: Words) -> None:
 
 def groups(actions: Words) -> Iterator[tuple[int, slice | Rows]]:
     """Each distinct action, with the cases that take it."""
+    if not len(actions):
+        return
     if (actions == actions[0]).all():
         yield int(actions[0]), EVERY_CASE
         return
@@ -58,9 +61,9 @@ def groups(actions: Words) -> Iterator[tuple[int, slice | Rows]]:
         yield int(actions[cases[0]]), cases
 
 
-def run_batch(batch: Batch, model: Model = Gte) -> Words:
-    answers = np.empty((batch.depth + 64, len(batch)), np.uint32)
-    answers[:-64] = 0
+def run_batch(batch: Batch, model: Model = Gte) -> Answers:
+    answers = Answers(np.empty((batch.depth + 64, len(batch)), np.uint32))
+    answers.steps[:] = 0
     slots = load(batch.state, model)
     for step, actions in enumerate(batch.actions()):
         for action, cases in groups(actions):
@@ -71,10 +74,10 @@ def run_batch(batch: Batch, model: Model = Gte) -> Words:
             elif kind == COMMAND:
                 gte.execute(action & NUMBER_MASK, values)
             elif kind == READ:
-                answers[step, cases] = gte.read(action & REGISTER_MASK)
+                answers.steps[step, cases] = gte.read(action & REGISTER_MASK)
     timed = batch.ops & VIA_MASK == VIA_TIMER
-    answers[:-64][timed] = CYCLES_BY_NUMBER[batch.values[timed] & NUMBER_MASK]
-    read_all(model(slots), answers[-64:])
+    answers.steps[timed] = CYCLES_BY_NUMBER[batch.values[timed] & NUMBER_MASK]
+    read_all(model(slots), answers.registers)
     return answers
 
 

@@ -28,6 +28,11 @@ def select(condition: Lanes, chosen: Lanes, otherwise: Lanes) -> Lanes:
     return np.where(condition, chosen, otherwise)
 
 
+def only_if(condition: Lanes, value: Lanes) -> Lanes:
+    """The value, or else zero. On columns, a product is far quicker than `select`."""
+    return condition * value
+
+
 def choose(index: Lanes, options: tuple[Lanes, ...]) -> Lanes:
     if isinstance(index, int):
         return options[index]
@@ -61,3 +66,10 @@ def look_up(table: NDArray[np.int64], index: Lanes) -> Lanes:
 def anywhere(matrix: NDArray[Any]) -> Mask:
     """The columns that hold anything but zero."""
     return np.asarray(matrix.any(axis=0))
+
+
+def columns(matrix: Words, chosen: slice | Rows | Mask) -> Words:
+    if isinstance(chosen, slice):
+        return matrix[:, chosen]
+    # Unlike indexing, `take` keeps each row contiguous.
+    return matrix.take(np.flatnonzero(chosen) if chosen.dtype == bool else chosen, axis=1)

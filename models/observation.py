@@ -13,7 +13,7 @@ from gtefuzz.models import registers as reg
 from gtefuzz.models.checks import Check
 from gtefuzz.models.datapath import RECIPROCALS
 from gtefuzz.models.execution import Columns, load
-from gtefuzz.models.lanes import Lanes, Words, clamp, select
+from gtefuzz.models.lanes import Lanes, Words, clamp, only_if, select
 from gtefuzz.models.reference import Gte
 from gtefuzz.models.register_file import SLOTS, Storage
 
@@ -62,10 +62,8 @@ class RangeReading(Reading):
         return select(zone > 3, self.check.high + zone - 4, self.low + zone - 2)
 
     def flag(self) -> Lanes:
-        check = self.check
-        return (self.value < self.low) * check.low_flag | (
-            self.value > check.high
-        ) * check.high_flag
+        below, above = self.value < self.low, self.value > self.check.high
+        return only_if(below, self.check.low_flag) | only_if(above, self.check.high_flag)
 
 
 @dataclass(slots=True)
@@ -82,11 +80,12 @@ class ShiftReading(Reading):
         mask = (1 << self.bits) - 1
         lost = self.value & mask
         telling = (mask != 0) & (self.value != 0)
-        return telling * ((lost == 0) + 2 * (lost == mask)) + 3 * (self.value < 0)
+        boundary = only_if(lost == 0, 1) + only_if(lost == mask, 2)
+        return only_if(telling, boundary) + only_if(self.value < 0, 3)
 
     def nearest(self, zone: Lanes) -> Lanes:
         whole = select(zone < 3, abs(self.result) | 1, -abs(self.result) - 1)
-        return (whole << self.bits) + (zone % 3 == 2) * ((1 << self.bits) - 1)
+        return (whole << self.bits) + only_if(zone % 3 == 2, (1 << self.bits) - 1)
 
 
 @dataclass(slots=True)

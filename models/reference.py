@@ -7,7 +7,7 @@ from gtefuzz.models import checks
 from gtefuzz.models import registers as reg
 from gtefuzz.models.commands import Command, option
 from gtefuzz.models.datapath import ROWS, ZERO, Datapath, Matrix, Vector
-from gtefuzz.models.lanes import Lanes, choose, select, signed
+from gtefuzz.models.lanes import Lanes, choose, only_if, select, signed
 
 _METHODS = {int(command): command.name.lower() for command in Command}
 _FAR_COLOUR_CV = 2
@@ -29,8 +29,8 @@ class Gte(Datapath):
         self.r[reg.FLAG] = self.kept_flags() | self.collect_flags()
 
     def decode(self) -> None:
-        self.shift = 12 * option(self.word, "sf")
-        self.ir_low = 0x8000 * option(self.word, "lm") - 0x8000
+        self.shift = only_if(option(self.word, "sf"), 12)
+        self.ir_low = only_if(option(self.word, "lm") == 0, -0x8000)
 
     def kept_flags(self) -> Lanes:
         return 0

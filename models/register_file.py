@@ -3,7 +3,7 @@
 from typing import Protocol
 
 from gtefuzz.models import registers as reg
-from gtefuzz.models.lanes import Lanes, bit_length, clamp, signed
+from gtefuzz.models.lanes import Lanes, bit_length, clamp, only_if, signed
 
 # Three slots after the registers are for quirks that remember more than the hardware does.
 HIDDEN, SLOTS = 64, 67
@@ -46,7 +46,7 @@ class RegisterFile:
             return self.leading_bits(self.r[reg.LZCS])
         if register == reg.FLAG:
             flag = self.r[reg.FLAG]
-            return flag | (flag & reg.FLAG_ERRORS != 0) * -0x80000000
+            return flag | only_if(flag & reg.FLAG_ERRORS != 0, -0x80000000)
         return self.r[register]
 
     def push(self, oldest: int, newest: int, value: Lanes) -> None:

@@ -40,4 +40,5 @@ def one_line(difference: Difference) -> str:
     details = "; ".join(
         f"{part.name}: {part.actual} for {part.expected}" for part in parts(difference)
     )
-    return f"{difference.name} is {actual}, expected {expected}" + f" ({details})" * bool(details)
+    line = f"{difference.name} is {actual}, expected {expected}"
+    return f"{line} ({details})" if details else line

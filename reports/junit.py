@@ -22,6 +22,9 @@ def junit(result: RunResult, folder: Path) -> bytes:
 
     unfinished = "" if result.outcome == "complete" else "error"
     add_test("the run completes", unfinished, result.error or wording.verdict(result))
+    ElementTree.SubElement(suite[0], "system-out").text = "".join(
+        f"Not tested: {wording.printable(gap)}\n" for gap in result.not_tested
+    )
     for finding in result.findings:
         outcome = {"new": "failure", "known": "skipped", "fixed": ""}[finding.status]
         details = (

@@ -1,6 +1,11 @@
 """A run as it happens: one live line on a terminal, and plain lines anywhere else."""
 
 import os
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from rich.console import Console
@@ -11,7 +16,7 @@ from gtefuzz.corpora.records import Event, Finding, Finished, Found, RunResult, 
 from gtefuzz.reports import wording
 from gtefuzz.reports.differences import one_line
 
-_SECONDS_A_LINE = 10
+_SECONDS_A_LINE = 5
 _COLOURS = {"new": "red", "known": "yellow", "fixed": "green"}
 
 
@@ -22,9 +27,25 @@ class _Console(Console):
         os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
 
 
+@contextmanager
+def progress(describe: Callable[[], str]) -> Iterator[None]:
+    """A line on standard error every few seconds, even while a target keeps us waiting."""
+    done, began = threading.Event(), time.monotonic()
+
+    def tell() -> None:
+        while not done.wait(_SECONDS_A_LINE):
+            print(f"{time.monotonic() - began:6.1f} s  {describe()} so far", file=sys.stderr)
+
+    threading.Thread(target=tell, daemon=True).start()
+    try:
+        yield
+    finally:
+        done.set()
+
+
 class Terminal:
-    def __init__(self, folder: Path, total: int | None = None) -> None:
-        self._folder, self._total = folder, total
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
         self._console = _Console(soft_wrap=True, force_terminal=False if os.getenv("CI") else None)
         self._live = (
             Live(console=self._console, transient=True) if self._console.is_terminal else None
@@ -36,12 +57,14 @@ class Terminal:
         result = event.result
         if isinstance(event, Started):
             self._last_line = result.seconds
-            version = f" ({result.target_version})" * bool(result.target_version)
-            against = f" against {result.against}" * bool(result.against)
+            version = f" ({result.target_version})" if result.target_version else ""
+            against = f" against {result.against}" if result.against else ""
             workers = wording.counted(result.workers, "worker")
             self._print(
                 f"Fuzzing {result.target}{version}{against} with seed {result.seed} on {workers}"
             )
+            if result.sweep and result.sweep.restarted and not result.sweep.done:
+                self._print("This is not the build that the sweep began on, so it starts again.")
             if self._live:
                 self._live.start()
         elif isinstance(event, Found):
@@ -66,12 +89,16 @@ class Terminal:
 
     def _progress(self, result: RunResult) -> str:
         done, total = (
-            (result.sweep.done, result.sweep.total) if result.sweep else (result.cases, self._total)
+            (result.sweep.done, result.sweep.total)
+            if result.sweep
+            else (result.cases, result.case_limit)
         )
         share = f" ({done / total:.1%})" if total else ""
         findings = wording.counted(len(result.findings), "finding")
         cases = f"{result.cases:,} cases{share}"
-        return f"{result.seconds:6.1f} s  {cases}  {wording.rate(result)}  {findings}"
+        return (
+            f"{result.seconds:6.1f} s  {result.phase}  {cases}  {wording.rate(result)}  {findings}"
+        )
 
     def _summarise(self, result: RunResult) -> None:
         if result.outcome == "failed" and not result.cases and not result.findings:
@@ -81,12 +108,12 @@ class Terminal:
         self._print("")
         for number, behaviour in _by_behaviour(result.undefined):
             self._print(f"Undefined {number}: {behaviour}")
-        if result.excluded:
-            self._print(
-                f"Left out after it crashed or hung the target: {', '.join(result.excluded)}"
-            )
+        if result.pauses:
+            self._print(wording.pauses(result))
+        for gap in result.not_tested:
+            self._print(f"Not tested: {gap}", "yellow")
         edges = result.edges
-        covered = f", {edges.covered:,} of {edges.reachable:,} edges" * bool(edges.reachable)
+        covered = f", {edges.covered:,} of {edges.reachable:,} edges" if edges.reachable else ""
         pace = f"{result.seconds:.1f} s, {wording.rate(result)}{covered}"
         style = "bold red" if result.exit_status else "bold green"
         self._print(f"{wording.verdict(result)} ({pace}, seed {result.seed})", style)
@@ -108,7 +135,8 @@ class Terminal:
             "Wrong": one_line(finding.differences[0]) if finding.differences else "",
             "Rests on": wording.BASES.get(finding.basis or "", ""),
             "Trace": wording.REACHES[finding.reach] if result.traces else "",
-            "Stderr": finding.stderr.strip().rpartition("\n")[2][-200:],
+            "Stderr": f"\n{'':13}".join(wording.last_lines(finding.stderr)),
+            "Case": "" if finding.minimised else wording.NOT_MINIMISED,
             "Accepted": finding.reason,
             "Reproduce": wording.repro_command(result, finding, self._folder),
         }

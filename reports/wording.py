@@ -5,6 +5,7 @@ from pathlib import Path
 
 from gtefuzz.corpora.records import Finding, RunResult
 
+_STDERR_LINES = 8
 BASES = {
     "console": "console data",
     "specification": "the specification alone",
@@ -15,6 +16,13 @@ REACHES = {
     "near": "Near the traced program's values",
     None: "Not seen in or near the traced program",
 }
+_UNFINISHED = {
+    "running": "Running: ",
+    "incomplete": "Incomplete: ",
+    "interrupted": "Interrupted: ",
+    "failed": "Not completed: ",
+}
+NOT_MINIMISED = "Not minimised: the time ran out first"
 
 
 def counted(count: int, noun: str) -> str:
@@ -27,8 +35,7 @@ def verdict(result: RunResult) -> str:
         findings = f"{counted(new, 'new finding')}, {known} known, {fixed} fixed"
     else:
         findings = counted(new, "finding") if new else "no finding"
-    stopped = {"running": "Running: ", "interrupted": "Interrupted: ", "failed": "Not completed: "}
-    text = f"{stopped.get(result.outcome, '')}{findings} in {counted(result.cases, 'case')}"
+    text = f"{_UNFINISHED.get(result.outcome, '')}{findings} in {counted(result.cases, 'case')}"
     return text[0].upper() + text[1:]
 
 
@@ -39,7 +46,19 @@ def rate(result: RunResult) -> str:
 def command_line(result: RunResult, *words: str | Path) -> str:
     """One that treats the target as this run did."""
     ignored = [word for name in result.ignored for word in ("--ignore", name)]
-    return shlex.join(["gtefuzz", *map(str, words), "--target", result.target, *ignored])
+    timeout = ["--timeout", f"{result.timeout:g}s"] if result.timeout else []
+    return shlex.join(["gtefuzz", *map(str, words), "--target", result.target, *ignored, *timeout])
+
+
+def pauses(result: RunResult) -> str:
+    times = counted(result.pauses, "time")
+    return f"The target fell silent {times}, but not again on the same cases: a pause is no hang."
+
+
+def last_lines(stderr: str) -> list[str]:
+    """Enough for a panic's message, or the head of a sanitiser's summary."""
+    lines = [line.rstrip()[:200] for line in stderr.splitlines() if line.strip()]
+    return lines[-_STDERR_LINES:]
 
 
 def repro_command(result: RunResult, finding: Finding, folder: Path) -> str:

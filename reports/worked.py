@@ -87,7 +87,8 @@ def _verdict(reading: Reading) -> str:
         else f"above {reading.check.high:#x}"
     )
     fate = reading.check.excess.name.lower()
-    fate += f" to {reading.result:#x}" * (reading.result != reading.value)
+    if reading.result != reading.value:
+        fate += f" to {reading.result:#x}"
     flag = f"sets FLAG bit {reading.flag().bit_length() - 1}" if reading.flag() else "no flag"
     return f"{side}: {fate}, {flag}"
 

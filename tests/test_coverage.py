@@ -3,8 +3,8 @@ import pytest
 from conftest import build_example
 
 from gtefuzz.corpora import edge_corpus
-from gtefuzz.fuzzer.coverage import value_edges, witnesses
 from gtefuzz.fuzzer.generation.aiming import aim
+from gtefuzz.fuzzer.generation.coverage import value_edges, witnesses
 from gtefuzz.fuzzer.generation.guidance import draw_recipes
 from gtefuzz.fuzzer.generation.recipes import Recipe, expand
 from gtefuzz.fuzzer.generation.states import Style

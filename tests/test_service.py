@@ -10,7 +10,7 @@ import pytest
 from conftest import OTZ_BUG, all_ended, build_example, descendants, need_emulator, wait_until
 
 from gtefuzz.corpora.files import InputError
-from gtefuzz.fuzzer.config import read_config
+from gtefuzz.fuzzer.service.config import read_config
 
 
 class Service:

@@ -9,8 +9,8 @@ from conftest import CASES, ROOT, compile_c, need_emulator, shared
 from gtefuzz.adapters.recorder import stub_bios
 from gtefuzz.corpora.distilling import distil
 from gtefuzz.corpora.reading import read_cases
-from gtefuzz.fuzzer.corpus_folder import cases_in
 from gtefuzz.fuzzer.plan import FuzzPlan
+from gtefuzz.fuzzer.run.corpus_folder import cases_in
 from gtefuzz.models.cases import VIA_DELAY
 from gtefuzz.models.commands import Command
 from gtefuzz.models.mips import assemble

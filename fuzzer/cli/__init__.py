@@ -9,7 +9,7 @@ import click
 
 from gtefuzz.adapters.target import TargetError
 from gtefuzz.corpora.files import InputError
-from gtefuzz.fuzzer.cli import fuzzing, listing, replaying, surveying, tracing
+from gtefuzz.fuzzer.cli import comparing, fuzzing, listing, replaying, tracing
 from gtefuzz.reports.wording import printable
 
 BAD_INPUT, NOT_COMPLETED, INTERRUPTED = 2, 3, 130
@@ -21,7 +21,7 @@ def gtefuzz() -> None:
     """Find the bugs in an emulator's GTE."""
 
 
-for module in (fuzzing, replaying, tracing, surveying, listing):
+for module in (fuzzing, replaying, tracing, comparing, listing):
     for name, command in vars(module).items():
         if isinstance(command, click.Command) and not name.startswith("_"):
             gtefuzz.add_command(command)

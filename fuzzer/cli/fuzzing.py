@@ -10,14 +10,13 @@ import click
 from gtefuzz.adapters.target import TargetError
 from gtefuzz.corpora.baseline import accept_into, read_baseline
 from gtefuzz.corpora.files import InputError, writing_to
+from gtefuzz.corpora.locks import locked
 from gtefuzz.corpora.records import RunResult, read_result
 from gtefuzz.fuzzer.cli import options
-from gtefuzz.fuzzer.cli.options import parsed
-from gtefuzz.fuzzer.config import DEFAULT_FILE, read_config
-from gtefuzz.fuzzer.durations import parse_duration
-from gtefuzz.fuzzer.ledger import Listener
-from gtefuzz.fuzzer.runs import CHECKS, Run, Settings, SweepRun
-from gtefuzz.fuzzer.sweeps import SWEEPS
+from gtefuzz.fuzzer.run.phases import Run, SweepRun
+from gtefuzz.fuzzer.run.sweeps import SWEEPS
+from gtefuzz.fuzzer.service.config import DEFAULT_FILE, read_config
+from gtefuzz.fuzzer.settings import OPTIONS, Settings
 from gtefuzz.reports.run_folder import DEFAULT_PARENT, RunFolder, new_folder, refuse_if_used
 from gtefuzz.reports.step_summary import append_step_summary
 from gtefuzz.reports.terminal import Terminal
@@ -39,71 +38,30 @@ def _open_folder(out: Path | None, result: RunResult, resumed: bool = False) -> 
 
 
 def _exit_status(result: RunResult) -> int:
-    if result.outcome == "failed":
+    if result.outcome in ("failed", "incomplete"):
         raise TargetError(result.error)
     return result.exit_status
 
 
 @click.command()
-@click.option("--target", metavar="T", help="What to fuzz; see `gtefuzz targets`. Default: demo.")
-@click.option("--against", metavar="T", help="Compare with this target, not the reference.")
-@click.option(
-    "--time", "seconds", metavar="30s|10m|8h", callback=parsed(parse_duration), help="Default: 10s."
-)
-@click.option("--cases", type=click.IntRange(1), metavar="N", help="Stop after this many cases.")
-@click.option(
-    "--seed", type=click.IntRange(0, (1 << 63) - 1), metavar="N", help="Default: a fresh one."
-)
-@options.workers
+@options.settings(*OPTIONS)
 @options.out
-@click.option(
-    "--trace",
-    "traces",
-    multiple=True,
-    type=options.PATH,
-    metavar="FILE",
-    help="Fuzz around this trace's values too.",
-)
-@click.option(
-    "--corpus", type=options.PATH, metavar="DIR", help="Replay this folder, and add findings to it."
-)
-@click.option(
-    "--commands", metavar="rtps,nclip", callback=parsed(options.command_list), help="Only these."
-)
-@options.ignore
-@options.timeout
-@click.option(
-    "--baseline", type=options.PATH, metavar="FILE", help="Findings that do not fail the run."
-)
-@click.option(
-    "--check",
-    "checks",
-    multiple=True,
-    type=click.Choice(CHECKS),
-    help="Also check this, inside a whole emulator.",
-)
-@options.scheduler
 @options.config
 @click.option("--exit-zero", is_flag=True, help="Exit with 0 when there are findings.")
 def run(config: Path | None, out: Path | None, exit_zero: bool, **given: Any) -> int:
     """Fuzz a target and report each bug once."""
-    prepared = Run(_settings(config, given))
+    prepared = Run(_settings(config, options.given(given)))
     stop = stop_on_signals()
     folder = _open_folder(out, prepared.result)
-    listeners: list[Listener] = [
-        folder,
-        append_step_summary,
-        Terminal(folder.path, prepared.settings.cases),
-    ]
-    status = _exit_status(prepared.execute(listeners, stop))
-    if exit_zero and status == 1 and not prepared.result.cases:
+    result = prepared.execute([folder, append_step_summary, Terminal(folder.path)], stop)
+    status = _exit_status(result)
+    if exit_zero and status == 1 and not result.cases:
         raise TargetError("no case was compared")
     return 0 if exit_zero and status == 1 else status
 
 
-def _settings(path: Path | None, given: dict[str, Any]) -> Settings:
+def _settings(path: Path | None, chosen: dict[str, Any]) -> Settings:
     """The options that were given, over those of the target's table in gtefuzz.toml."""
-    chosen = {name: value for name, value in given.items() if value not in (None, (), frozenset())}
     if not path and not DEFAULT_FILE.exists():
         return Settings(**chosen)
     jobs = read_config(path).jobs
@@ -113,26 +71,27 @@ def _settings(path: Path | None, given: dict[str, Any]) -> Settings:
             raise InputError(f"give --target one of the names in {path}: {', '.join(jobs)}")
         return Settings(**chosen)
     chosen.pop("target", None)
-    if chosen.keys() & {"seconds", "cases"}:
-        chosen = {"seconds": None, "cases": None} | chosen
+    if chosen.keys() & {"time", "cases"}:
+        chosen = {"time": None, "cases": None} | chosen
     return jobs[name].settings(**chosen)
 
 
 @click.command()
 @click.argument("kind", type=click.Choice(list(SWEEPS)))
 @click.option("--target", required=True, metavar="T", help="What to sweep; see `gtefuzz targets`.")
-@options.workers
+@options.settings("workers", "ignore", "timeout", "scheduler")
 @options.out
-@options.ignore
-@options.timeout
-@options.scheduler
 def sweep(kind: str, out: Path | None, **given: Any) -> int:
-    """Try every value. The same --out resumes a sweep that was cut short."""
-    stop = stop_on_signals()
-    prepared = SweepRun(kind, Settings(**given))
-    resumed = bool(out and (out / "report.json").exists() and prepared.resume(read_result(out)))
-    folder = _open_folder(out, prepared.result, resumed)
-    return _exit_status(prepared.execute([folder, Terminal(folder.path)], stop))
+    """Try every value. The same --out resumes a sweep that was cut short, on the same build."""
+    stop, settings = stop_on_signals(), Settings(**options.given(given))
+    prepared = SweepRun(kind, settings)
+    with writing_to(out or DEFAULT_PARENT):
+        out = out or new_folder(DEFAULT_PARENT, settings.target)
+    with locked(out, f"another gtefuzz sweep is using {out}"):
+        if (out / "report.json").exists():
+            prepared.resume(read_result(out))
+        folder = _open_folder(out, prepared.result, prepared.resumes)
+        return _exit_status(prepared.execute([folder, Terminal(out)], stop))
 
 
 @click.command()

@@ -2,68 +2,53 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 
-from gtefuzz.fuzzer.durations import parse_duration
-from gtefuzz.models.commands import Command, parse_command
-from gtefuzz.models.registers import parse_register
+from gtefuzz.fuzzer.settings import OPTIONS
 
 PATH = click.Path(path_type=Path, readable=False)
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def parsed(parse: Callable[[str], object]) -> Callable[..., Any]:
+def parsed(parse: Callable[[Any], object]) -> Callable[..., Any]:
     """A click callback that reports a ValueError as a wrong value of its option."""
 
-    def callback(_context: object, _option: object, given: str | tuple[str, ...] | None) -> object:
+    def callback(_context: object, _option: object, given: object) -> object:
         try:
-            return (
-                None
-                if given is None
-                else parse(given if isinstance(given, str) else ",".join(given))
-            )
+            return None if given in (None, ()) else parse(given)
         except ValueError as problem:
             raise click.BadParameter(str(problem)) from None
 
     return callback
 
 
-def command_list(text: str) -> tuple[Command, ...]:
-    commands = {parse_command(name) for name in text.replace(",", " ").split()}
-    if not commands:
-        raise ValueError("name at least one command")
-    return tuple(sorted(commands))
+def settings(*names: str) -> Callable[[Function], Function]:
+    """The options of these settings. One that is not given arrives as None."""
+
+    def decorate(function: Function) -> Function:
+        for name in reversed(names):
+            option = OPTIONS[name]
+            function = click.option(
+                option.flag,
+                name,
+                metavar=option.metavar,
+                help=option.help,
+                multiple=option.repeats,
+                callback=parsed(option.parse),
+            )(function)
+        return function
+
+    return decorate
 
 
-def register_set(text: str) -> frozenset[int]:
-    return frozenset(map(parse_register, text.replace(",", " ").split()))
+def given(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
 
 
-timeout = click.option(
-    "--timeout",
-    metavar="2s",
-    callback=parsed(parse_duration),
-    help="The silence that counts as a hang: 2s for exec:, 5s for a whole emulator.",
-)
-workers = click.option(
-    "--workers",
-    type=click.IntRange(1),
-    metavar="N",
-    help="Default: as many as cores and memory allow.",
-)
 out = click.option(
     "--out", type=PATH, metavar="DIR", help="Default: a new folder in gtefuzz-runs/."
-)
-ignore = click.option(
-    "--ignore",
-    multiple=True,
-    metavar="REGISTER",
-    callback=parsed(register_set),
-    help="Do not compare this register.",
-)
-scheduler = click.option(
-    "--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler's workers."
 )
 config = click.option(
     "--config", type=PATH, metavar="FILE", help="Default: gtefuzz.toml, if there is one."

@@ -1,18 +1,19 @@
 """The commands that work on stored cases."""
 
 from collections import Counter
+from collections.abc import Iterator
 from itertools import islice, takewhile
 from pathlib import Path
 
 import click
 
-from gtefuzz.adapters.catalog import REFERENCE, make_target
-from gtefuzz.adapters.target import Target, TargetDied
+from gtefuzz.adapters.catalog import REFERENCE
 from gtefuzz.corpora.case_text import format_cases
 from gtefuzz.corpora.files import InputError, write_atomically, writing_to
 from gtefuzz.corpora.reading import case_files, read_cases
 from gtefuzz.fuzzer.cli import options
 from gtefuzz.fuzzer.replay import Verdict, replay
+from gtefuzz.fuzzer.runner import Runner
 from gtefuzz.fuzzer.triage.reduce_trace import reduce_trace, steps_of
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import READ, Case, read
@@ -20,11 +21,13 @@ from gtefuzz.models.execution import run_batch
 from gtefuzz.reports.differences import one_line
 from gtefuzz.reports.exports.formats import FORMATS
 from gtefuzz.reports.exports.vectors import Inexpressible, vectors
-from gtefuzz.reports.wording import counted, printable
+from gtefuzz.reports.terminal import progress
+from gtefuzz.reports.wording import counted, last_lines, printable
 from gtefuzz.reports.worked import as_text, work
 
 _LONGEST_EXPLAINED = 1000
 _LONGEST_UNREDUCED = 16
+_MOST_HANGS = 5  # each costs several timeouts, and the verdict is settled by the first
 _target = click.option("--target", default=REFERENCE, metavar="T", help=f"Default: {REFERENCE}.")
 
 
@@ -35,55 +38,66 @@ def _say(text: str) -> None:
 @click.command()
 @click.argument("paths", nargs=-1, required=True, type=options.PATH, metavar="FILE_OR_DIR...")
 @_target
-@options.timeout
 @click.option("--out", type=options.PATH, metavar="DIR", help="Save each reduced trace here.")
-@options.ignore
+@options.settings("timeout", "ignore")
 def repro(
     paths: tuple[Path, ...],
     target: str,
-    timeout: float | None,
     out: Path | None,
-    ignore: frozenset[int],
+    timeout: float | None,
+    ignore: frozenset[int] | None,
 ) -> int:
     """Replay findings, traces or the console log."""
-    if len(ignore) == 64:
-        raise InputError("every register is ignored, so there is nothing to compare")
-    files, cases, failures, uncompared = case_files(paths), 0, 0, 0
-    device = make_target(target, timeout)
-    try:
-        for file in files:
-            # Each file meets a fresh process, as its finding did.
-            device.stop()
-            first_long = None
-            for verdict in replay(device, read_cases(file), ignore):
-                cases += 1
-                failures += verdict.failed
-                uncompared += not verdict.failed and not verdict.compared
-                if verdict.failed:
-                    _report_failure(file, verdict)
-                if verdict.wrong_read and verdict.steps > _LONGEST_UNREDUCED:
-                    first_long = first_long or verdict
-            if first_long:
-                _reduce(device, file, first_long, out)
-    finally:
-        device.stop()
-    _say(f"{cases - failures:,} of {counted(cases, 'case')} passed on {target}")
-    if uncompared:
+    files, counts = case_files(paths), Counter[str]()
+    with Runner(target, timeout) as runner, progress(lambda: _so_far(counts)):
+        for verdict in _verdicts(runner, files, ignore or frozenset(), out):
+            counts["failed" if verdict.failed else "passed"] += 1
+            counts["uncompared"] += not verdict.failed and not verdict.compared
+            counts["hangs"] += bool(verdict.death and verdict.death.kind == "hang")
+            if counts["hangs"] == _MOST_HANGS:
+                _say(f"Stopped after {_MOST_HANGS} hangs. Any later cases were not tested.")
+                break
+    _say(f"{_so_far(counts)} on {target}")
+    if counts["uncompared"]:
         why = "an undefined command or --ignore left nothing to compare"
-        _say(f"Of those, {uncompared:,} only had to survive: {why}")
-    return 1 if failures else 0
+        _say(f"Of those, {counts['uncompared']:,} only had to survive: {why}")
+    return 1 if counts["failed"] else 0
+
+
+def _so_far(counts: Counter[str]) -> str:
+    return f"{counts['passed']:,} of {counted(counts['passed'] + counts['failed'], 'case')} passed"
+
+
+def _verdicts(
+    runner: Runner, files: list[Path], ignore: frozenset[int], out: Path | None
+) -> Iterator[Verdict]:
+    for file in files:
+        # Each file meets a fresh process, as its finding did.
+        runner.restart()
+        first_long = None
+        for verdict in replay(runner, read_cases(file), ignore):
+            if verdict.failed:
+                _report_failure(file, verdict)
+            if verdict.wrong_read and verdict.steps > _LONGEST_UNREDUCED:
+                first_long = first_long or verdict
+            yield verdict
+        if first_long:
+            _reduce(runner, file, first_long, out)
 
 
 def _report_failure(file: Path, verdict: Verdict) -> None:
     lines = "-".join(map(str, sorted({verdict.line, verdict.last_line} - {0})))
     place = ": ".join(filter(None, (f"{file}:{lines}" if lines else str(file), verdict.name)))
-    problems = [str(verdict.death)] if verdict.death else map(one_line, verdict.differences)
+    if death := verdict.death:
+        problems = [f"the target {death.how}", *last_lines(death.stderr)]
+    else:
+        problems = list(map(one_line, verdict.differences))
     _say(f"{place}: " + "\n    ".join(problems))
 
 
-def _reduce(device: Target, file: Path, verdict: Verdict, out: Path | None) -> None:
+def _reduce(runner: Runner, file: Path, verdict: Verdict, out: Path | None) -> None:
     steps = islice(steps_of(read_cases(file), verdict.position), verdict.steps)
-    reduced = reduce_trace(device, steps) if file.is_file() else None
+    reduced = reduce_trace(runner, steps) if file.is_file() else None
     if not reduced:
         _say(f"Line {verdict.line} could not be reduced to a case that fails alone.")
         return
@@ -101,7 +115,7 @@ def _reduce(device: Target, file: Path, verdict: Verdict, out: Path | None) -> N
 @click.command()
 @click.argument("path", type=options.PATH, metavar="FILE")
 @_target
-@options.timeout
+@options.settings("timeout")
 @click.option("--case", "only", metavar="NAME", help="Only the case of this name.")
 def explain(path: Path, target: str, timeout: float | None, only: str | None) -> None:
     """Work a case step by step, and mark where the target parts from the reference."""
@@ -115,38 +129,36 @@ def explain(path: Path, target: str, timeout: float | None, only: str | None) ->
         chosen.append(case)
     if not chosen:
         raise InputError(f"{path} has no case named {only!r}")
-    with make_target(target, timeout) as device:
+    with Runner(target, timeout) as runner:
         for case in chosen:
-            _say(f"case {case.name}\n" * bool(case.name) + _explanation(case, device, target))
+            if case.name:
+                _say(f"case {case.name}")
+            _say(_explanation(case, runner, target))
 
 
-def _explanation(case: Case, device: Target, target: str) -> str:
+def _explanation(case: Case, runner: Runner, target: str) -> str:
     batch = Batch.of([case])
-    reference = run_batch(batch)[:, 0].tolist()
+    reference = run_batch(batch).registers[:, 0]
     stored = {at: step.value for at, step in enumerate(case.steps) if step.kind == READ}
     note = f"{target} agrees with the reference.\n"
     if target == REFERENCE:
         # The file's own reads stand for the emulator that recorded them.
-        answers, note = (
-            stored,
-            "The reference gives every value that the case reads.\n" * bool(stored),
-        )
+        answers = stored
+        note = "The reference gives every value that the case reads.\n" if stored else ""
     else:
-        try:
-            actual = device.run(batch)[:, 0].tolist()
-        except TargetDied as death:
-            return f"{as_text(work(case, {}))}\nOn this case {death}\n"
-        answers = {at: actual[at] for at in stored}
+        reply = runner.ask(batch)
+        if reply.death:
+            return f"{as_text(work(case, {}))}\nOn this case {reply.death}\n"
+        actual = reply.answers.registers[:, 0].tolist()
+        answers = {at: int(reply.answers.steps[at, 0]) for at in stored}
         unread = {*range(64)} - {
             step.register for step in takewhile(lambda s: s.kind == READ, case.steps[::-1])
         }
-        for register in sorted(
-            each for each in unread if actual[each - 64] != reference[each - 64]
-        ):
-            answers[len(case.steps)] = actual[register - 64]
+        for register in sorted(each for each in unread if actual[each] != reference[each]):
+            answers[len(case.steps)] = actual[register]
             case = Case((*case.steps, read(register, 0)))
     lines = work(case, answers)
-    return as_text(lines) + "\n" + note * (not any(line.disagreement for line in lines))
+    return as_text(lines) + "\n" + ("" if any(line.disagreement for line in lines) else note)
 
 
 @click.command()

@@ -9,7 +9,7 @@ from gtefuzz.adapters import recorder
 from gtefuzz.corpora.files import InputError
 from gtefuzz.corpora.reading import case_files
 from gtefuzz.fuzzer.cli import options
-from gtefuzz.fuzzer.corpus_folder import CorpusFolder, cases_in, edges_covered
+from gtefuzz.fuzzer.run.corpus_folder import CorpusFolder, cases_in, edges_covered
 from gtefuzz.reports.wording import counted
 
 

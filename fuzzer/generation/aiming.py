@@ -9,7 +9,7 @@ from functools import cache
 import numpy as np
 from numpy.random import Generator
 
-from gtefuzz.fuzzer.coverage import value_edges
+from gtefuzz.fuzzer.generation.coverage import value_edges
 from gtefuzz.fuzzer.generation.fields import PickedFields
 from gtefuzz.fuzzer.generation.states import Style, draw
 from gtefuzz.models.commands import Command

@@ -10,8 +10,9 @@ import numpy as np
 from numpy.random import Generator
 
 from gtefuzz.corpora.edge_corpus import EdgeCorpus
-from gtefuzz.fuzzer.coverage import value_edges, witnesses
 from gtefuzz.fuzzer.generation.aiming import aim
+from gtefuzz.fuzzer.generation.coverage import value_edges, witnesses
+from gtefuzz.fuzzer.generation.order import interleaved
 from gtefuzz.fuzzer.generation.recipes import Recipe, Reserved, Write, expand
 from gtefuzz.fuzzer.generation.states import Style, draw
 from gtefuzz.models import registers as reg
@@ -20,7 +21,7 @@ from gtefuzz.models.cases import WRITE
 from gtefuzz.models.commands import LM, SF, Command, mode_bits
 from gtefuzz.models.edges import ValueEdge, all_edges
 from gtefuzz.models.execution import run_batch
-from gtefuzz.models.lanes import Mask, Words, anywhere
+from gtefuzz.models.lanes import Mask, Words
 from gtefuzz.models.observation import inputs
 from gtefuzz.models.quirks import QUIRKS, model_with
 
@@ -113,10 +114,10 @@ def sequences(rng: Generator) -> Iterator[Batch]:
             batch = expand(recipe, BATCH, rng)[::16]
             batch.values[2] = batch.values[0]
             batch.ops[1] = WRITE | reg.RES1
-            stale = run_batch(batch)[-64:]
+            stale = run_batch(batch).registers
             batch.ops[1] = WRITE | register
             batch.values[1] = draw(Style.GAME, [register], BATCH, rng)[register, -len(batch) :]
-            effects = np.count_nonzero(run_batch(batch)[-64:] != stale, axis=0)
+            effects = np.count_nonzero(run_batch(batch).registers != stale, axis=0)
             yield batch[
                 np.argsort(-effects, kind="stable")[: 16 if command == Command.MVMVA else 4]
             ]
@@ -141,13 +142,13 @@ def quirk_witnesses(corpus: Batch, rng: Generator) -> Iterator[Batch]:
     """Diagnosis wants several cases of each quirk, and some sit on no edge."""
     for name in QUIRKS:
         model = model_with(frozenset({name}))
-        shown = anywhere(run_batch(corpus, model) != run_batch(corpus)).sum()
+        shown = (run_batch(corpus, model) ^ run_batch(corpus)).any().sum()
         while shown < CASES_A_QUIRK:
             steps = tuple(Command(each) for each in rng.choice(list(Command), rng.integers(1, 3)))
             batch = simplest_first(
                 expand(Recipe(steps, Style(rng.choice(list(Style)))), BATCH, rng)
             )
-            batch = batch[anywhere(run_batch(batch, model) != run_batch(batch))][:4]
+            batch = batch[(run_batch(batch, model) ^ run_batch(batch)).any()][:4]
             shown += len(batch)
             yield batch
 
@@ -160,7 +161,7 @@ def build() -> EdgeCorpus:
     cases = Batch.join([cases, *quirk_witnesses(cases, rng)])
     reachable = np.zeros(len(all_edges()), bool)
     reachable[list(witnesses(cases, ~reachable, tries=len(cases)))] = True
-    return EdgeCorpus(cases, reachable)
+    return EdgeCorpus(interleaved(cases), reachable)
 
 
 if __name__ == "__main__":

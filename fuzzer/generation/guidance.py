@@ -7,15 +7,13 @@ import hypothesis
 import numpy as np
 from hypothesis import strategies as st
 
-from gtefuzz.fuzzer.coverage import touched, value_edges
+from gtefuzz.fuzzer.generation.coverage import touched, value_edges
 from gtefuzz.fuzzer.generation.recipes import Recipe, Reserved, Write, expand
 from gtefuzz.fuzzer.generation.states import Style
 from gtefuzz.models.commands import Command
 from gtefuzz.models.lanes import Mask
 
 _PILOT_CASES = 256
-# Covering an edge again matters this much, next to covering one for the first time.
-_REVISIT = 0.01
 
 
 @st.composite
@@ -75,11 +73,11 @@ class Guide:
         self._reachable = reachable
         self._visits = np.zeros(len(reachable))
 
-    def scorer(self, uncovered: Mask, rng: np.random.Generator) -> Callable[[Recipe], float]:
-        worth = np.where(uncovered, 1.0, _REVISIT * self._reachable / (1 + self._visits))
+    def scorer(self, rng: np.random.Generator) -> Callable[[Recipe], float]:
+        worth = self._reachable / (1 + self._visits)
         for edges in (value_edges(command).index for command in Command):
             # Or else long commands, which have the most edges, would crowd out the others.
-            worth[edges] /= 1 if uncovered.any() else len(edges)
+            worth[edges] /= len(edges)
 
         def score(recipe: Recipe) -> float:
             if not recipe.commands:

@@ -6,8 +6,8 @@ from enum import Enum, StrEnum
 import numpy as np
 from numpy.random import Generator
 
-from gtefuzz.fuzzer.coverage import value_edges
 from gtefuzz.fuzzer.generation.aiming import aim
+from gtefuzz.fuzzer.generation.coverage import value_edges
 from gtefuzz.fuzzer.generation.mutation import mutate
 from gtefuzz.fuzzer.generation.states import Style, draw, random_words
 from gtefuzz.models import registers as reg

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.random import Generator
 
 from gtefuzz.models import registers as reg
-from gtefuzz.models.lanes import Rows, Words
+from gtefuzz.models.lanes import Rows, Words, only_if
 
 
 class Style(StrEnum):
@@ -96,7 +96,7 @@ def _table(style: Style, layout: tuple[tuple[int, int, int, int], ...]) -> Words
     table = np.zeros(len(density), np.int64)
     for shift, bits, low, high in layout:
         values = _field_values(style, bits, low, high, len(table), rng)
-        table |= (values & (1 << bits) - 1) * (rng.random(len(table)) < density) << shift
+        table |= only_if(rng.random(len(table)) < density, values & (1 << bits) - 1) << shift
     return table.astype(np.uint32)
 
 
@@ -120,7 +120,8 @@ def _aim_at_divider(state: Words, rng: Generator) -> None:
     near_overflow = 2 * depth - rng.choice([0, 1, 1, 1, 1, 2], count)
     h = np.where(rng.random(count) < 0.5, near_overflow, rng.integers(2 * depth))
     h = np.where(h > 0xFFFF, rng.integers(1 << 16, size=count), h)
-    vertices = rng.integers(-0x100, 0x100, (3, count)) * (rng.random(count) < 0.5)
+    vertices = rng.integers(-0x100, 0x100, (3, count))
+    vertices = only_if(rng.random(count) < 0.5, vertices)
     state[reg.ROTATION : reg.TRANSLATION] = 0
     state[reg.ROTATION + 4] = 0x1000
     state[[reg.VZ0, reg.VZ1, reg.VZ2]] = vertices

@@ -2,18 +2,16 @@
 
 import ipaddress
 import socket
-import sqlite3
 import threading
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
 from typing import Any
 
 import flask
 import msgspec
 from waitress.server import create_server
 
-from gtefuzz.corpora.files import InputError, writing_to
-from gtefuzz.fuzzer.config import Config
+from gtefuzz.corpora.files import InputError
+from gtefuzz.corpora.locks import locked
+from gtefuzz.fuzzer.service.config import Config
 from gtefuzz.fuzzer.service.history import History
 from gtefuzz.fuzzer.service.keeper import Keeper
 from gtefuzz.reports.pages import environment
@@ -61,22 +59,8 @@ def create_app(keeper: Keeper, trusted_hosts: list[str] | None) -> flask.Flask:
     return app
 
 
-@contextmanager
-def _alone_in(config: Config) -> Iterator[None]:
-    """SQLite's lock is portable, and goes when its process does."""
-    with writing_to(config.data):
-        config.data.mkdir(parents=True, exist_ok=True)
-        (config.data / "lock").touch()
-    with closing(sqlite3.connect(config.data / "lock", timeout=0)) as lock:
-        try:
-            lock.execute("BEGIN EXCLUSIVE")
-        except sqlite3.OperationalError:
-            raise InputError(f"another gtefuzz serve is using {config.data}") from None
-        yield
-
-
 def serve(config: Config, stop: threading.Event) -> None:
-    with _alone_in(config):
+    with locked(config.data, f"another gtefuzz serve is using {config.data}"):
         keeper = Keeper(config, History(config.data / "history.sqlite"))
         family = socket.AF_INET6 if ":" in config.host else socket.AF_INET
         try:

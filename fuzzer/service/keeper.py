@@ -7,12 +7,14 @@ import traceback
 from datetime import UTC, datetime
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from gtefuzz.adapters.catalog import make_target
 from gtefuzz.adapters.target import TargetError
 from gtefuzz.corpora.files import InputError
 from gtefuzz.corpora.records import Event, Finished, Found, RunResult, Withdrawn, read_result
-from gtefuzz.fuzzer.config import Config, Job
-from gtefuzz.fuzzer.runs import Run
+from gtefuzz.fuzzer.run.phases import Run
+from gtefuzz.fuzzer.service.config import Config, Job
 from gtefuzz.fuzzer.service.history import History
 from gtefuzz.reports import wording
 from gtefuzz.reports.run_folder import RunFolder
@@ -31,8 +33,8 @@ class Keeper:
 
     def _finish_cut_report(self, folder: Path) -> None:
         with contextlib.suppress(InputError):  # it was cut before it had one
-            result = read_result(folder)
-            result.outcome, result.error = "failed", "The service was killed during this run."
+            error = "The service was killed during this run."
+            result = replace(read_result(folder), outcome="failed", error=error)
             RunFolder(folder, result)(Finished(result))
 
     def serve(self, stop: threading.Event) -> None:
@@ -64,14 +66,13 @@ class Keeper:
         number = self.history.begin_run(job.name, reason, build)
         rows = self.history.findings(job.name)
         # Replaying what was found before is how the service learns that it is fixed.
-        settings = job.settings(
-            watched=[row["finding"] for row in rows if row["state"] in ("open", "back")]
-        )
-        result = RunResult(target=settings.target, seed=settings.seed)
+        watched = [row["finding"] for row in rows if row["state"] in ("open", "back")]
+        result = RunResult(target=job.settings().target, seed=0)
         saved_at = 0.0
 
         def remember(event: Event) -> None:
-            nonlocal saved_at
+            nonlocal result, saved_at
+            self.live = job.name, (result := event.result)
             if isinstance(event, Found):
                 self.history.record(job.name, event.finding)
             elif isinstance(event, Withdrawn):
@@ -81,14 +82,14 @@ class Keeper:
                 self.history.update_run(number, event.result)
 
         try:
-            run = Run(settings)
+            run = Run(job.settings(), watched)
             result = run.result
             self.live = job.name, result
             run.execute([remember, RunFolder(self.reports / str(number), result)], stop)
         except Exception as problem:  # one broken target must not stop the others
             if not isinstance(problem, InputError | TargetError | OSError):
                 traceback.print_exc()
-            result.outcome, result.error = "failed", str(problem)
+            result = replace(result, outcome="failed", error=str(problem))
         self.history.update_run(number, result)
         self.live = None
         line = f"{job.name}: run {number}: {wording.verdict(result)}. {result.error}"
@@ -104,7 +105,7 @@ def _build_of(job: Job) -> str:
     files = list(job.watch)
     for name in filter(None, (job.options["target"], job.options.get("against"))):
         with contextlib.suppress(TargetError):
-            files += make_target(name).files
+            files += make_target(name).files[:1]
     marks = []
     for file in files:
         with contextlib.suppress(OSError):

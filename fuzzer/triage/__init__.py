@@ -1,1 +1,1 @@
-"""Turn divergences into findings: one a bug, minimised, with its cause."""
+"""Turn mismatches, crashes and hangs into findings: one a bug, minimised, with its cause."""

@@ -1,254 +1,174 @@
-"""Turn a lead, a breakdown or a stray divergence into a finding, on fresh target processes."""
+"""Minimise a case of one bug, apart from the target's other bugs, and confirm it alone."""
 
-import time
-from collections.abc import Callable, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from gtefuzz.adapters.target import TargetDied
-from gtefuzz.corpora.case_text import format_cases
-from gtefuzz.corpora.records import Difference, Finding
-from gtefuzz.fuzzer.bench import Bench, Breakdown
+from gtefuzz.fuzzer import clock
+from gtefuzz.fuzzer.oracle import NO_CAUSES, Causes, Comparison, Oracle
+from gtefuzz.fuzzer.triage import findings
 from gtefuzz.fuzzer.triage.basis import basis_of
-from gtefuzz.fuzzer.triage.grouping import action_name
-from gtefuzz.fuzzer.triage.leads import Lead, Sighting
+from gtefuzz.fuzzer.triage.findings import Confirmed
+from gtefuzz.fuzzer.triage.group import Group
+from gtefuzz.fuzzer.triage.localise import OUTPUTS, localise
 from gtefuzz.fuzzer.triage.minimise import Test, complexity, minimise
 from gtefuzz.models.batch import Batch
-from gtefuzz.models.cases import COMMAND, KIND_MASK, READ, Case, Step, answer_name, read
-from gtefuzz.models.execution import Machine
-from gtefuzz.models.lanes import Mask, Words, anywhere
+from gtefuzz.models.cases import COMMAND, Case, command_names
+from gtefuzz.models.lanes import Mask, anywhere
 from gtefuzz.models.quirks import QUIRKS
 
-MINIMISING_SECONDS = 20.0
-DYING_SECONDS = 4.0  # every candidate that succeeds costs a restart
-_SHORT_ENOUGH = 6
-_HANG_WHILE_MINIMISING = 0.25
-_HISTORY_KEPT = 32
+_MINIMISING_SECONDS, _WITH_RESTARTS_SECONDS = 20.0, 4.0
+_STARTS, _SHORT_ENOUGH, _EXAMINED = 4, 6, 256
+_FIRST_CANDIDATES = 16  # on a slow target, the simplest often spare it the rest
+# A flake that strikes every other time passes one of these, all but once in 256.
+_TRIES_ALONE, _SECONDS_ALONE = 8, 0.5
 
 
 @dataclass(frozen=True)
-class Confirmed:
-    finding: Finding
-    original: str
-    action: int = 0  # the step to stop sending, after a crash or a hang
+class Bug(ABC):
+    id: str
+    summary: str
+    causes: Causes  # all that the target is known to have
+
+    @abstractmethod
+    def blame(self, oracle: Oracle, seen: Comparison) -> tuple[Mask, Comparison]:
+        """The answers that this bug spoils, and the comparison with a GTE that has all others."""
+
+    def spoilt(self, oracle: Oracle, seen: Comparison, apart: bool) -> Mask:
+        """The wrong answers that show this bug. If `apart`, those that its fix would mend."""
+        reference = seen.under(NO_CAUSES)
+        blamed, others = self.blame(oracle, seen)
+        blamed &= reference.wrong.words != 0
+        return blamed & (others.expected.words == reference.expected.words) if apart else blamed
 
 
-def confirm_lead(bench: Bench, lead: Lead) -> Confirmed:
-    def spoilt(cases: Sequence[Case]) -> Mask:
-        batch = Batch.of(cases)
-        try:
-            return lead.bug.spoilt(bench, batch, bench.target.run(batch), lead.alone)
-        except (TargetDied, Breakdown):
-            return np.zeros((batch.depth + 64, len(batch)), bool)
+@dataclass(frozen=True)
+class Explained(Bug):
+    def blame(self, oracle: Oracle, seen: Comparison) -> tuple[Mask, Comparison]:
+        others = seen.under(self.causes - {self.id})
+        return (seen.under(self.causes).wrong.words == 0) & (others.wrong.words != 0), others
 
-    def first_in_batch(cases: Sequence[Case]) -> Case | None:
-        showing = np.flatnonzero(anywhere(spoilt(cases)))
-        return cases[showing[0]] if len(showing) else None
 
-    def shows_alone(case: Case) -> bool:
-        bench.restart()
-        return bool(spoilt([case]).any())
+@dataclass(frozen=True)
+class Unexplained(Bug):
+    group: Group
 
-    starts = [lead.cases.case(index) for index in range(len(lead.cases))]
-    original, case = _best_of(starts, first_in_batch)
-    if not shows_alone(case):
-        # What one candidate left behind in the target misled the next.
-        repeating = next(filter(shows_alone, starts), None)
-        if repeating is None:
-            return confirm_flaky(bench, lead.sighting)
-        original = repeating
-        case = minimise(original, _one_by_one(shows_alone, DYING_SECONDS), DYING_SECONDS)
-        bench.restart()
-    batch = Batch.of([case])
-    actual = bench.ask(batch)
-    blamed = lead.bug.spoilt(bench, batch, actual, lead.alone)
-    if not blamed.any():
-        return confirm_flaky(bench, lead.sighting)
-    checked, differences = with_reads(case, actual, bench.expected(batch), blamed)
-    cause = lead.bug.cause
-    finding = Finding(
-        id=lead.bug.id,
-        kind="mismatch",
+    def blame(self, oracle: Oracle, seen: Comparison) -> tuple[Mask, Comparison]:
+        seen = seen.under(self.causes)
+        wrong = seen.wrong.words
+        blamed = np.zeros(wrong.shape, bool)
+        for symptom, cases in localise(oracle, seen).items():
+            if symptom not in self.group.core:
+                continue
+            if output := OUTPUTS.get(symptom.output):
+                cells = np.ix_(seen.cases.depth + np.array(output.registers), cases)
+                blamed[cells] |= wrong[cells] & output.bits != 0
+            else:
+                blamed[:, cases] |= wrong[:, cases] != 0
+        return blamed, seen
+
+
+@dataclass(frozen=True)
+class Unplaced(Bug):
+    """A mismatch that shows only on a fresh process, or that the budget left no time to place."""
+
+    def blame(self, oracle: Oracle, seen: Comparison) -> tuple[Mask, Comparison]:
+        seen = seen.under(self.causes)
+        return seen.wrong.words != 0, seen
+
+
+def confirm(oracle: Oracle, bug: Bug, showing: Comparison) -> Confirmed | None:
+    """None if no case that showed the bug does so alone."""
+    starts, apart = _best_starts(oracle, bug, showing)
+
+    def first_showing(cases: Sequence[Case]) -> Case | None:
+        start, count = 0, _FIRST_CANDIDATES
+        while start < len(cases):
+            seen = oracle.compare(Batch.of(cases[start : start + count]), bug.causes, cached=True)
+            if len(shown := seen.positions[anywhere(bug.spoilt(oracle, seen, apart))]):
+                return cases[start + int(shown[0])]
+            start, count = start + count, 8 * count
+        return None
+
+    def first_showing_alone(cases: Sequence[Case]) -> Case | None:
+        return next((each for each in cases if _alone(oracle, bug, each, apart, tries=1)), None)
+
+    # What one candidate leaves in the target may mislead the next; then each needs a restart.
+    for test, seconds in (
+        (first_showing, _MINIMISING_SECONDS),
+        (first_showing_alone, _WITH_RESTARTS_SECONDS),
+    ):
+        with oracle.runner.within(min(seconds, oracle.runner.budget.deadline.left / 2)) as budget:
+            original, case = _best_of(starts.cases.cases(), test, budget.deadline)
+            minimised = not budget.spent
+        if result := _alone(oracle, bug, case, apart):
+            seen, blamed = result
+            break
+        if oracle.runner.budget.spent:
+            seen, original, minimised = starts[:1].under(NO_CAUSES), starts.cases.case(0), False
+            blamed = seen.wrong.words != 0
+            break
+    else:
+        return None
+    cause = bug.id if isinstance(bug, Explained) else None
+    has_command = any(step.kind == COMMAND for step in seen.cases.case(0).steps)
+    return findings.mismatch(
+        seen,
+        blamed,
+        original,
+        bug.summary,
+        id=bug.id,
         cause=cause,
-        summary=lead.bug.title,
         fix=QUIRKS[cause].fix if cause else "",
-        commands=command_names(lead.actions)
-        if batch.last_actions()[0] & KIND_MASK == COMMAND
-        else (),
-        case=format_cases([checked], describe(lead.bug.title, differences)),
-        differences=differences,
-        basis=basis_of(bench, lead, int(batch.last_actions()[0])),
+        commands=_commands(bug, showing, seen) if has_command else (),
+        basis=basis_of(oracle, cause, seen, lambda trial: bug.spoilt(oracle, trial, False)),
+        minimised=minimised,
     )
-    return Confirmed(finding, format_cases([_with_right_reads(original)]))
 
 
-def command_names(actions: frozenset[int]) -> tuple[str, ...]:
-    return tuple(sorted(action_name(each) for each in actions if each & KIND_MASK == COMMAND))
+def _best_starts(oracle: Oracle, bug: Bug, showing: Comparison) -> tuple[Comparison, bool]:
+    """The simplest cases, and whether they show the bug apart from the others."""
+    sizes = np.count_nonzero(showing.cases.state, axis=0) + 8 * showing.cases.lengths()
+    order = np.argsort(sizes, kind="stable")
+    # A spread of the rest too, in case the simplest all show another bug as well.
+    order = np.concatenate([order[:_EXAMINED], order[_EXAMINED :: 1 + len(order) // _EXAMINED]])
+    simplest = showing[order]
+    for apart in (True, False):
+        if (shown := anywhere(bug.spoilt(oracle, simplest, apart))).any():
+            return simplest[shown][:_STARTS], apart
+    return simplest[:_STARTS], False
 
 
-def _best_of(starts: list[Case], test: Test) -> tuple[Case, Case]:
+def _best_of(starts: list[Case], test: Test, deadline: clock.Deadline) -> tuple[Case, Case]:
     """Shrinking can get stuck, so try other starts until one ends short."""
-    deadline, results = time.monotonic() + MINIMISING_SECONDS, []
+    results = []
     for start in starts:
-        results.append((start, minimise(start, test, deadline - time.monotonic())))
+        results.append((start, minimise(start, test, deadline)))
         if len(results[-1][1].steps) <= _SHORT_ENOUGH:
             break
     return min(results, key=lambda result: complexity(result[1].steps))
 
 
-def _one_by_one(holds: Callable[[Case], bool], seconds: float) -> Test:
-    deadline = time.monotonic() + seconds
-    return lambda cases: next((c for c in cases if time.monotonic() < deadline and holds(c)), None)
+def _alone(
+    oracle: Oracle, bug: Bug, case: Case, apart: bool, tries: int = _TRIES_ALONE
+) -> tuple[Comparison, Mask] | None:
+    """If it shows the bug on each of several fresh processes: fewer, where they start slowly."""
+    enough, result = clock.Deadline(_SECONDS_ALONE), None
+    for _ in range(tries):
+        if oracle.runner.budget.spent or (result and enough.passed):
+            break
+        seen = oracle.alone(Batch.of([case]), NO_CAUSES)
+        if not (blamed := bug.spoilt(oracle, seen, apart)).any():
+            return None
+        result = seen, blamed
+    return result
 
 
-def with_reads(
-    case: Case, actual: Words, expected: Words, wrong: Mask
-) -> tuple[Case, tuple[Difference, ...]]:
-    """The case with the right value in each of its reads, and a read of each wrong register.
-
-    The arrays are answers to that case alone.
-    """
-    right, gave = expected[:, 0].tolist(), actual[:, 0].tolist()
-    steps = [*case.steps, *(read(register, 0) for register in range(64))]
-    rows = [*range(len(case.steps)), *range(-64, 0)]
-    kept, differences = [], []
-    for row, step in zip(rows, steps, strict=True):
-        if wrong[row, 0]:
-            differences.append(Difference(answer_name(step.op), right[row], gave[row]))
-        if row >= 0 or wrong[row, 0]:
-            kept.append(Step(step.op, right[row]) if step.kind == READ else step)
-    return Case(tuple(kept)), tuple(differences)
-
-
-def describe(title: str, differences: Sequence[Difference]) -> str:
-    gave = ", ".join(f"{each.name} {each.actual:#010x}" for each in differences[:8])
-    return f"{title}\nThe target gave {gave}."
-
-
-def confirm_flaky(bench: Bench, sighting: Sighting) -> Confirmed:
-    last = sighting.cases[-1:]
-    expected = bench.expected(last)
-    wrong = bench.wrong_bits(last, sighting.actual, expected) != 0
-    # As a case, the state comes first as writes, which have no rows in the answers.
-    case = last.case(0)
-    loads = ((len(case.steps) - int(last.lengths()[0]), 0), (0, 0))
-    actual, expected, wrong = (np.pad(each, loads) for each in (sighting.actual, expected, wrong))
-    checked, differences = with_reads(case, actual, expected, wrong)
-
-    def repeats(cases: list[Case]) -> bool:
-        batch = Batch.of(cases)
-        try:
-            actual = bench.target.run(batch)[:, -1:]
-        except TargetDied:
-            return False
-        return bool(bench.wrong_bits(batch[-1:], actual, bench.expected(batch[-1:])).any())
-
-    cases, when = _with_history(bench, sighting.cases, repeats)
-    names = ", ".join(each.name for each in differences[:4])
-    summary = f"Wrong {names or 'answers'}, {when}."
-    finding = Finding(
-        id="flaky-mismatch",
-        kind="flaky",
-        summary=summary,
-        fix="Look for state that outlives a load of all registers, or is never initialised.",
-        commands=command_names(frozenset(last.last_actions().tolist())),
-        case=format_cases([*cases[:-1], checked], describe(summary, differences)),
-        differences=differences,
-    )
-    return Confirmed(finding, _as_found(sighting.cases))
-
-
-def _with_right_reads(case: Case) -> Case:
-    """A generated read has no value of its own."""
-    machine = Machine()
-    answered = [(step, machine.step(*step)) for step in case.steps]
-    return Case(
-        tuple(Step(step.op, value) if step.kind == READ else step for step, value in answered)
-    )
-
-
-def _cases_of(batch: Batch) -> list[Case]:
-    cases = map(batch.case, range(len(batch)))
-    return [_with_right_reads(case) if case.has_reads else case for case in cases]
-
-
-def _as_found(batch: Batch) -> str:
-    return format_cases(_cases_of(batch))
-
-
-def _with_history(
-    bench: Bench, batch: Batch, repeats: Callable[[list[Case]], bool]
-) -> tuple[list[Case], str]:
-    """The last case, after as few of those before it as make it repeat on a fresh process."""
-    cases = _cases_of(batch)
-    deadline = time.monotonic() + MINIMISING_SECONDS
-
-    def repeats_afresh(some: list[Case]) -> bool:
-        bench.restart()
-        return time.monotonic() < deadline and repeats(some)
-
-    if not repeats_afresh(cases):
-        return cases[-_HISTORY_KEPT:], "which did not happen again"
-    length = 2
-    while length < len(cases) and not repeats_afresh(cases[-length:]):
-        length *= 2
-    return cases[-length:], "but only after other cases"
-
-
-def confirm_breakdown(bench: Bench, breakdown: Breakdown) -> Confirmed:
-    kind, death = breakdown.death.kind, breakdown.death
-
-    def dies(*cases: Case) -> bool:
-        nonlocal death
-        try:
-            bench.target.run(Batch.of(cases))
-        except TargetDied as again:
-            death = again if again.kind == kind else death
-            return again.kind == kind
-        return False
-
-    original = breakdown.cases.case(len(breakdown.cases) - 1)
-    case = _minimise_death(bench, original, dies) if breakdown.repeats else None
-    if case is None:
-        cases, when = _with_history(bench, breakdown.cases, lambda cases: dies(*cases))
-        summary = f"The target {breakdown.death.how}, {when}."
-        text = format_cases(cases, summary)
-        finding = Finding(
-            id=f"flaky-{kind}", kind="flaky", summary=summary, case=text, stderr=death.stderr
-        )
-        return Confirmed(finding, _as_found(breakdown.cases))
-    action = case.steps[-1].action
-    summary = f"The target {death.how} on {action_name(action)}."
-    finding = Finding(
-        id=f"{kind}-{action_name(action).lower().replace(' ', '-')}",
-        kind=kind,
-        summary=summary,
-        commands=command_names(frozenset({action})),
-        case=format_cases([_with_right_reads(case)], summary),
-        stderr=death.stderr,
-    )
-    return Confirmed(finding, format_cases([_with_right_reads(original)]), action)
-
-
-def _minimise_death(bench: Bench, original: Case, dies: Callable[[Case], bool]) -> Case | None:
-    """A case whose last step kills a fresh target."""
-    timeout = bench.target.timeout
-    # One case takes microseconds, so a short silence will do until the last check.
-    bench.target.timeout = min(timeout, _HANG_WHILE_MINIMISING)
-    try:
-        prefixes = (Case(original.steps[:end]) for end in range(1, len(original.steps) + 1))
-        shortest = next(filter(dies, prefixes), original)
-
-        def dies_alike(case: Case) -> bool:
-            ends_alike = bool(case.steps) and case.steps[-1].action == shortest.steps[-1].action
-            return ends_alike and dies(case)
-
-        smallest = minimise(shortest, _one_by_one(dies_alike, DYING_SECONDS), DYING_SECONDS)
-    finally:
-        bench.target.timeout = timeout
-    for case in dict.fromkeys((smallest, original)):
-        bench.restart()
-        if case.steps and dies(case):
-            return case
-    return None
+def _commands(bug: Bug, showing: Comparison, smallest: Comparison) -> tuple[str, ...]:
+    """In a sequence, the last command need not be the one at fault."""
+    actions = {*showing.cases[showing.cases.lengths() <= 1].last_actions().tolist()}
+    if isinstance(bug, Unexplained):
+        actions &= {symptom.action for symptom in bug.group.absorbs}
+    return command_names(actions or smallest.cases.last_actions().tolist())

@@ -5,9 +5,9 @@ shrinking ends, and never leaves the bug that the test stands for.
 """
 
 import operator
-import time
 from collections.abc import Callable, Iterator, Sequence
 
+from gtefuzz.fuzzer.clock import Deadline
 from gtefuzz.models import registers as reg
 from gtefuzz.models.cases import COMMAND, VIA_CPU, WRITE, Case, Step, write
 from gtefuzz.models.commands import NUMBER_MASK, mode_bits, reserved_bits
@@ -40,13 +40,12 @@ def _ugliness(step: Step) -> int:
     return spare.bit_count() + sum(8 * size.bit_count() + size.bit_length() for size in sizes)
 
 
-def minimise(case: Case, test: Test, seconds: float) -> Case:
-    deadline = time.monotonic() + seconds
+def minimise(case: Case, test: Test, deadline: Deadline) -> Case:
     steps, before = case.steps, None
     while steps != before:
         before = steps
         for shrink in (_drop_unread, _delete_runs, _skip_commands, _fold_matrix, _simplify_values):
-            while time.monotonic() < deadline:
+            while not deadline.passed:
                 ranked = sorted(map(complexity, set(shrink(steps))))
                 bound = complexity(steps)[:3]
                 candidates = [Case(rank[3]) for rank in ranked if rank[:3] < bound]

@@ -7,7 +7,7 @@ from itertools import islice
 
 import numpy as np
 
-from gtefuzz.adapters.target import Target, TargetDied
+from gtefuzz.fuzzer.runner import Runner
 from gtefuzz.fuzzer.triage.minimise import as_writes, minimise
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import COMMAND, READ, Case, Step
@@ -28,7 +28,7 @@ def steps_of(pieces: Iterable[Case], position: int) -> Iterator[Step]:
             yield from piece.steps
 
 
-def reduce_trace(target: Target, steps: Iterable[Step]) -> tuple[Case, str] | None:
+def reduce_trace(runner: Runner, steps: Iterable[Step]) -> tuple[Case, str] | None:
     """The last step is the wrong read. Returns the case, and a sentence on who is wrong."""
     machine, window = Machine(), deque[Step]()
     for step in steps:
@@ -45,14 +45,14 @@ def reduce_trace(target: Target, steps: Iterable[Step]) -> tuple[Case, str] | No
 
     def first_wrong(cases: Sequence[Case]) -> Case | None:
         batch = Batch.of([Case((*case.steps, wrong)) for case in cases])
-        try:
-            differs = (target.run(batch) != run_batch(batch))[:-64]
-        except TargetDied:
-            return None
+        answers = runner.ask(batch).answers
+        differs = (answers ^ run_batch(batch[: len(answers)])).steps
         return next((cases[index] for index in np.flatnonzero(anywhere(differs)).tolist()), None)
 
-    for case in (minimise(Case(tuple(before)), first_wrong, _SECONDS), Case(tuple(before))):
-        target.stop()
+    with runner.within(_SECONDS) as budget:
+        smallest = minimise(Case(tuple(before)), first_wrong, budget.deadline)
+    for case in (smallest, Case(tuple(before))):
+        runner.restart()
         if first_wrong([case]):
             right = _right_value(case.steps, wrong)
             return Case(

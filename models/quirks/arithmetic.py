@@ -5,7 +5,7 @@ from gtefuzz.models import registers as reg
 from gtefuzz.models.checks import Check, Excess
 from gtefuzz.models.commands import Command
 from gtefuzz.models.datapath import ZERO, Matrix, Vector
-from gtefuzz.models.lanes import Lanes, select, signed
+from gtefuzz.models.lanes import Lanes, only_if, select, signed
 from gtefuzz.models.quirks.catalog import quirk
 from gtefuzz.models.reference import Gte
 from gtefuzz.models.register_file import HIDDEN
@@ -239,7 +239,7 @@ class ColourDivided(Gte):
     """
 
     def to_channel(self, row: int, mac: Lanes) -> Lanes:
-        return super().to_channel(row, mac + (mac < 0) * 0xF)
+        return super().to_channel(row, mac + only_if(mac < 0, 0xF))
 
 
 @quirk("depth-cue-follows-lm")

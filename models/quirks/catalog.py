@@ -34,7 +34,7 @@ def quirk(name: str, *replaces: str) -> Callable[[Model], Model]:
     return declare
 
 
-def rivals(name: str, others: Iterable[str]) -> set[str]:
+def clashes(name: str, others: Iterable[str]) -> set[str]:
     """Those of the others that cannot be combined with this quirk."""
     return {
         each for each in others if each != name and QUIRKS[each].replaces & QUIRKS[name].replaces
@@ -47,7 +47,7 @@ def model_with(names: frozenset[str]) -> Model:
         if name not in QUIRKS:
             raise ValueError(f"there is no quirk {name!r}; `gtefuzz quirks` lists them")
     for name in sorted(names):
-        if clash := rivals(name, names):
+        if clash := clashes(name, names):
             raise ValueError(f"the quirks {name} and {min(clash)} cannot be combined")
     # A later declaration wraps an earlier one.
     overrides = [each.override for each in reversed(QUIRKS.values()) if each.name in names]

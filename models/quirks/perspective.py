@@ -7,7 +7,7 @@ import numpy as np
 from gtefuzz.models import checks
 from gtefuzz.models import registers as reg
 from gtefuzz.models.commands import Command
-from gtefuzz.models.lanes import Lanes, clamp, signed
+from gtefuzz.models.lanes import Lanes, clamp, only_if, signed
 from gtefuzz.models.quirks.catalog import quirk
 from gtefuzz.models.reference import Gte
 
@@ -132,7 +132,7 @@ class ScreenRoundsToZero(Gte):
     """
 
     def to_pixels(self, axis: int, total: Lanes) -> Lanes:
-        return super().to_pixels(axis, total + (total < 0) * 0xFFFF)
+        return super().to_pixels(axis, total + only_if(total < 0, 0xFFFF))
 
 
 @quirk("screen-sum-32-bit")

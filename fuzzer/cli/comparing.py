@@ -10,7 +10,8 @@ from gtefuzz.corpora.files import InputError, write_atomically, writing_to
 from gtefuzz.fuzzer.cli import options
 from gtefuzz.fuzzer.cli.fuzzing import stop_on_signals
 from gtefuzz.fuzzer.generation.open_questions import open_questions
-from gtefuzz.fuzzer.runs import Run, Settings
+from gtefuzz.fuzzer.run.phases import Run
+from gtefuzz.fuzzer.settings import Settings
 from gtefuzz.reports import wording
 from gtefuzz.reports.exports.console_survey import survey_exe
 from gtefuzz.reports.run_folder import DEFAULT_PARENT, RunFolder, new_folder
@@ -20,7 +21,7 @@ from gtefuzz.reports.scoreboard import COLUMNS, Row, cell, scoreboard_markdown, 
 @click.command()
 @click.argument("targets", nargs=-1, metavar="[T]...")
 @click.option("--cases", default=300_000, show_default=True, type=click.IntRange(1), metavar="N")
-@options.workers
+@options.settings("workers")
 @options.out
 def scoreboard(targets: tuple[str, ...], cases: int, workers: int | None, out: Path | None) -> int:
     """Compare targets on every check. Default: each installed emulator."""
@@ -35,7 +36,7 @@ def scoreboard(targets: tuple[str, ...], cases: int, workers: int | None, out: P
                     cases=cases if check in ("values", "cpu") else 1,
                     seed=0,
                     workers=workers,
-                    checks=[check] * (check != "values"),
+                    checks=[] if check == "values" else [check],
                 )
             )
             for check in COLUMNS
@@ -49,7 +50,7 @@ def scoreboard(targets: tuple[str, ...], cases: int, workers: int | None, out: P
             raise InputError(f"{folder} is not empty; give --out a new folder")
     stop, rows = stop_on_signals(), []
     for number, (target, by_check) in enumerate(zip(targets, runs, strict=True), 1):
-        cells, values = [], by_check["values"].result
+        cells = []
         for check, run in by_check.items():
             place = Path(f"{number}-{check}")
             result = run.execute([RunFolder(folder / place, run.result)], stop)
@@ -59,8 +60,8 @@ def scoreboard(targets: tuple[str, ...], cases: int, workers: int | None, out: P
                 wording.printable(f"{target}, {check}: {result.error or wording.verdict(result)}"),
                 err=True,
             )
-            cells.append(cell(check, result, values, place / "report.html"))
-        rows.append(Row(target, values.target_version, cells))
+            cells.append(cell(check, result, by_check["values"].result, place / "report.html"))
+        rows.append(Row(target, by_check["values"].result.target_version, cells))
         write_atomically(folder / "scoreboard.html", scoreboard_page(rows))
     click.echo(wording.printable(scoreboard_markdown(rows)))
     click.echo(f"Scoreboard: {folder / 'scoreboard.html'}")

@@ -1,4 +1,4 @@
-"""Reduce a divergence to a symptom: the step that went wrong, and its earliest wrong output."""
+"""Reduce a mismatch to a symptom: the step that went wrong, and its earliest wrong output."""
 
 import re
 from collections.abc import Iterator
@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gtefuzz.fuzzer.bench import Bench
+from gtefuzz.fuzzer.oracle import Causes, Comparison, Oracle
 from gtefuzz.models import registers as reg
+from gtefuzz.models.answers import Answers
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import (
     COMMAND,
@@ -23,9 +24,10 @@ from gtefuzz.models.cases import (
     WRITE,
 )
 from gtefuzz.models.commands import NUMBER_MASK, reserved_bits
-from gtefuzz.models.execution import groups
-from gtefuzz.models.lanes import Mask, Rows, Words, anywhere
+from gtefuzz.models.execution import groups, run_batch
+from gtefuzz.models.lanes import Mask, Rows, Words, anywhere, only_if
 from gtefuzz.models.observation import inputs
+from gtefuzz.models.quirks import model_with
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,7 @@ OUTPUTS = {
     "lzcr": _registers("LZCS or LZCR", "LZC."),
 }
 # Symptoms that are about how a case was sent, whichever output shows them.
-RESERVED, TRAP, UNSTABLE = "reserved-bits", "trap", "unstable"
+RESERVED, TRAP = "reserved-bits", "trap"
 STALE_FLAG = "stale-flag"  # bits that a command keeps from before it
 WRONG_READ = "read"  # of a register that is right when all are read
 LOAD_DELAY, LWC2, SWC2, BLOCK = "load-delay", "lwc2", "swc2", "block"
@@ -91,68 +93,99 @@ class Symptom(NamedTuple):
     output: str
 
 
-def symptoms(
-    bench: Bench, batch: Batch, actual: Words, quirks: frozenset[str]
-) -> dict[Symptom, Rows]:
-    """The cases that show each symptom. `actual` is what the target answered before."""
+Symptoms = dict[Symptom, Rows]  # the cases that show each
+
+
+def apparent_symptom(action: int, wrong: Words) -> Symptom:
+    """From one case's wrong registers alone, where the target cannot be asked more."""
+    shown = _first_wrong(wrong[:, np.newaxis], np.zeros(1, bool))
+    output = next((name for name, here in shown if here[0]), WRONG_READ)
+    is_command = action & KIND_MASK == COMMAND and output != WRONG_READ
+    return Symptom(action if is_command else TRANSFER, output)
+
+
+def wrong_again(oracle: Oracle, seen: Comparison) -> Mask:
+    """Each case follows its own steps on an empty GTE, which resets most state that leaks."""
+    pairs = seen.cases[np.repeat(np.arange(len(seen)), 2)]
+    pairs.state[:, ::2] = 0
+    again = oracle.compare(pairs, seen.causes)
+    passed = np.zeros(len(pairs), bool)
+    passed[again.positions] = ~again.wrong.any()
+    return ~passed[1::2]
+
+
+def localise(oracle: Oracle, seen: Comparison) -> Symptoms:
+    """A mismatch has no symptom if the budget ends, or the target dies, before it is placed."""
     found: dict[Symptom, list[Rows]] = {}
+    live = seen.wrong.any()
 
     def note(shown: Mask, actions: Words, output: str) -> None:
-        for action, cases in groups(actions[shown]) if shown.any() else ():
+        for action, cases in groups(actions[shown]):
             found.setdefault(Symptom(action, output), []).append(np.flatnonzero(shown)[cases])
 
-    unstable = anywhere(bench.wrong_bits(batch, bench.ask(batch), actual))
-    note(unstable, np.zeros(len(batch), np.uint32), UNSTABLE)
-    wrong = bench.wrong_bits(batch, actual, bench.expected(batch, quirks))
-    plain, answers = batch, actual
-    for output, simpler in _plainer_forms(batch):
-        if not (
-            np.array_equal(simpler.ops, plain.ops) and np.array_equal(simpler.values, plain.values)
-        ):
-            plain, before, answers = simpler, answers, bench.ask(simpler)
-            mattered = anywhere(bench.wrong_bits(batch, answers, before) * (wrong != 0)) & ~unstable
-            note(mattered, batch.last_actions() * (output == RESERVED), output)
-            wrong = bench.wrong_bits(plain, answers, bench.expected(plain, quirks))
+    def wrong_in(batch: Batch, wanted: Mask) -> Answers:
+        """Zero for a case that is not wanted. One that gets no answer is given up."""
+        asked = np.flatnonzero(wanted)
+        compared = oracle.compare(batch[asked], seen.causes, cached=True)
+        live[np.delete(asked, compared.positions)] = False
+        wrong = Answers.blank(batch.depth, len(batch))
+        wrong.words[:, asked[compared.positions]] = compared.wrong.words
+        return wrong
 
-    live = anywhere(wrong) & ~unstable
-    tainted = np.zeros((64, len(batch)), bool)
+    plain, wrong = seen.cases, seen.wrong
+    for output, simpler in _plainer_forms(plain):
+        changed = live & anywhere((simpler.ops != plain.ops) | (simpler.values != plain.values))
+        if changed.any():
+            after = np.where(changed, wrong_in(simpler, changed).words, wrong.words)
+            mended = live & anywhere((wrong.words != 0) & (after == 0))
+            note(mended, only_if(output == RESERVED, plain.last_actions()), output)
+            wrong = Answers(after)
+            live &= wrong.any()
+        plain = simpler
+
+    tainted = np.zeros((64, len(plain)), bool)
     for depth, actions in _milestones(plain):
-        after = wrong if depth == plain.depth else _wrong_bits(bench, plain.prefix(depth), quirks)
+        steps = plain.prefix(depth)
+        ended = plain.lengths() <= depth
+        early = wrong_in(steps, live & ~ended)
+        now = Answers(np.where(ended, wrong.with_depth(depth).words, early.words))
         live &= ~_reads_tainted(actions, tainted)
         if depth:
             is_read = actions & KIND_MASK == READ
-            excused = is_read & tainted[actions & REGISTER_MASK, np.arange(len(batch))]
-            spoke = live & (after[depth - 1] != 0) & ~excused
+            excused = is_read & tainted[actions & REGISTER_MASK, np.arange(len(plain))]
+            spoke = live & (now.steps[-1] != 0) & ~excused
             note(spoke & is_read, np.zeros_like(actions), WRONG_READ)
             note(spoke & ~is_read, actions, TRAP)
             live &= ~spoke
-        blamed = after[-64:] * ~tainted
+        blamed = only_if(~tainted, now.registers)
         only_flag = live & (actions & KIND_MASK == COMMAND) & ~anywhere(blamed[: reg.FLAG])
-        stale = _kept_flag(bench, plain.prefix(depth), blamed[reg.FLAG] * only_flag, quirks)
-        note(stale, actions, STALE_FLAG)
+        stale = only_flag & (blamed[reg.FLAG] != 0)
+        if stale.any() and not oracle.against:
+            stale &= blamed[reg.FLAG] == _flags_cleared(steps, seen.causes)
+        if stale.any():
+            # Another bug may set the same bits by chance, but it does so in a cleared FLAG too.
+            stale &= wrong_in(_with_flag_cleared(steps), stale).registers[reg.FLAG] == 0
+        note(stale & live, actions, STALE_FLAG)
         for output, shown in _first_wrong(blamed, actions == TRANSFER):
             note(shown & live & ~stale, actions, output)
-        tainted = after[-64:] != 0
+        tainted = now.registers != 0
+        live &= ~ended
     return {symptom: np.unique(np.concatenate(parts)) for symptom, parts in found.items()}
 
 
-def _wrong_bits(bench: Bench, cases: Batch, quirks: frozenset[str]) -> Words:
-    return bench.wrong_bits(cases, bench.ask(cases), bench.expected(cases, quirks))
+def _flags_cleared(steps: Batch, causes: Causes) -> Words:
+    """The bits of FLAG that the last step clears."""
+    model = model_with(causes)
+    before, after = (
+        run_batch(each, model).registers[reg.FLAG] for each in (steps.prefix(-1), steps)
+    )
+    cleared: Words = before & ~after
+    return cleared
 
 
-def _kept_flag(bench: Bench, batch: Batch, wrong: Words, quirks: frozenset[str]) -> Mask:
-    """Where the `wrong` bits are all those that the last step should have cleared from FLAG."""
-    kept: Mask = wrong != 0
-    if kept.any():
-        before, after = (bench.expected(each, quirks)[-1] for each in (batch.prefix(-1), batch))
-        kept &= wrong == before & ~after
-    if kept.any():
-        # Another bug may set the same bits by chance, but it does so in a cleared FLAG too.
-        cases = batch[kept]
-        ops = np.insert(cases.ops, -1, WRITE | reg.FLAG, axis=0)
-        cleared = Batch(cases.state, ops, np.insert(cases.values, -1, 0, axis=0))
-        kept[kept] = _wrong_bits(bench, cleared, quirks)[-1] == 0
-    return kept
+def _with_flag_cleared(steps: Batch) -> Batch:
+    ops = np.insert(steps.ops, -1, WRITE | reg.FLAG, axis=0)
+    return Batch(steps.state, ops, np.insert(steps.values, -1, 0, axis=0))
 
 
 def _plainer_forms(batch: Batch) -> Iterator[tuple[str, Batch]]:
@@ -167,7 +200,7 @@ def _plainer_forms(batch: Batch) -> Iterator[tuple[str, Batch]]:
         yield output, Batch(batch.state, ops, batch.values)
     ops = ops & ~np.uint32(VIA_MASK)
     yield BLOCK, Batch(batch.state, ops, batch.values)
-    reserved = _RESERVED_BITS[batch.values & NUMBER_MASK] * (kinds == COMMAND)
+    reserved = only_if(kinds == COMMAND, _RESERVED_BITS[batch.values & NUMBER_MASK])
     yield RESERVED, Batch(batch.state, ops, batch.values & ~reserved)
 
 

@@ -8,7 +8,7 @@ ones, down to a single command.
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
-from gtefuzz.fuzzer.triage.symptoms import (
+from gtefuzz.fuzzer.triage.localise import (
     BLOCK,
     LOAD_DELAY,
     LWC2,
@@ -22,8 +22,8 @@ from gtefuzz.fuzzer.triage.symptoms import (
     Symptom,
 )
 from gtefuzz.models import registers as reg
-from gtefuzz.models.cases import COMMAND, KIND_MASK, REGISTER_MASK, WRITE
-from gtefuzz.models.commands import Command, command_name
+from gtefuzz.models.cases import COMMAND, KIND_MASK, REGISTER_MASK, WRITE, action_name
+from gtefuzz.models.commands import Command
 
 
 def _actions(names: str) -> frozenset[int]:
@@ -95,13 +95,6 @@ class Group:
     title: str
     core: frozenset[Symptom]  # those that point to the stage
     absorbs: frozenset[Symptom]  # those that the same bug may also cause
-
-
-def action_name(action: int) -> str:
-    if action & KIND_MASK == COMMAND:
-        return command_name(action & REGISTER_MASK)
-    verb = "write" if action & KIND_MASK == WRITE else "read"
-    return f"{verb} {reg.NAMES[action & REGISTER_MASK]}" if action else "transfer"
 
 
 def group_symptoms(

@@ -1,6 +1,6 @@
 """Find the smallest set of quirks under which the reference behaves as the target does."""
 
-from collections.abc import Sequence
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,7 +9,7 @@ from gtefuzz.models import registers as reg
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.execution import run_batch
 from gtefuzz.models.lanes import Mask, Rows, Words, anywhere
-from gtefuzz.models.quirks import model_with, rivals
+from gtefuzz.models.quirks import clashes, model_with
 
 Quirks = frozenset[str]
 
@@ -35,7 +35,7 @@ class Evidence:
     def wrong_bits(self, quirks: Quirks) -> Words:
         wrong = self._recent.pop(quirks, None)
         if wrong is None:
-            wrong = run_batch(self.cases, model_with(quirks))[-64:] ^ self.actual
+            wrong = run_batch(self.cases, model_with(quirks)).registers ^ self.actual
             wrong[~self.compared] = 0
         self._recent = dict([*self._recent.items(), (quirks, wrong)][-_REMEMBERED:])
         return wrong
@@ -78,13 +78,15 @@ class Verdicts:
         return float((self.agrees.sum() - self.refutes.sum()) / max(1, self.matters.sum()))
 
 
-def diagnose(evidence: Evidence, candidates: Sequence[str], start: Quirks = frozenset()) -> Quirks:
+def diagnose(
+    evidence: Evidence, candidates: Collection[str], start: Quirks = frozenset()
+) -> Quirks:
     """No quirk in the answer is needless, and no case contradicts one."""
     grown = _grow(evidence, candidates, start)
     chosen = _prune(evidence, grown)
-    # A quirk that was pruned may have kept out its rival.
+    # A quirk that was pruned may have kept out one that it clashes with.
     if blocked := [
-        name for name in candidates if name not in grown and rivals(name, grown - chosen)
+        name for name in candidates if name not in grown and clashes(name, grown - chosen)
     ]:
         chosen = _prune(evidence, _grow(evidence, blocked, chosen))
     return chosen
@@ -95,7 +97,7 @@ def _prune(evidence: Evidence, chosen: Quirks) -> Quirks:
         doubts = {}
         for name in sorted(chosen):
             verdicts = evidence.verdicts(name, chosen)
-            if (
+            if verdicts.matters.any() and (
                 verdicts.refutes.any()
                 or verdicts.support < _SUPPORT
                 or evidence.is_noise(verdicts, chosen)
@@ -107,11 +109,11 @@ def _prune(evidence: Evidence, chosen: Quirks) -> Quirks:
         chosen -= set(sorted(doubts, key=doubts.__getitem__)[: (len(doubts) + 1) // 2])
 
 
-def _grow(evidence: Evidence, candidates: Sequence[str], chosen: Quirks) -> Quirks:
+def _grow(evidence: Evidence, candidates: Collection[str], chosen: Quirks) -> Quirks:
     """Add quirks while they explain more. Each is screened on a sample, then tried on all."""
 
     def joined(name: str) -> Quirks:
-        return chosen - rivals(name, chosen) | {name}
+        return chosen - clashes(name, chosen) | {name}
 
     def helps(name: str, cases: Evidence) -> bool:
         fewer = cases.costs(joined(name)).sum() < cases.costs(chosen).sum()

@@ -6,6 +6,7 @@ import shlex
 import tomllib
 from collections.abc import Callable
 from datetime import datetime, timedelta
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -16,32 +17,28 @@ from msgspec import Struct, field
 from gtefuzz.adapters.catalog import make_target
 from gtefuzz.adapters.target import TargetError
 from gtefuzz.corpora.files import InputError, expand_home, reading
-from gtefuzz.fuzzer.durations import parse_duration
-from gtefuzz.fuzzer.runs import CHECKS, Settings
-from gtefuzz.models.commands import parse_command
-from gtefuzz.models.registers import parse_register
+from gtefuzz.fuzzer.clock import parse_duration
+from gtefuzz.fuzzer.settings import OPTIONS, Option, Settings
 
 DEFAULT_FILE = Path("gtefuzz.toml")
 Positive = Annotated[int, msgspec.Meta(gt=0)]
 Parsed = TypeVar("Parsed")
 
 
-class _Target(Struct, forbid_unknown_fields=True):
-    target: str | None = None  # by default the table's own name
-    against: str | None = None
-    time: str | None = None
-    cases: Positive | None = None
-    workers: Positive | None = None
-    timeout: str | None = None
-    commands: list[str] = field(default_factory=list)
-    ignore: list[str] = field(default_factory=list)
-    checks: list[str] = field(default_factory=list)
-    traces: list[str] = field(default_factory=list)
-    baseline: str | None = None
-    corpus: str | None = None
-    scheduler: str | None = None
-    schedule: str | None = None
-    watch: list[str] = field(default_factory=list)
+def _written_as(option: Option) -> Any:
+    return list[str] if option.repeats else int if option.metavar == "N" else str
+
+
+# A table's target is by default its own name. Each night has a fresh seed.
+_Target = msgspec.defstruct(
+    "_Target",
+    [
+        *((key, _written_as(each) | None, None) for key, each in OPTIONS.items() if key != "seed"),
+        ("schedule", str | None, None),
+        ("watch", list[str], []),
+    ],
+    forbid_unknown_fields=True,
+)
 
 
 class _File(Struct, forbid_unknown_fields=True):
@@ -121,47 +118,32 @@ def _convert(table: object, kind: type[Parsed], prefix: str) -> Parsed:
 
 def _parse(key: str, parse: Callable[[Any], Parsed], value: object) -> Parsed | None:
     try:
-        return None if value in (None, []) else parse(value)
+        return None if value in (None, "", []) else parse(value)
     except (ValueError, InputError) as problem:
         raise ValueError(f"{key}: {problem}") from None
 
 
 def _job(name: str, table: object, file: _File, folder: Path) -> Job:
-    given = _convert(table, _Target, f"targets.{name}.")
+    given = msgspec.structs.asdict(_convert(table, _Target, f"targets.{name}."))
+    given["target"] = given["target"] or name
+    given["time"] = given["time"] or (None if given["cases"] else file.time)
 
-    def parsed(key: str, parse: Callable[[Any], Parsed], default: object = None) -> Parsed | None:
-        return _parse(f"targets.{name}.{key}", parse, getattr(given, key) or default)
+    def place(path: str | Path) -> Path:
+        return folder / expand_home(str(path))
 
-    def place(text: str) -> Path:
-        return folder / expand_home(text)
+    def setting(key: str, written: object) -> object:
+        value = OPTIONS[key].parse(written)
+        if isinstance(value, str) and key in ("target", "against"):
+            return _checked_target(_rooted(value, folder))
+        if isinstance(value, tuple) and key == "traces":
+            return tuple(map(place, value))
+        return place(value) if isinstance(value, Path) else value
 
-    def target(text: str) -> str:
-        return _checked_target(_rooted(text, folder))
-
-    options = {
-        "target": parsed("target", target, name),
-        "against": parsed("against", target),
-        "seconds": parsed("time", parse_duration, None if given.cases else file.time),
-        "cases": given.cases,
-        "workers": given.workers,
-        "timeout": parsed("timeout", parse_duration),
-        "commands": parsed("commands", lambda names: tuple(sorted({*map(parse_command, names)}))),
-        "ignore": parsed("ignore", lambda names: frozenset(map(parse_register, names))),
-        "checks": parsed("checks", _checked_checks),
-        "traces": parsed("traces", lambda texts: tuple(map(place, texts))),
-        "baseline": parsed("baseline", place),
-        "corpus": parsed("corpus", place),
-        "scheduler": given.scheduler,
-    }
-    schedule = parsed("schedule", Schedule) or Schedule(file.schedule)
+    prefix, watch = f"targets.{name}.", list(map(place, given.pop("watch")))
+    schedule = _parse(f"{prefix}schedule", Schedule, given.pop("schedule") or None)
+    options = {key: _parse(prefix + key, partial(setting, key), given[key]) for key in given}
     chosen = {key: value for key, value in options.items() if value is not None}
-    return Job(name, chosen, schedule, list(map(place, given.watch)))
-
-
-def _checked_checks(names: list[str]) -> tuple[str, ...]:
-    if unknown := set(names) - set(CHECKS):
-        raise ValueError(f"{min(unknown)!r} is not one of {', '.join(CHECKS)}")
-    return tuple(names)
+    return Job(name, chosen, schedule or Schedule(file.schedule), watch)
 
 
 def _checked_target(text: str) -> str:

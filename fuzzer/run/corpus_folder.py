@@ -6,6 +6,7 @@ logs, and is the only part that is ever thinned out.
 
 import hashlib
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import dropwhile, islice
 from pathlib import Path
@@ -18,10 +19,10 @@ from gtefuzz.corpora.distilling import distil
 from gtefuzz.corpora.files import write_atomically, writing_to
 from gtefuzz.corpora.reading import files_inside, read_cases
 from gtefuzz.corpora.records import Event, Found
-from gtefuzz.fuzzer.coverage import witnesses
+from gtefuzz.fuzzer.generation.coverage import witnesses
 from gtefuzz.models.batch import Batch
-from gtefuzz.models.cases import COMMAND, READ, Case
-from gtefuzz.models.commands import DEFINED, NUMBER_MASK
+from gtefuzz.models.cases import COMMAND, READ, VIA_MASK, VIA_TIMER, VIAS, Case
+from gtefuzz.models.commands import DEFINED
 from gtefuzz.models.execution import run_batch
 from gtefuzz.models.lanes import anywhere
 from gtefuzz.models.quirks import QUIRKS, model_with
@@ -46,12 +47,16 @@ def cases_in(file: Path) -> Batch:
         )
         for case in read_cases(file)
     ]
-    defined = [
-        case
-        for case in cases
-        if all(s.kind != COMMAND or s.value & NUMBER_MASK in DEFINED for s in case.steps)
+    return Batch.of(cases)
+
+
+def fuzzable(cases: Batch, checks: Sequence[str]) -> Batch:
+    """Cycles and undefined commands have checks of their own, and blocks wait to be asked for."""
+    barred = [VIA_TIMER] if "cpu" in checks else list(VIAS)
+    undefined = [COMMAND | number for number in range(64) if number not in DEFINED]
+    return cases[
+        ~anywhere(np.isin(cases.ops & VIA_MASK, barred) | np.isin(cases.actions(), undefined))
     ]
-    return Batch.of(defined) if defined else Batch.none()
 
 
 @dataclass(frozen=True)
@@ -79,7 +84,7 @@ class CorpusFolder:
         return self._store_states(file.name, distil(read_cases(file)).cases)
 
     def _store_states(self, name: str, cases: Batch) -> Path | None:
-        text = format_cases(map(cases.case, range(len(cases))))
+        text = format_cases(cases.cases())
         return self._store("states", name, text) if text else None
 
     def _store(self, part: str, name: str, text: str) -> Path:
@@ -103,7 +108,7 @@ class CorpusFolder:
         needed = {*edges_covered(cases).values(), *np.unique(cases.values[0], return_index=True)[1]}
         right = run_batch(cases)
         for name in QUIRKS:
-            wrong = anywhere(run_batch(cases, model_with(frozenset({name}))) != right)
+            wrong = (run_batch(cases, model_with(frozenset({name}))) ^ right).any()
             needed.update(np.flatnonzero(wrong)[:1])
         kept = self._store_states("distilled", cases[np.array(sorted(needed))])
         for file in files:

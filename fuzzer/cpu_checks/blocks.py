@@ -44,12 +44,9 @@ def _chain(commands: Sequence[Command], rng: Generator) -> Iterator[Step]:
         for _ in range(rng.integers(3)):
             registers = usual if rng.random() < 0.7 else range(64)
             register = int(rng.choice(registers))
-            ways = [
-                VIA_CPU,
-                VIA_CPU,
-                *[VIA_MEMORY] * 2 * (register < 32),
-                *[VIA_DELAY] * (kind == READ),
-            ]
+            ways = [VIA_CPU, VIA_CPU]
+            ways += [VIA_MEMORY, VIA_MEMORY] if register < 32 else []
+            ways += [VIA_DELAY] if kind == READ else []
             yield Step(kind | register | ways[rng.integers(len(ways))], 0)
 
     for _ in range(rng.integers(1, 4)):

@@ -12,34 +12,35 @@ from typing import Any, Concatenate
 import distributed
 
 from gtefuzz.adapters.target import TargetError
-from gtefuzz.fuzzer.bench import Bench, Setup
-from gtefuzz.fuzzer.pool import Arguments, Pool, Result
+from gtefuzz.fuzzer.oracle import Oracle
+from gtefuzz.fuzzer.run.workers import Arguments, Pool, Result, worker_oracle
+from gtefuzz.fuzzer.settings import Settings
 
 _CONNECT_SECONDS = 10
 _IDLE_SECONDS = 20
 _SECONDS_WITHOUT_WORKERS = 60
 
 
-class _Benches(distributed.WorkerPlugin):
+class _Targets(distributed.WorkerPlugin):
     """As many as the worker runs tasks at once."""
 
-    def __init__(self, bench_setup: Setup) -> None:
-        self._bench_setup = bench_setup
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
 
     def setup(self, worker: Any) -> None:
-        self._idle: queue.LifoQueue[Bench] = queue.LifoQueue()
+        self._idle: queue.LifoQueue[Oracle] = queue.LifoQueue()
         self._ended = False
         self._timer: threading.Timer | None = None
 
     def call(self, task: Callable[..., Result], arguments: Any, options: Any) -> Result:
         try:
-            bench = self._idle.get_nowait()
+            oracle = self._idle.get_nowait()
         except queue.Empty:
-            bench = Bench(self._bench_setup)
+            oracle = worker_oracle(self._settings)
         try:
-            return task(bench, *arguments, **options)
+            return task(oracle, *arguments, **options)
         finally:
-            self._idle.put(bench)
+            self._idle.put(oracle)
             # A client that is killed never says that it has gone.
             if self._timer:
                 self._timer.cancel()
@@ -56,7 +57,7 @@ class _Benches(distributed.WorkerPlugin):
     def _stop_idle(self) -> None:
         with contextlib.suppress(queue.Empty):
             while True:
-                self._idle.get_nowait().stop()
+                self._idle.get_nowait().restart()
 
 
 class _Call:
@@ -66,15 +67,15 @@ class _Call:
         self._plugin, self._call = plugin, call
 
     def __call__(self) -> tuple[bool, Any]:
-        benches: Any = distributed.get_worker().plugins[self._plugin]
+        targets: Any = distributed.get_worker().plugins[self._plugin]
         try:
-            return True, benches.call(*self._call)
-        except Exception as problem:  # a crash of the target is a result, not for Dask's logs
+            return True, targets.call(*self._call)
+        except Exception as problem:  # it is for the run to report, and not for Dask's logs
             return False, problem
 
 
 class ClusterPool(Pool):
-    def __init__(self, setup: Setup, address: str) -> None:
+    def __init__(self, settings: Settings, address: str) -> None:
         try:
             self._client = distributed.Client(
                 address, timeout=_CONNECT_SECONDS, set_as_default=False
@@ -86,7 +87,7 @@ class ClusterPool(Pool):
         self._closed = threading.Event()
         try:
             self._client.wait_for_workers(1, timeout=_SECONDS_WITHOUT_WORKERS)
-            self._client.register_plugin(_Benches(setup), name=self._name)
+            self._client.register_plugin(_Targets(settings), name=self._name)
         except Exception as problem:
             self._client.close()
             raise TargetError(
@@ -97,7 +98,7 @@ class ClusterPool(Pool):
 
     def submit(
         self,
-        task: Callable[Concatenate[Bench, Arguments], Result],
+        task: Callable[Concatenate[Oracle, Arguments], Result],
         *arguments: Arguments.args,
         **options: Arguments.kwargs,
     ) -> Future[Result]:

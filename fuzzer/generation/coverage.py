@@ -17,7 +17,7 @@ from gtefuzz.models.checks import Check
 from gtefuzz.models.commands import NUMBER_MASK, Command, mode_bits
 from gtefuzz.models.edges import CountEdge, Edge, ModeEdge, ReservedBitEdge, ValueEdge, all_edges
 from gtefuzz.models.execution import Columns, load, read_all, run_batch
-from gtefuzz.models.lanes import Lanes, Mask, Rows, Words, anywhere
+from gtefuzz.models.lanes import Lanes, Mask, Rows, Words, anywhere, only_if
 from gtefuzz.models.observation import Observer, Reading, observe, sites
 
 ALL_REGISTERS = np.ones(64, bool)
@@ -85,7 +85,7 @@ def witnesses(
     ops, words = batch.ops[last, columns], batch.values[last, columns]
     earlier_ops = batch.ops.copy()
     earlier_ops[last[ops == COMMAND], columns[ops == COMMAND]] = NOTHING
-    before = run_batch(Batch(batch.state, earlier_ops, batch.values))[-64:]
+    before = run_batch(Batch(batch.state, earlier_ops, batch.values)).registers
     if compared[reg.LZCR]:
         found |= _count_witnesses(before, wanted)
     for command in Command:
@@ -128,7 +128,7 @@ class _Meter:
     def _run(self, cases: Rows, flip: int) -> Words:
         return run_batch(
             Batch.of_commands(self.state[:, cases], self.words[cases] ^ np.uint32(flip))
-        )[-64:]
+        ).registers
 
     def _differs(self, cases: Rows, registers: Words) -> Mask:
         differs: Mask = anywhere((registers != self._after[:, cases])[self.compared])
@@ -203,11 +203,11 @@ class _Faulty(Observer):
     def observe(self, reading: Reading) -> Lanes:
         self._site_now += 1
         self._here = self.site == self._site_now
-        return reading.result + self.nudge * self._here
+        return reading.result + only_if(self._here, self.nudge)
 
     def check(self, check: Check, value: Lanes, low: Lanes = None) -> Lanes:
         result = super().check(check, value, low)
-        self._flag = self._flag | (self.collect_flags() ^ self.wrong_flag * self._here)
+        self._flag = self._flag | (self.collect_flags() ^ only_if(self._here, self.wrong_flag))
         return result
 
     def kept_flags(self) -> Lanes:

@@ -1,4 +1,4 @@
-"""Worker processes, each with a bench of its own. One that is killed is replaced."""
+"""Worker processes, each with targets of its own. One that is killed is replaced."""
 
 import contextlib
 import os
@@ -12,15 +12,28 @@ from concurrent.futures import Future
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import multiprocess
+import numpy as np
 from multiprocess.connection import wait
 
 from gtefuzz.adapters.target import TargetError
-from gtefuzz.fuzzer.bench import Bench, Setup
+from gtefuzz.fuzzer.oracle import Oracle
+from gtefuzz.fuzzer.runner import Runner
+from gtefuzz.fuzzer.settings import Settings
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 _DEATHS_A_TASK = 5
+
+
+def worker_oracle(settings: Settings) -> Oracle:
+    # Freeing one large block makes glibc keep, from then on, the memory that batches free.
+    np.empty(30 << 20, np.uint8)
+    against = Runner(settings.against, settings.timeout) if settings.against else None
+    oracle = Oracle(Runner(settings.target, settings.timeout), against, settings.ignore)
+    for runner in oracle.runners:
+        runner.start()
+    return oracle
 
 
 class Pool(ABC):
@@ -29,11 +42,11 @@ class Pool(ABC):
     @abstractmethod
     def submit(
         self,
-        task: Callable[Concatenate[Bench, Arguments], Result],
+        task: Callable[Concatenate[Oracle, Arguments], Result],
         *arguments: Arguments.args,
         **options: Arguments.kwargs,
     ) -> Future[Result]:
-        """Have some worker call `task` with its bench."""
+        """Have some worker call `task` with its oracle."""
 
     @abstractmethod
     def close(self) -> None:
@@ -41,10 +54,10 @@ class Pool(ABC):
 
 
 class LocalPool(Pool):
-    def __init__(self, setup: Setup, size: int) -> None:
+    def __init__(self, settings: Settings, size: int) -> None:
         self.size = size
         self._tasks: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        self._workers = [_Worker(setup) for _ in range(size)]
+        self._workers = [_Worker(settings) for _ in range(size)]
         self._threads = [
             threading.Thread(target=self._serve, args=(worker,), daemon=True)
             for worker in self._workers
@@ -54,7 +67,7 @@ class LocalPool(Pool):
 
     def submit(
         self,
-        task: Callable[Concatenate[Bench, Arguments], Result],
+        task: Callable[Concatenate[Oracle, Arguments], Result],
         *arguments: Arguments.args,
         **options: Arguments.kwargs,
     ) -> Future[Result]:
@@ -81,8 +94,8 @@ class LocalPool(Pool):
 
 
 class _Worker:
-    def __init__(self, setup: Setup) -> None:
-        self._setup = setup
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
         self._dismissed = False
         self._spawn()
 
@@ -91,7 +104,7 @@ class _Worker:
         context = multiprocess.get_context("spawn")
         self._pipe, theirs = context.Pipe()
         their_lifeline, self._lifeline = context.Pipe(duplex=False)
-        self._process = context.Process(target=_work, args=(self._setup, theirs, their_lifeline))
+        self._process = context.Process(target=_work, args=(self._settings, theirs, their_lifeline))
         with _interrupts_blocked():
             self._process.start()
         theirs.close()
@@ -140,20 +153,19 @@ def _interrupts_blocked() -> Any:
         signal.pthread_sigmask(signal.SIG_SETMASK, previous)
 
 
-def _work(setup: Setup, pipe: Any, lifeline: Any) -> None:
+def _work(settings: Settings, pipe: Any, lifeline: Any) -> None:
     signal.signal(signal.SIGINT, lambda *_: None)
     threading.Thread(target=_follow_parent, args=(lifeline,), daemon=True).start()
-    bench, broken = None, None
+    oracle, broken = None, None
     try:
-        bench = Bench(setup)
-        bench.start()
+        oracle = worker_oracle(settings)
     except Exception as problem:
         broken = problem
     with contextlib.suppress(EOFError, OSError):
         while True:
             task, arguments, options = pipe.recv()
             try:
-                reply = (False, broken) if broken else (True, task(bench, *arguments, **options))
+                reply = (False, broken) if broken else (True, task(oracle, *arguments, **options))
             except Exception as problem:
                 problem.add_note(traceback.format_exc())
                 reply = (False, problem)

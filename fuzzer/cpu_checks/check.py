@@ -1,0 +1,28 @@
+"""What a CPU check is."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from numpy.random import Generator
+
+from gtefuzz.fuzzer.oracle import Oracle
+from gtefuzz.fuzzer.runner import Death
+from gtefuzz.fuzzer.triage.findings import Confirmed
+from gtefuzz.models.batch import Batch
+from gtefuzz.models.commands import Command
+
+
+@dataclass(frozen=True)
+class Examined:
+    findings: Sequence[Confirmed] = ()
+    undefined: dict[str, str] = field(default_factory=dict)  # what each such number does
+    death: Death | None = None  # the check is run again once triage has dealt with it
+
+
+@dataclass(frozen=True)
+class CpuCheck:
+    """It makes cases that are compared like any others, or examines the target once."""
+
+    generate: Callable[[Sequence[Command], int, Generator], Batch] | None = None
+    examine: Callable[[Oracle], Examined] | None = None
+    needs_cpu: bool = True

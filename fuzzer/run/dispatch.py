@@ -1,0 +1,154 @@
+"""Hand shards to the workers, count what comes back, and send each problem to triage.
+
+Shards count in order. Later ones start early, and start again after triage, so the findings are
+those of one worker taking the cases in turn.
+"""
+
+import math
+import threading
+from collections import Counter, deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
+from typing import Any, TypeVar
+
+from gtefuzz.corpora.records import Ending, Reach
+from gtefuzz.fuzzer.clock import Deadline
+from gtefuzz.fuzzer.oracle import Oracle
+from gtefuzz.fuzzer.run.results import Results
+from gtefuzz.fuzzer.run.shards import BATCH_CASES, SLICE_SECONDS, Shard, Tally, run_shard
+from gtefuzz.fuzzer.run.workers import Pool
+from gtefuzz.fuzzer.triage.bugs import Bugs
+from gtefuzz.fuzzer.triage.session import Problem, Triaged, triage
+
+Result = TypeVar("Result")
+
+_SHARDS_A_WORKER = 4  # enough to keep it busy while Hypothesis draws a round
+_FIRST_SHARD, _LARGEST_SHARD = 256, 11 * BATCH_CASES
+_SECONDS_TO_WIND_UP = 4  # for a restart or a silence that triage has begun as its time ends
+_FUTILE_CASES = 1 << 18  # skipped in a row, which means that every case kills the target
+
+
+class Stopped(Exception):
+    """The run ends here, without waiting for its workers."""
+
+    def __init__(self, ending: Ending) -> None:
+        self.ending = ending
+
+
+class Dispatcher:
+    def __init__(
+        self,
+        pool: Pool,
+        results: Results,
+        bugs: Bugs,
+        *,
+        cases: int | None,
+        limit: Deadline,
+        stop: threading.Event,
+        idle_oracle: Callable[[], Oracle],
+    ) -> None:
+        self.pool, self.bugs, self._results = pool, bugs, results
+        self._cases, self._limit, self._stop = cases or math.inf, limit, stop
+        self._idle_oracle = idle_oracle
+        self._shard_cases = _FIRST_SHARD
+        self._waiting: deque[Shard] = deque()
+        self._running: deque[tuple[Shard, Future[Tally]]] = deque()
+        self.skipped = Counter[str]()  # cases that would have killed the target, by their source
+        self.best_rate = 0.0  # in cases a second
+
+    @property
+    def unfinished(self) -> list[Shard]:
+        return [*(shard for shard, _ in self._running), *self._waiting]
+
+    @property
+    def has_enough_cases(self) -> bool:
+        return self._results.result.cases >= self._cases
+
+    def wait(self, future: Future[Result]) -> Result:
+        while not self._stop.is_set():
+            done, _ = wait([future], timeout=0.1)
+            self._results.tick()
+            if done:
+                return future.result()
+            if self._limit.passed:
+                raise Stopped("time")
+        raise Stopped("interrupt")
+
+    def call(self, task: Callable[..., Result], *arguments: Any) -> Result:
+        return self.wait(self.pool.submit(task, *arguments))
+
+    def send(
+        self,
+        shards: list[Shard],
+        more: Iterator[Shard],
+        deadline: Deadline,
+        worth_going_on: Callable[[], bool] = lambda: True,
+    ) -> Iterator[tuple[Shard, Tally]]:
+        """Until the shards, the time or the cases run out. Yields each one once it is counted."""
+        self._waiting, futile = deque(shards), 0
+        while futile < _FUTILE_CASES:
+            if not deadline.passed and worth_going_on():
+                self._start_shards(more, deadline)
+            if not self._running:
+                return
+            tally = self.wait(self._running[0][1])
+            shard, _ = self._running.popleft()
+            self._count(shard, tally)
+            futile = 0 if tally.cases or shard.source else futile + tally.taken
+            yield shard, tally
+            if tally.problem:
+                self.triage(tally.problem, shard.reach)
+
+    def _start_shards(self, more: Iterator[Shard], deadline: Deadline) -> None:
+        while len(self._running) < _SHARDS_A_WORKER * self.pool.size:
+            under_way = sum(len(shard) for shard, _ in self._running)
+            room = min(self._cases - self._results.result.cases - under_way, self._shard_cases)
+            if room <= 0 or not (
+                whole := self._waiting.popleft() if self._waiting else next(more, None)
+            ):
+                return
+            # Ending with a batch spares the next shard from making that batch again.
+            shard, rest = whole.split(int(room))
+            if rest and 0 < (spare := shard.stop % shard.batch_cases) < len(shard) // 2:
+                shard, rest = whole.split(len(shard) - spare)
+            self._waiting.extendleft(filter(None, [rest]))
+            self._running.append((shard, self.pool.submit(run_shard, self.bugs, shard, deadline)))
+
+    def _count(self, shard: Shard, tally: Tally) -> None:
+        self._results.count(tally, shard.reach)
+        self.skipped[shard.source] += tally.taken - tally.cases.total() // shard.points_a_case
+        self.best_rate = max(self.best_rate, self.pool.size * tally.taken / (tally.seconds or 1))
+        _, rest = shard.split(tally.taken)
+        while tally.problem and self._running:
+            later, future = self._running.pop()
+            future.cancel()
+            self._waiting.appendleft(later)
+        self._waiting.extendleft(filter(None, [rest]))
+        if tally.seconds >= SLICE_SECONDS:
+            self._shard_cases = max(1, tally.taken)
+        elif tally.seconds < SLICE_SECONDS / 4 and not rest:
+            self._shard_cases = min(max(self._shard_cases, 4 * len(shard)), _LARGEST_SHARD)
+
+    def triage(self, problem: Problem, reach: Reach | None = None) -> None:
+        phase, deadline = (
+            self._results.result.phase,
+            Deadline(self._limit.left - _SECONDS_TO_WIND_UP),
+        )
+        self._results.update(phase="triage")
+        try:
+            self._learn(self.call(triage, self.bugs, problem, deadline), reach)
+        except Stopped as stopped:
+            if stopped.ending == "time":  # with no budget, triage asks nothing of the target
+                self._learn(triage(self._idle_oracle(), self.bugs, problem, Deadline(0)), reach)
+            raise
+        self._results.update(phase=phase)
+
+    def _learn(self, triaged: Triaged, reach: Reach | None) -> None:
+        self.bugs = triaged.bugs
+        for name in triaged.withdrawn:
+            self._results.withdraw(name)
+        for confirmed in triaged.found.values():
+            self._results.add(confirmed)
+        for name in triaged.culprits:
+            self._results.saw(name, 0, reach)
+        self._results.update(excluded=tuple(map(str, self.bugs.crashes)))

@@ -1,0 +1,100 @@
+"""What a run's settings name: its files, its targets and its workers."""
+
+import importlib.util
+import os
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+
+import psutil
+from msgspec.structs import replace
+
+from gtefuzz.adapters.catalog import REFERENCE, make_target
+from gtefuzz.adapters.target import TargetError
+from gtefuzz.corpora.baseline import read_baseline
+from gtefuzz.corpora.distilling import distil
+from gtefuzz.corpora.files import InputError
+from gtefuzz.corpora.reading import case_files, read_cases
+from gtefuzz.corpora.records import Finding, RunResult, SweepProgress, TraceSummary
+from gtefuzz.fuzzer.oracle import Oracle
+from gtefuzz.fuzzer.run.corpus_folder import CorpusFolder, cases_in, edges_covered, fuzzable
+from gtefuzz.fuzzer.run.plan import Plan
+from gtefuzz.fuzzer.run.workers import LocalPool, Pool
+from gtefuzz.fuzzer.runner import Runner
+from gtefuzz.fuzzer.settings import Settings
+from gtefuzz.models import registers as reg
+from gtefuzz.models.batch import Batch
+
+_WORKER_MEGABYTES = 200
+
+
+class Inputs:
+    def __init__(self, settings: Settings, watched: Sequence[Finding]) -> None:
+        self._settings = settings
+        names = [name for name in (settings.target, settings.against) if name is not None]
+        # On a cluster, only the workers need the target.
+        targets = [] if settings.scheduler else list(map(make_target, names))
+        self.megabytes = sum(target.megabytes for target in targets)
+        accepted = read_baseline(settings.baseline) if settings.baseline else []
+        unaccepted = [replace(each, status="new") for each in watched if each.kind != "flaky"]
+        self.earlier = list({each.id: each for each in (*unaccepted, *accepted)}.values())
+        self._traces = dict(map(_distilled, case_files(settings.traces)))
+        files = CorpusFolder(settings.corpus).open() if settings.corpus else []
+        stored = Batch.join([Batch.none(), *map(cases_in, files)])
+        self._stored = fuzzable(stored, settings.checks)
+        self.unusable = len(stored) - len(self._stored)
+
+    def empty_result(self) -> RunResult:
+        settings = self._settings
+        return RunResult(
+            target=settings.target,
+            against=settings.against,
+            seed=settings.chosen_seed(),
+            started=datetime.now(UTC).isoformat(timespec="seconds"),
+            time_limit=settings.time,
+            case_limit=settings.cases,
+            timeout=settings.timeout,
+            commands=tuple(each.name for each in settings.commands),
+            checks=tuple(settings.checks),
+            ignored=tuple(reg.NAMES[register] for register in sorted(settings.ignore)),
+            traces=tuple(self._traces.values()),
+        )
+
+    def empty_sweep(self, kind: str, points: int) -> RunResult:
+        return replace(self.empty_result(), sweep=SweepProgress(kind, 0, points))
+
+    def plan(self, seed: int) -> Plan:
+        traced = Batch.join([Batch.none(), *self._traces])
+        return Plan(
+            seed, tuple(self._settings.commands), self._settings.checks, traced, self._stored
+        )
+
+
+def _distilled(file: Path) -> tuple[Batch, TraceSummary]:
+    trace = distil(read_cases(file))
+    if not len(trace.cases):
+        raise InputError(f"{file}: this trace has no command to fuzz from")
+    edges, commands = len(edges_covered(trace.cases)), dict(trace.commands)
+    return trace.cases, TraceSummary(str(file), trace.operations, commands, len(trace.cases), edges)
+
+
+def open_pool(settings: Settings, target_megabytes: int) -> Pool:
+    if not settings.scheduler:
+        return LocalPool(settings, settings.workers or _default_workers(target_megabytes))
+    if not importlib.util.find_spec("distributed"):
+        raise TargetError("--scheduler needs Dask: install gtefuzz with its extra, [cluster]")
+    from gtefuzz.fuzzer.run.cluster import ClusterPool
+
+    return ClusterPool(settings, settings.scheduler)
+
+
+def _default_workers(target_megabytes: int) -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    room = psutil.virtual_memory().available // ((_WORKER_MEGABYTES + target_megabytes) << 20)
+    return max(1, min(cores or 1, room))
+
+
+def idle_oracle(settings: Settings) -> Oracle:
+    """For triage with no budget. Nothing is sent, so the targets need not be on this machine."""
+    against = Runner(REFERENCE) if settings.against else None
+    return Oracle(Runner(REFERENCE), against, settings.ignore)

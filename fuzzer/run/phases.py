@@ -1,0 +1,256 @@
+"""A run, phase by phase: start, replay the corpus, generate, report. Triage interrupts any."""
+
+import math
+import threading
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import chain, islice
+
+import numpy as np
+from msgspec import structs
+
+from gtefuzz.adapters.target import TargetError
+from gtefuzz.corpora import edge_corpus
+from gtefuzz.corpora.records import Ending, Finding, Finished, RunResult, Started
+from gtefuzz.fuzzer import clock
+from gtefuzz.fuzzer.clock import Deadline
+from gtefuzz.fuzzer.cpu_checks import CPU_CHECKS
+from gtefuzz.fuzzer.cpu_checks.check import Examined
+from gtefuzz.fuzzer.generation.coverage import witnesses
+from gtefuzz.fuzzer.oracle import Oracle
+from gtefuzz.fuzzer.replay import replay_finding
+from gtefuzz.fuzzer.run import untested
+from gtefuzz.fuzzer.run.corpus_folder import CorpusFolder, fuzzable
+from gtefuzz.fuzzer.run.dispatch import Dispatcher, Stopped
+from gtefuzz.fuzzer.run.inputs import Inputs, idle_oracle, open_pool
+from gtefuzz.fuzzer.run.plan import EDGE_CORPUS
+from gtefuzz.fuzzer.run.results import Listener, Results
+from gtefuzz.fuzzer.run.shards import Shard, StoredShard, run_shard
+from gtefuzz.fuzzer.run.sweeps import SWEEPS, build_of
+from gtefuzz.fuzzer.settings import DEFAULT_SECONDS, Settings
+from gtefuzz.fuzzer.triage import flakes
+from gtefuzz.fuzzer.triage.bugs import Bugs
+from gtefuzz.fuzzer.triage.session import Problem
+from gtefuzz.models.batch import Batch
+from gtefuzz.models.edges import LZCR, all_edges
+
+# A run with --time T ends within T + 30 s. The corpus may go on until the first of these marks.
+# Triage has until the second, which leaves time to load Python and to write the report.
+_CORPUS_GRACE, _GRACE = 10, 26
+
+
+class Run:
+    """Making one reads its inputs, so that bad input is refused before anything is written."""
+
+    def __init__(self, settings: Settings, watched: Sequence[Finding] = ()) -> None:
+        """`watched` findings are replayed like those of a baseline, but are not accepted."""
+        began = clock.now()
+        self.settings, self._inputs = settings, Inputs(settings, watched)
+        self.result = self._inputs.empty_result()
+        self._reading_seconds = clock.now() - began
+        self._unsent: list[Shard] | None = None  # of those that a full run sends, once begun
+
+    def execute(
+        self, listeners: Sequence[Listener] = (), stop: threading.Event | None = None
+    ) -> RunResult:
+        settings = self.settings
+        folder = [CorpusFolder(settings.corpus)] if settings.corpus else []
+        self._results = Results(self.result, [*folder, *listeners])
+        self._limit = Deadline((settings.time or math.inf) + _GRACE - self._reading_seconds)
+        self._plan = self._inputs.plan(self.result.seed)
+        self._required = self._shards_of_a_full_run()
+        self._checks_left = [name for name in settings.checks if CPU_CHECKS[name].examine]
+        pool, self._dispatcher = None, None
+        ending: Ending = "error"
+        try:
+            pool = open_pool(settings, self._inputs.megabytes)
+            self._dispatcher = dispatcher = Dispatcher(
+                pool,
+                self._results,
+                Bugs(tuple(settings.commands)),
+                cases=settings.cases,
+                limit=self._limit,
+                stop=stop or threading.Event(),
+                idle_oracle=lambda: idle_oracle(settings),
+            )
+            ending = self._go_through_phases(dispatcher)
+        except Stopped as stopped:
+            ending = stopped.ending
+            if ending == "time":
+                self._results.update(error="The target was still busy when --time ran out.")
+        except TargetError as problem:
+            self._results.update(error=str(problem))
+        except BaseException as problem:
+            self._results.update(error=repr(problem))
+            raise
+        finally:
+            if pool:
+                pool.close()
+            self._report(ending)
+        return self.result
+
+    def _shards_of_a_full_run(self) -> list[Shard]:
+        return self._plan.required()
+
+    def _go_through_phases(self, dispatcher: Dispatcher) -> Ending:
+        settings = self.settings
+        starting = dispatcher.pool.submit(_start, settings.checks)
+        generated = self._plan.generated()
+        if (settings.cases or math.inf) > sum(map(len, self._required)):
+            generated = chain(list(islice(generated, 1)), generated)  # while the workers load
+        self._results.update(workers=dispatcher.pool.size, target_version=dispatcher.wait(starting))
+        self._results.emit(Started)
+        seconds = settings.time or (math.inf if settings.cases else DEFAULT_SECONDS)
+        latest = Deadline(self._limit.left - _GRACE + _CORPUS_GRACE)
+        until = latest.at_most(seconds)
+
+        self._results.update(phase="corpus")
+        self._replay_earlier(dispatcher, self._inputs.earlier)
+        self._run_cpu_checks(dispatcher)
+        self._replay_corpus(dispatcher, until, latest)
+        if not self._unsent:
+            self._results.update(phase="generate")
+            for _ in dispatcher.send([], generated, until):
+                pass
+        if dispatcher.has_enough_cases:
+            return "cases"
+        return "time" if until.passed else "exhausted"
+
+    def _replay_earlier(self, dispatcher: Dispatcher, earlier: Sequence[Finding]) -> None:
+        """Triage meets their bugs first, while it has the most time to recognise them."""
+        replays = [dispatcher.pool.submit(replay_finding, each) for each in earlier]
+        replayed = tuple(map(dispatcher.wait, replays))
+        dispatcher.bugs = replace(dispatcher.bugs, earlier=replayed)
+        for finding in replayed:
+            self._results.recall(finding)
+        for finding in (each for each in replayed if each.status != "fixed"):
+            cases = fuzzable(Batch.of(finding.cases()), self.settings.checks)
+            if finding.kind != "flaky" and len(cases):
+                shard = StoredShard(stop=len(cases), cases=cases)
+                if problem := dispatcher.call(
+                    run_shard, dispatcher.bugs, shard, Deadline()
+                ).problem:
+                    dispatcher.triage(problem)
+        for flake in (each for each in replayed if each.kind == "flaky"):
+            if (passed := dispatcher.call(_retry, dispatcher.bugs, flake)) is not None:
+                self._results.retried(flake.id, passed)
+
+    def _run_cpu_checks(self, dispatcher: Dispatcher) -> None:
+        for name in list(self._checks_left):
+            while (examined := dispatcher.call(_examine, dispatcher.bugs, name)).death:
+                before = dispatcher.bugs
+                dispatcher.triage(Problem(death=examined.death))
+                if (dispatcher.bugs.crashes, dispatcher.bugs.flakes) == (
+                    before.crashes,
+                    before.flakes,
+                ):
+                    raise TargetError(f"cannot check {name}: {examined.death}")
+            for confirmed in examined.findings:
+                self._results.add(confirmed)
+            self._results.update(undefined=self._results.result.undefined | examined.undefined)
+            self._checks_left.remove(name)
+
+    def _replay_corpus(self, dispatcher: Dispatcher, until: Deadline, latest: Deadline) -> None:
+        def may_finish() -> bool:
+            cases = sum(map(len, dispatcher.unfinished))
+            rate = dispatcher.best_rate or math.inf
+            return not until.passed or cases / rate < 2 * latest.left
+
+        compared = []
+        try:
+            for shard, tally in dispatcher.send(self._required, iter(()), latest, may_finish):
+                if isinstance(shard, StoredShard) and shard.source == EDGE_CORPUS:
+                    compared += [shard.first + places for places in tally.compared]
+        finally:
+            self._unsent = dispatcher.unfinished
+            self._measure_coverage(self._plan.corpus()[np.concatenate([np.arange(0), *compared])])
+
+    def _measure_coverage(self, compared: Batch) -> None:
+        corpus, groups = edge_corpus.load(), {LZCR, *(each.name for each in self.settings.commands)}
+        reachable = corpus.reachable & [edge.group in groups for edge in all_edges()]
+        # The whole corpus is what defines the reachable edges.
+        covered = reachable & (len(compared) == len(corpus.cases) and not self.settings.ignore)
+        registers = np.array([each not in self.settings.ignore for each in range(64)])
+        covered[list(witnesses(compared, reachable & ~covered, registers, len(compared)))] = True
+        self._results.cover(covered, reachable)
+
+    def _report(self, ending: Ending) -> None:
+        results, dispatcher = self._results, self._dispatcher
+        results.update(phase="report", ended=ending)
+        unsent = self._required if self._unsent is None else self._unsent
+        if ending not in ("error", "interrupt"):
+            results.settle_flakes()
+        gaps = untested.Gaps(
+            self._required,
+            unsent,
+            self._checks_left,
+            skipped=dispatcher.skipped.total() if dispatcher else 0,
+            unusable=self._inputs.unusable,
+            rate=dispatcher.best_rate if dispatcher else 0,
+        )
+        results.result = untested.concluded(results.result, gaps)
+        results.mark_moment()
+        results.emit(Finished)
+        self.result = results.result
+
+
+class SweepRun(Run):
+    def __init__(self, kind: str, settings: Settings) -> None:
+        self._sweep, self.resumes = SWEEPS[kind], False
+        super().__init__(replace(settings, commands=self._sweep.commands, seed=0))
+        self._fresh = self.result = self._inputs.empty_sweep(kind, self._sweep.points)
+
+    def resume(self, earlier: RunResult) -> None:
+        """Take over an unfinished result, if it is of this same sweep."""
+
+        def subject(result: RunResult) -> object:
+            return result.sweep and result.sweep.kind, result.target, result.ignored
+
+        self.resumes = earlier.outcome != "complete" and subject(earlier) == subject(self.result)
+        if self.resumes:
+            self.result = structs.replace(earlier, outcome="running", error="", ended=None)
+
+    def _shards_of_a_full_run(self) -> list[Shard]:
+        return []
+
+    def _go_through_phases(self, dispatcher: Dispatcher) -> Ending:
+        results, earlier = self._results, self._results.result
+        version, build = dispatcher.call(_start, ()), dispatcher.call(build_of)
+        assert earlier.sweep and self._fresh.sweep
+        progress = earlier.sweep
+        if progress.build != build:  # what another build passed says nothing of this one
+            progress = structs.replace(self._fresh.sweep, build=build, restarted=progress.done > 0)
+            results.result = self._fresh
+        results.update(sweep=progress, cases=min(earlier.cases, progress.done), phase="generate")
+        results.update(workers=dispatcher.pool.size, target_version=version)
+        results.emit(Started)
+        self._replay_earlier(
+            dispatcher, [each for each in earlier.findings if each.status == "new"]
+        )
+        for _ in dispatcher.send([self._sweep.rest(progress.done)], iter(()), Deadline()):
+            cases = min((each.start for each in dispatcher.unfinished), default=self._sweep.cases)
+            done = cases * self._sweep.shard.points_a_case
+            results.update(sweep=structs.replace(progress, done=done))
+        return "exhausted"
+
+
+def _start(oracle: Oracle, checks: Sequence[str]) -> str:
+    """Returns the target's version."""
+    for name in checks:
+        if CPU_CHECKS[name].needs_cpu and not oracle.runner.target.has_cpu:
+            raise TargetError(f"cannot check {name}: that needs a whole emulator, not a GTE alone")
+    for runner in oracle.runners:
+        runner.start()
+    return oracle.runner.target.version
+
+
+def _examine(oracle: Oracle, bugs: Bugs, name: str) -> Examined:
+    examine = CPU_CHECKS[name].examine
+    assert examine
+    oracle.skips = bugs.skips
+    return examine(oracle)
+
+
+def _retry(oracle: Oracle, bugs: Bugs, flake: Finding) -> int | None:
+    oracle.skips = bugs.skips
+    return flakes.retry(oracle, flake, bugs.causes, bugs.commands)

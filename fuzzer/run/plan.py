@@ -1,0 +1,166 @@
+"""Which cases a run sends, in what order. That depends on the seed, and not on workers or time."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import chain, cycle, islice, zip_longest
+
+import numpy as np
+from numpy.random import Generator
+
+from gtefuzz.corpora import edge_corpus
+from gtefuzz.fuzzer.cpu_checks import CPU_CHECKS
+from gtefuzz.fuzzer.generation.order import interleaved
+from gtefuzz.fuzzer.generation.recipes import Recipe
+from gtefuzz.fuzzer.generation.states import Style
+from gtefuzz.fuzzer.run.shards import BATCH_CASES, CheckShard, RecipeShard, Shard, StoredShard
+from gtefuzz.fuzzer.triage.bugs import Bugs
+from gtefuzz.models.batch import Batch
+from gtefuzz.models.cases import COMMAND
+from gtefuzz.models.commands import Command
+
+EDGE_CORPUS = "the edge corpus"
+_RECIPES_A_SHARD = 11
+# Every command gets a small batch before any gets a large one, so a run may end at any point.
+_FIRST_BATCHES = (128, 128, 512, 512, 2044, 2044)
+_FIRST_TURNS = (256, 1024, 4096)
+_RECIPES_A_ROUND, _STATES_NEAR_TRACE = 64, 256
+# In shards. Rounds grow, so that Hypothesis varies a short run and costs little in a long one.
+_FIRST_ROUNDS, _LONGEST_ROUND = (8, 16, 32), 64
+_BY_MERIT = 0.3  # many bugs lie on no edge, so most recipes are picked by chance
+_AIMS_KEPT = 0.025  # an aimed case costs ten times as much as another
+
+
+@dataclass
+class Plan:
+    seed: int
+    commands: tuple[Command, ...] = tuple(Command)
+    checks: Sequence[str] = ()
+    traced: Batch = field(default_factory=Batch.none)  # the states of the user's traces
+    stored: Batch = field(default_factory=Batch.none)  # the cases of a corpus folder
+    guided: bool = True
+
+    def corpus(self) -> Batch:
+        return self._wanted(edge_corpus.load().cases)
+
+    def _wanted(self, cases: Batch) -> Batch:
+        return cases[~Bugs(self.commands).unwanted(cases)]
+
+    def required(self) -> list[Shard]:
+        """What a full run sends. The sources take turns, so that a short run tries each."""
+        sources: list[Shard] = [
+            _stored(interleaved(self._wanted(self.traced)), "the traces' states"),
+            *(
+                CheckShard(
+                    stop=BATCH_CASES,
+                    check=name,
+                    commands=self.commands,
+                    seed=(0, 0),
+                    source=f"--check {name}",
+                )
+                for name in self._generating_checks()
+            ),
+            _stored(self.corpus(), EDGE_CORPUS),
+            _stored(interleaved(self._wanted(self.stored)), "the corpus folder"),
+        ]
+        sources[0] = replace(sources[0], reach="recorded")
+        return list(filter(None, chain.from_iterable(zip_longest(*map(_turns, sources)))))
+
+    def _generating_checks(self) -> list[str]:
+        return [name for name in self.checks if CPU_CHECKS[name].generate]
+
+    def generated(self) -> Iterator[Shard]:
+        """Without end. Recipes, a trace's surroundings and each CPU check get equal shares."""
+        kinds: list[Iterator[Shard]] = [
+            self._shards(0, self._recipes()),
+            *([self._near_trace()] if len(self._wanted(self.traced)) else []),
+            *map(self._check, self._generating_checks()),
+        ]
+        return map(next, cycle(kinds))
+
+    def _shards(self, stream: int, recipes: Iterator[Recipe]) -> Iterator[RecipeShard]:
+        for index, size in enumerate(_batch_sizes()):
+            yield RecipeShard(
+                stop=_RECIPES_A_SHARD * size,
+                batch_cases=size,
+                recipes=tuple(islice(recipes, _RECIPES_A_SHARD)),
+                seed=(self.seed, 4 * index + stream),
+            )
+
+    def _check(self, name: str) -> Iterator[Shard]:
+        for index, size in enumerate(_batch_sizes()):
+            yield CheckShard(
+                stop=_RECIPES_A_SHARD * size,
+                batch_cases=size,
+                check=name,
+                commands=self.commands,
+                seed=(self.seed, 4 * index + 2),
+            )
+
+    def _near_trace(self) -> Iterator[Shard]:
+        """Mutate and splice the traced states, and push some of them to an edge."""
+        rng, actions = np.random.default_rng((self.seed, 1)), self.traced.last_actions()
+        pools = {each: np.flatnonzero(actions == COMMAND | each) for each in self.commands}
+        pools = {command: cases for command, cases in pools.items() if len(cases)}
+        recipes = (
+            Recipe(
+                (each,), Style.GAME, mutations=1 << int(rng.integers(4)), aimed=rng.random() < 0.25
+            )
+            for each in _dealt(list(pools), rng)
+        )
+        for shard in self._shards(1, recipes):
+            chosen = [rng.choice(cases, _STATES_NEAR_TRACE) for cases in pools.values()]
+            yield replace(shard, parents=self.traced[np.sort(np.concatenate(chosen))], reach="near")
+
+    def _recipes(self) -> Iterator[Recipe]:
+        """Hypothesis draws a round of recipes, and each command in turn takes one of them."""
+        # Hypothesis takes a while to load, and a run of a few cases never needs it.
+        from gtefuzz.fuzzer.generation.guidance import Guide, draw_recipes
+
+        rng, guide = np.random.default_rng((self.seed, 0)), Guide(edge_corpus.load().reachable)
+        commands = _dealt(self.commands, rng)
+        for shards in chain(_FIRST_ROUNDS, cycle([_LONGEST_ROUND])):
+            # Hypothesis favours what comes first, so that must differ from round to round.
+            order = list(islice(_dealt(self.commands, rng), len(self.commands)))
+            score = guide.scorer(rng) if self.guided else lambda _: 0.0
+            scores = draw_recipes(order, int(rng.integers(1 << 62)), _RECIPES_A_ROUND, score)
+            for command in islice(commands, shards * _RECIPES_A_SHARD):
+                recipe = self._recipe_for(command, scores, rng)
+                yield replace(recipe, aimed=recipe.aimed and rng.random() < _AIMS_KEPT)
+
+    def _recipe_for(self, command: Command, scores: dict[Recipe, float], rng: Generator) -> Recipe:
+        own = [each for each, score in scores.items() if score and each.commands[-1] == command]
+        if own and rng.random() < _BY_MERIT:
+            odds = np.array([scores[each] for each in own])
+            return own[rng.choice(len(own), p=odds / odds.sum())]
+        recipe = list(scores)[rng.integers(len(scores))]
+        # Its other commands change too, so that every pair of them gets its turn.
+        names: dict[object, Command] = dict(
+            zip(self.commands, _dealt(self.commands, rng), strict=False)
+        )
+        names |= dict.fromkeys(recipe.commands[-1:], command)
+        return replace(recipe, steps=tuple(names.get(step, step) for step in recipe.steps))
+
+
+def _stored(cases: Batch, source: str) -> Shard:
+    return StoredShard(stop=len(cases), cases=cases, source=source)
+
+
+def _turns(shard: Shard) -> Iterator[Shard]:
+    for size in chain(_FIRST_TURNS, cycle([2 * BATCH_CASES])):
+        turn, shard = shard.split(size)
+        if not turn:
+            return
+        if isinstance(turn, StoredShard):  # with only the cases that it needs, since it travels
+            cases = turn.cases[turn.start : turn.stop]
+            turn = replace(turn, start=0, stop=len(cases), cases=cases, first=turn.start)
+        yield turn
+
+
+def _batch_sizes() -> Iterator[int]:
+    return chain(_FIRST_BATCHES, cycle([BATCH_CASES]))
+
+
+def _dealt(commands: Sequence[Command], rng: Generator) -> Iterator[Command]:
+    """All of them, again and again, each time in another order."""
+    while True:
+        yield from map(Command, rng.permutation(commands))

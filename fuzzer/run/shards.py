@@ -1,0 +1,178 @@
+"""A shard is a seeded, repeatable piece of a run, as plain data. A worker runs it."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cache
+from typing import ClassVar, Self
+
+import numpy as np
+
+from gtefuzz.corpora import edge_corpus
+from gtefuzz.corpora.records import Reach
+from gtefuzz.fuzzer import clock
+from gtefuzz.fuzzer.cpu_checks import CPU_CHECKS
+from gtefuzz.fuzzer.generation.recipes import Recipe, expand
+from gtefuzz.fuzzer.oracle import NO_CAUSES, Comparison, Oracle
+from gtefuzz.fuzzer.triage.bugs import Bugs
+from gtefuzz.fuzzer.triage.session import Problem
+from gtefuzz.models.batch import Batch
+from gtefuzz.models.cases import COMMAND
+from gtefuzz.models.commands import Command
+from gtefuzz.models.execution import groups
+from gtefuzz.models.lanes import Rows
+
+# Small enough for the cache, and not a power of two, which would put all rows in one cache set.
+BATCH_CASES = 8176
+# A slow target hands back the rest of a shard after this long, so that the run can go on.
+SLICE_SECONDS = 3.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Shard(ABC):
+    """Cases `start` to `stop` of a fixed sequence, so cutting it anywhere changes no case."""
+
+    start: int = 0
+    stop: int
+    batch_cases: int = BATCH_CASES
+    reach: Reach | None = None
+    source: str = ""  # what a full run must finish, if this is part of it
+    points_a_case: ClassVar[int] = 1
+
+    def __len__(self) -> int:
+        return self.stop - self.start
+
+    def split(self, cases: int) -> tuple[Self, Self]:
+        middle = min(self.start + cases, self.stop)
+        return replace(self, stop=middle), replace(self, start=middle)
+
+    def batches(self) -> Iterator[Batch]:
+        for index in range(self.start // self.batch_cases, -(-self.stop // self.batch_cases)):
+            first = index * self.batch_cases
+            yield self.batch(index)[max(0, self.start - first) : self.stop - first]
+
+    @abstractmethod
+    def batch(self, index: int) -> Batch: ...
+
+    def for_triage(self, oracle: Oracle, mismatches: Comparison) -> Comparison:
+        return mismatches
+
+
+@dataclass(frozen=True, kw_only=True)
+class StoredShard(Shard):
+    cases: Batch
+    first: int = 0  # the place of `cases` in their source
+
+    def batch(self, index: int) -> Batch:
+        return self.cases[index * self.batch_cases : (index + 1) * self.batch_cases].trimmed()
+
+
+@dataclass(frozen=True, kw_only=True)
+class RecipeShard(Shard):
+    """A batch for each recipe."""
+
+    recipes: tuple[Recipe, ...]
+    seed: tuple[int, int]
+    parents: Batch | None = None  # the cases to mutate; by default the edge corpus
+
+    def batch(self, index: int) -> Batch:
+        recipe, rng = self.recipes[index], np.random.default_rng((*self.seed, index))
+        parents = None
+        if recipe.commands and recipe.mutations:
+            first = recipe.commands[0]
+            parents = (
+                _corpus_cases(first) if self.parents is None else _singles(self.parents, first)
+            )
+        return expand(recipe, self.batch_cases, rng, parents, edge_corpus.load().reachable)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CheckShard(Shard):
+    check: str
+    commands: tuple[Command, ...]
+    seed: tuple[int, int]
+
+    def batch(self, index: int) -> Batch:
+        generate = CPU_CHECKS[self.check].generate
+        assert generate
+        return generate(self.commands, self.batch_cases, np.random.default_rng((*self.seed, index)))
+
+
+@cache
+def _corpus_cases(command: Command) -> Batch:
+    return _singles(edge_corpus.load().cases, command)
+
+
+def _singles(cases: Batch, command: Command) -> Batch:
+    return cases[(cases.lengths() == 1) & (cases.last_actions() == COMMAND | command)]
+
+
+@dataclass
+class Tally:
+    """What came of a shard's first `taken` cases."""
+
+    taken: int = 0
+    seconds: float = 0.0
+    pauses: int = 0
+    cases: Counter[int] = field(default_factory=Counter)  # those compared, by their last action
+    compared: list[Rows] = field(default_factory=list)  # their places, in a shard with a source
+    # Those that differ from the reference, by action and register.
+    divergences: Counter[tuple[int, int]] = field(default_factory=Counter)
+    shown: Counter[tuple[str, int]] = field(default_factory=Counter)  # by finding and action
+    problem: Problem | None = None  # in the last case taken
+
+    def count(self, seen: Comparison, shard: Shard) -> None:
+        if shard.source:
+            self.compared.append(shard.start + self.taken + seen.positions)
+        actions = seen.cases.last_actions()
+        for action in np.flatnonzero(counts := np.bincount(actions)).tolist():
+            self.cases[action] += int(counts[action]) * shard.points_a_case
+        differing = seen.under(NO_CAUSES).mismatches
+        for action, cases in groups(differing.cases.last_actions()):
+            counts = np.count_nonzero(differing.wrong.registers[:, cases], axis=1)
+            self.divergences.update({(action, r): int(n) for r, n in enumerate(counts) if n})
+
+
+def run_shard(oracle: Oracle, bugs: Bugs, shard: Shard, deadline: clock.Deadline) -> Tally:
+    """Stops at the first case that the bugs do not account for, so it does not matter to a run's
+    findings where its shards begin and end."""
+    runner, tally, began = oracle.runner, Tally(), clock.now()
+    oracle.skips, deadline, pauses = bugs.skips, deadline.at_most(SLICE_SECONDS), runner.pauses
+    batches, batch = shard.batches(), Batch.none()
+    while tally.taken < len(shard) and not tally.problem and not deadline.passed:
+        batch = batch if len(batch) else next(batches)
+        taken = _take(oracle, bugs, shard, batch, deadline, tally)
+        tally.taken, batch = tally.taken + taken, batch[taken:]
+    tally.seconds, tally.pauses = clock.now() - began, runner.pauses - pauses
+    return tally
+
+
+def _take(
+    oracle: Oracle, bugs: Bugs, shard: Shard, batch: Batch, deadline: clock.Deadline, tally: Tally
+) -> int:
+    history = oracle.runner.history
+    with oracle.runner.within(deadline.left):
+        outcome = oracle.run(batch, bugs.causes)
+    seen, taken, death = outcome.comparison, outcome.taken, outcome.death
+    mismatches = shard.for_triage(oracle, seen.mismatches)
+    shown, new = bugs.sort(oracle, mismatches)
+    shown = [(name, action, int(mismatches.positions[case])) for name, action, case in shown]
+    if death and not death.alone and (flake := bugs.flake_behind(death)):
+        shown, death = [*shown, (flake.id, 0, 0)], None
+    if new.any():
+        first = mismatches[new][:1]
+        taken = int(first.positions[0])
+        # The rest is sent again, and so meets a death that repeats. One that may not goes first.
+        if not death or death.alone:
+            taken, death = taken + 1, None
+            sent = seen.cases[seen.positions < taken]
+            tally.problem = Problem(first, (*history, sent))
+        seen = seen[seen.positions < taken]
+    if death:
+        tally.problem = Problem(death=death, of_against=outcome.of_against)
+    tally.shown.update((name, action) for name, action, position in shown if position < taken)
+    if shard.reach:
+        tally.shown.update(bugs.behind(seen, batch[:taken]))
+    tally.count(seen, shard)
+    return taken

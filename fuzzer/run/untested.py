@@ -1,0 +1,78 @@
+"""A run's verdict, and the list of all that it did not test."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from gtefuzz.corpora.records import RunResult
+from gtefuzz.fuzzer.cpu_checks import CPU_CHECKS
+from gtefuzz.fuzzer.run.shards import Shard
+from gtefuzz.models.commands import Command
+from gtefuzz.reports.wording import counted
+
+
+@dataclass(frozen=True)
+class Gaps:
+    required: Sequence[Shard]  # what a full run sends
+    unsent: Sequence[Shard]  # of that
+    checks_left: Sequence[str]
+    skipped: int  # cases that would have killed a target
+    unusable: int  # cases of the corpus folder
+    rate: float  # in cases a second
+
+
+def concluded(result: RunResult, gaps: Gaps) -> RunResult:
+    result = replace(result, not_tested=tuple(_not_tested(result, gaps)))
+    if result.ended == "interrupt":
+        return replace(result, outcome="interrupted")
+    if result.ended == "error":
+        return replace(result, outcome="failed")
+    if result.count("new"):
+        return replace(result, outcome="complete")
+    if result.ended == "time" and (gaps.unsent or gaps.checks_left or result.error):
+        return replace(result, outcome="incomplete", error=_time_wanted(result, gaps))
+    if not result.cases:
+        return replace(result, outcome="failed", error="no case was compared")
+    return replace(result, outcome="complete")
+
+
+def _time_wanted(result: RunResult, gaps: Gaps) -> str:
+    cause = result.error or "The time ran out before the corpus and the CPU checks were done."
+    if not gaps.rate:
+        return f"{cause} A full run would take more than {result.seconds:.0f} s; leave out --time."
+    seconds = math.ceil(result.seconds + 1.2 * sum(map(len, gaps.unsent)) / gaps.rate)
+    wanted = f"{seconds}s" if seconds < 120 else f"{math.ceil(seconds / 60)}m"
+    return f"{cause} A full run would take about {wanted}: give --time {wanted}, or no --time."
+
+
+def _not_tested(result: RunResult, gaps: Gaps) -> Iterator[str]:
+    if result.sweep:
+        if left := result.sweep.total - result.sweep.done:
+            yield f"{left:,} of the sweep's {result.sweep.total:,} points"
+    else:
+        if others := [each.name for each in Command if each.name not in result.commands]:
+            yield f"{counted(len(others), 'command')} that --commands left out: {', '.join(others)}"
+        if missed := [name for name in result.commands if name not in result.cases_by_command]:
+            yield f"{counted(len(missed), 'command')} that got no case: {', '.join(missed)}"
+        total, unsent = _by_source(gaps.required), _by_source(gaps.unsent)
+        for source, cases in unsent.items():
+            yield f"{cases:,} of the {total[source]:,} cases of {source}"
+    if result.ignored:
+        yield f"What --ignore left out: {', '.join(result.ignored)}"
+    if result.excluded:
+        which = "; ".join(result.excluded)
+        yield f"{counted(gaps.skipped, 'case')} that would crash or hang: {which}"
+    if gaps.unusable:
+        why = "an undefined command, or the steps of a CPU check"
+        yield f"{counted(gaps.unusable, 'case')} of the corpus folder with {why}"
+    for name in gaps.checks_left:
+        yield f"--check {name}, which did not finish"
+    if (off := [name for name in CPU_CHECKS if name not in result.checks]) and not result.sweep:
+        yield f"The CPU checks that were off: {', '.join(off)}"
+
+
+def _by_source(shards: Sequence[Shard]) -> Counter[str]:
+    return sum((Counter({shard.source: len(shard)}) for shard in shards), Counter())

@@ -1,0 +1,225 @@
+"""The only way to a target: pacing, the budget, a cache, restarts, and isolating a death."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Literal, Self
+
+import numpy as np
+
+from gtefuzz.adapters.catalog import make_target
+from gtefuzz.adapters.target import TargetDied, TargetError, with_last_line
+from gtefuzz.fuzzer import clock
+from gtefuzz.fuzzer.clock import Deadline
+from gtefuzz.models.answers import Answers
+from gtefuzz.models.batch import Batch
+
+_WORK_A_LOAD = 3  # loading and reading the registers, counted in steps
+_MOST_WORK = 1 << 21
+_NARROWING = 16  # each level of a search costs one restart, and up to this many messages
+_SHORT_SILENCE = 0.25  # enough to guess at a hang, though not to report one
+_LONG_SILENCE = 5  # timeouts, for a hang that only comes after other cases and may be a pause
+_HISTORY_CASES = 1 << 14
+_CACHED_CASES = 1 << 15
+
+
+@dataclass(frozen=True)
+class Death:
+    """A crash or a hang."""
+
+    kind: Literal["crash", "hang"]
+    how: str
+    stderr: str
+    cases: Batch  # the message that was not answered
+    before: tuple[Batch, ...]  # what the same process had answered lately
+    alone: bool = False  # whether it is one case, on which a fresh process died too
+
+    def __str__(self) -> str:
+        return with_last_line(f"the target {self.how}", self.stderr)
+
+
+@dataclass(frozen=True)
+class Reply:
+    """The answers to a batch's first cases: all, unless the budget or a death came first."""
+
+    answers: Answers
+    death: Death | None = None  # if it is `alone`, on the next case
+
+
+@dataclass
+class Budget:
+    deadline: Deadline
+    cases: float = math.inf
+
+    @property
+    def spent(self) -> bool:
+        return self.cases <= 0 or self.deadline.passed
+
+
+class Runner:
+    def __init__(self, name: str, timeout: float | None = None) -> None:
+        self.target = make_target(name, timeout)
+        self.budget = Budget(Deadline())
+        self.history: tuple[Batch, ...] = ()  # what this process has answered lately
+        self.pauses = 0  # silences that did not repeat
+        self._timeout, self._hurried = self.target.timeout, False
+        self._running, self._program = False, self._program_mark()
+        self._work_a_message, self._most_work = 16, _MOST_WORK
+        self._cache: dict[bytes, bytes] = {}
+        self._last: Answers | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.restart()
+
+    def start(self) -> None:
+        if self._running:
+            return
+        if self._program != self._program_mark():
+            raise TargetError(f"{self.target.files[0]} was rebuilt while it was being tested")
+        self.target.start()
+        self._running = True
+
+    def restart(self) -> None:
+        """End the process. The next case meets a fresh one."""
+        self.target.stop()
+        self._running, self.history = False, ()
+
+    def _program_mark(self) -> list[tuple[int, int]]:
+        found = [file.stat() for file in self.target.files[:1] if file.exists()]
+        return [(each.st_size, each.st_mtime_ns) for each in found]
+
+    @contextmanager
+    def within(self, seconds: float, cases: float = math.inf) -> Iterator[Budget]:
+        """Give one task a part of the budget."""
+        whole, cases = self.budget, min(cases, self.budget.cases)
+        self.budget = part = Budget(whole.deadline.at_most(seconds), cases)
+        try:
+            yield part
+        finally:
+            whole.cases -= cases - part.cases if cases < math.inf else 0
+            self.budget = whole
+
+    @contextmanager
+    def hurried(self) -> Iterator[None]:
+        """Take a short silence for a hang, while exploring one that is confirmed afterwards."""
+        self._hurried = True
+        try:
+            yield
+        finally:
+            self._hurried = False
+
+    def ask(self, batch: Batch) -> Reply:
+        parts, done, death = [Answers.blank(batch.depth, 0)], 0, None
+        while done < len(batch) and not death and not self.budget.spent:
+            room = min(self._work_a_message // (batch.depth + _WORK_A_LOAD), self.budget.cases)
+            message = batch[done : done + max(1, int(room))]
+            outcome = self.send(message)
+            if isinstance(outcome, Death):
+                isolated = self._isolate(outcome)
+                outcome, death = isolated.answers, isolated.death
+            parts.append(outcome)
+            done += len(outcome)
+        return Reply(Answers.join(parts[1:] or parts), death)
+
+    def recall(self, batch: Batch) -> Reply:
+        """As `ask`, but a case that was recalled before costs nothing."""
+        keys = _as_bytes(np.vstack([batch.state, *np.stack([batch.ops, batch.values], axis=1)]))
+        if len(self._cache) > _CACHED_CASES:
+            self._cache.clear()
+        missing = [index for index, key in enumerate(keys) if key not in self._cache]
+        reply = self.ask(batch[np.array(missing, int)])
+        rows = _as_bytes(np.vstack([reply.answers.registers, reply.answers.steps]))
+        self._cache.update(zip((keys[index] for index in missing), rows, strict=False))
+        known = keys[: missing[len(rows)]] if len(rows) < len(missing) else keys
+        width = batch.depth + 64
+        data = b"".join(self._cache[key].ljust(4 * width, b"\0") for key in known)
+        words = np.frombuffer(data, np.uint32).reshape(-1, width).T
+        return Reply(Answers(np.roll(words, batch.depth, axis=0)), reply.death)
+
+    def send(self, message: Batch, hurried: bool = False) -> Answers | Death:
+        """One message, as it is and whatever the budget. A death is not looked into."""
+        self.start()
+        before, began = self.history, clock.now()
+        self.budget.cases -= len(message)
+        timeout = self.target.timeout
+        if hurried or self._hurried:
+            self.target.timeout = min(timeout, _SHORT_SILENCE)
+        try:
+            answers = self._last = self.target.run(message)
+        except TargetDied as died:
+            self.restart()
+            return Death(died.kind, died.how, died.stderr, message, before)
+        finally:
+            self.target.timeout = timeout
+        self._pace(len(message) * (message.depth + _WORK_A_LOAD), clock.now() - began)
+        self._remember(message)
+        return answers
+
+    def _pace(self, work: int, seconds: float) -> None:
+        """Keep a message far below the timeout, so that slow is not taken for hung."""
+        goal = min(self._timeout / 16, 1.0)
+        fitting = int(min(work * goal / max(seconds, 1e-6), 8 * work, self._most_work))
+        self._work_a_message = fitting if seconds > goal else max(fitting, self._work_a_message)
+
+    def _remember(self, message: Batch) -> None:
+        history = [*self.history[-63:], message]
+        while sum(map(len, history[1:])) >= _HISTORY_CASES:
+            del history[0]
+        self.history = tuple(history)
+
+    def _isolate(self, first: Death) -> Reply:
+        """Send the message again in ever smaller pieces, until one case kills a fresh process."""
+        message = self._standalone(first.cases)
+        parts, done, answering = [Answers.blank(message.depth, 0)], 0, 0.0
+        size = max(1, len(message) // _NARROWING)
+        while done < len(message):
+            piece = message[done : done + size]
+            decisive = len(piece) == 1 and not self._running
+            self.start()
+            began = clock.now()
+            outcome = self.send(piece, hurried=not decisive)
+            if isinstance(outcome, Answers):
+                parts.append(outcome)
+                done, answering = done + len(piece), answering + clock.now() - began
+            elif decisive:
+                return Reply(Answers.join(parts), replace(outcome, alone=True))
+            else:
+                size = max(1, len(piece) // _NARROWING)
+        if first.kind == "hang" and answering > self._timeout / 2:
+            # The message was sized on quick commands, and met a slow one.
+            work = len(message) * (message.depth + _WORK_A_LOAD)
+            self._work_a_message = self._most_work = int(work * self._timeout / 4 / answering)
+            return Reply(Answers.join(parts))
+        if first.kind == "hang" and (self._hurried or message is not first.cases):
+            return Reply(Answers.join(parts))
+        return Reply(Answers.join(parts), first if first.kind == "crash" else self._again(first))
+
+    def _standalone(self, message: Batch) -> Batch:
+        """A piece of a trace, with the registers that a restart has lost."""
+        if not message.continues or self._last is None:
+            return message
+        return Batch(self._last.registers[:, -1:], message.ops, message.values)
+
+    def _again(self, hang: Death) -> Death | None:
+        """A hang that no case causes alone counts if the same cases lead to it again."""
+        self.restart()
+        self.target.timeout = _LONG_SILENCE * self._timeout
+        try:
+            outcomes = map(self.send, (*hang.before, hang.cases))
+            again = next((each for each in outcomes if isinstance(each, Death)), None)
+        finally:
+            self.target.timeout = self._timeout
+        if again and again.cases is hang.cases:
+            return hang
+        self.pauses += 1
+        return None
+
+
+def _as_bytes(words: np.ndarray) -> list[bytes]:
+    """Each column, without the zeros at its end: those are the steps that it does not use."""
+    rows = np.ascontiguousarray(words.T)
+    return list(rows.view(f"S{4 * len(words)}").ravel().tolist())

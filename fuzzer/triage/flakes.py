@@ -1,0 +1,172 @@
+"""A mismatch, crash or hang that does not repeat alone: what it strikes, and what leads to it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from gtefuzz.corpora.records import Finding
+from gtefuzz.fuzzer.generation.recipes import Recipe, expand
+from gtefuzz.fuzzer.generation.states import Style
+from gtefuzz.fuzzer.oracle import Causes, Comparison, Oracle
+from gtefuzz.fuzzer.runner import Death
+from gtefuzz.fuzzer.triage.group import STAGES
+from gtefuzz.fuzzer.triage.localise import apparent_symptom, wrong_again
+from gtefuzz.models import registers as reg
+from gtefuzz.models.batch import Batch
+from gtefuzz.models.cases import COMMAND, KIND_MASK, READ, Case, command_names
+from gtefuzz.models.commands import NUMBER_MASK, Command
+from gtefuzz.models.lanes import Mask, Words, anywhere
+from gtefuzz.models.observation import outputs
+
+_TRIALS, _TRIAL_SECONDS, _TRIMMING_SECONDS, _RETRY_SECONDS = 4, 2, 10, 3
+_CASES_A_MESSAGE = 256
+_HISTORY_KEPT = 32
+# A flake is gone once it has missed this many of its turns, which luck does once in 20,000.
+TURNS_TO_CLEAR = 10
+
+
+@dataclass(frozen=True)
+class Flake:
+    """Its identity is where it strikes and what goes wrong first."""
+
+    actions: frozenset[int]  # none, for a flake that strikes whatever the command
+    output: str  # or "crash" or "hang"
+    id: str
+
+    @classmethod
+    def striking(cls, own: int, seen: set[int], output: str) -> "Flake":
+        """Two commands that share no stage are two flakes; three or more are one, anywhere."""
+        seen = seen | {own}
+        stage = min((name for name in STAGES if seen <= STAGES[name]), key=_size, default="")
+        if len(seen) == 2 and _size(stage) > 2:
+            return cls.striking(own, set(), output)
+        if not stage or len(seen) > 2:
+            return cls(frozenset(), output, f"flaky-{output}")
+        return cls(STAGES[stage], output, f"flaky-{stage}-{output}")
+
+    def _strikes(self, cases: Batch) -> Mask:
+        if not self.actions:
+            return np.ones(len(cases), bool)
+        return anywhere(np.isin(cases.actions(), list(self.actions)))
+
+    def accounts_for(self, death: Death) -> bool:
+        return death.kind == self.output and bool(self._strikes(death.cases).any())
+
+    def could_spoil(self, mismatches: Comparison) -> Mask:
+        """A later command carries a wrong value on, into any output."""
+        suspects = self._strikes(mismatches.cases)
+        for case in np.flatnonzero(suspects & (mismatches.cases.lengths() <= 1)).tolist():
+            suspects[case] = first_output(mismatches.wrong.registers[:, case]) == self.output
+        return suspects & (self.output not in ("crash", "hang"))
+
+    def is_old_entry(self, finding: Finding) -> bool:
+        """A baseline of an older release has one id for all flakes. Its case tells which it was."""
+        last = finding.cases()[-1]
+        if finding.id == f"flaky-{self.output}":
+            return bool(self._strikes(Batch.of(finding.cases())).any())
+        if finding.id != "flaky-mismatch":
+            return False
+        gave, wrong = (
+            {each.name: each.actual for each in finding.differences},
+            np.zeros(64, np.uint32),
+        )
+        for step in (each for each in last.steps if each.kind == READ):
+            wrong[step.register] = step.value ^ gave.get(reg.NAMES[step.register], step.value ^ 1)
+        return bool(self._strikes(Batch.of([last]))[0]) and first_output(wrong) == self.output
+
+
+def _size(stage: str) -> int:
+    return len(STAGES.get(stage, Command))
+
+
+def first_output(wrong: Words) -> str:
+    return apparent_symptom(COMMAND, wrong).output
+
+
+def _messages(commands: Sequence[Command], rng: np.random.Generator) -> Iterator[tuple[int, Batch]]:
+    """Each holds one command, so that a death in it needs no search."""
+    for style in (Style.GAME, Style.SCALED):
+        for command in map(Command, rng.permutation(commands)):
+            yield (
+                COMMAND | command,
+                expand(Recipe((command,), style, noise=True), _CASES_A_MESSAGE, rng),
+            )
+
+
+def _struck(oracle: Oracle, causes: Causes, message: Batch) -> tuple[int, set[str]]:
+    """The cases compared, and what went wrong in them that would not again."""
+    outcome = oracle.run(message, causes)
+    if outcome.death:
+        return 0, set() if outcome.death.alone else {outcome.death.kind}
+    wrong = outcome.comparison.mismatches
+    flaky = wrong[~wrong_again(oracle, wrong)]
+    return len(outcome.comparison), set(map(first_output, flaky.wrong.registers.T))
+
+
+def identify(
+    oracle: Oracle, causes: Causes, commands: Sequence[Command], cases: Batch, output: str
+) -> Flake:
+    """`cases` hold the step that was struck. Each trial deals the commands in another order, so a
+    flake that strikes at some count of commands is seen to strike any."""
+    seen, rng = set(), np.random.default_rng(0)
+    for _ in range(_TRIALS):
+        with oracle.runner.within(_TRIAL_SECONDS) as budget:
+            oracle.restart()
+            for action, message in _messages(commands, rng):
+                if not budget.spent and output in _struck(oracle, causes, message)[1]:
+                    seen.add(action)
+    sent = [each for each in cases.actions().ravel().tolist() if each & KIND_MASK == COMMAND]
+    own = max(reversed(sent), key=lambda each: (each in seen, _writes(each, output)), default=0)
+    if len(cases) > 1 and own not in seen and len(set(sent)) > 1:
+        own = min(seen, default=0)
+    return Flake.striking(own, seen, output)
+
+
+def _writes(action: int, output: str) -> bool:
+    wrong = np.zeros((64, 64), np.uint32)
+    written = sorted(outputs(action & NUMBER_MASK))
+    wrong[written, written] = 0xFFFFFFFF
+    return output in map(first_output, wrong[written])
+
+
+def with_history(
+    oracle: Oracle, cases: list[Case], repeats: Callable[[Batch], bool]
+) -> tuple[list[Case], str]:
+    """The last case, after as few of those before it as make it repeat on a fresh process."""
+
+    def repeats_afresh(some: list[Case]) -> bool:
+        oracle.restart()
+        return not oracle.runner.budget.spent and repeats(Batch.of(some))
+
+    with oracle.runner.within(_TRIMMING_SECONDS):
+        if not repeats_afresh(cases):
+            return cases[-_HISTORY_KEPT:], "which did not happen again"
+        length = 2
+        while length < len(cases) and not repeats_afresh(cases[-length:]):
+            length *= 2
+    return cases[-length:], "but only after other cases"
+
+
+def commands_of(finding: Finding) -> tuple[str, ...]:
+    """Those that an earlier flake struck; none if it struck any."""
+    if finding.id != "flaky-mismatch":
+        return finding.commands
+    return command_names(Batch.of(finding.cases()[-1:]).last_actions().tolist())
+
+
+def retry(
+    oracle: Oracle, finding: Finding, causes: Causes, commands: Sequence[Command]
+) -> int | None:
+    """Give an earlier flake its turns. Returns the cases that passed, or None if it struck."""
+    names, rng, passed = commands_of(finding), np.random.default_rng(0), 0
+    commands = [each for each in commands if not names or each.name in names]
+    with oracle.runner.within(_RETRY_SECONDS) as budget:
+        while commands and not budget.spent and passed < TURNS_TO_CLEAR * finding.rarity:
+            for _, message in _messages(commands, rng):
+                if not budget.spent:
+                    cases, struck = _struck(oracle, causes, message)
+                    if struck:
+                        return None
+                    passed += cases
+    return passed
