@@ -75,7 +75,7 @@ def _await_end(session: Session, seconds: float) -> None:
 
 
 def _read_exe(path: Path) -> bytes:
-    with reading(path), path.open("rb") as file:
+    with reading(path, streamed=True), path.open("rb") as file:
         exe = file.read(_EXE_HEADER + _RAM_BYTES)
     if not exe.startswith(b"PS-X EXE") or len(exe) <= _EXE_HEADER:
         raise InputError(f"{path} is not a PS-X EXE; disc images cannot be recorded")
@@ -89,8 +89,8 @@ def _read_exe(path: Path) -> bytes:
 
 
 def _read_bios(path: Path) -> bytes:
-    with reading(path):
-        rom = path.read_bytes()
+    with reading(path, streamed=True), path.open("rb") as file:
+        rom = file.read(probe.ROM_BYTES + 1)
     if not 0 < len(rom) <= probe.ROM_BYTES:
         raise InputError(f"{path} is not a PlayStation BIOS, which has 512 KiB")
     return rom.ljust(probe.ROM_BYTES, b"\0")

@@ -7,6 +7,7 @@ from gtefuzz.models.cases import COMMAND, PIECE_STEPS, READ, VIAS, WRITE, Case, 
 from gtefuzz.models.commands import format_word, parse_word
 
 Lines = Iterable[tuple[int, str]]
+NOT_UTF8 = "this is not UTF-8 text; save it as UTF-8"
 _TRANSFERS = {"write": WRITE, "read": READ}
 
 

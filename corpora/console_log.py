@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from gtefuzz.corpora.case_text import LineError, Lines
+from gtefuzz.corpora.case_text import NOT_UTF8, LineError, Lines
 from gtefuzz.models.cases import COMMAND, READ, WRITE, Case, Step
 from gtefuzz.models.commands import (
     DEFINED,
@@ -24,12 +24,19 @@ _OPTIONS = re.compile(
     r"sf=([01]),lm=([01]),tx=([0-3]),vx=([0-3]),mx=([0-3])(?:,reserved=0x([0-9a-f]{7}))?",
     re.IGNORECASE,
 )
+# ECMA-48 sequences, and the shift-in with which some terminals end a colour.
+_ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|[ -/]*[0-~])|\x0f")
 _OPTION_SHIFTS = (19, 10, 13, 15, 17)
 LOGGED_BITS = NUMBER_MASK | SF | LM | MVMVA_OPERANDS
 
 
 def is_log_line(line: str) -> bool:
+    line = _plain(line)
     return bool(_REGISTER.search(line) or _SECTION.search(line))
+
+
+def _plain(line: str) -> str:
+    return _ESCAPE.sub("", line).replace("\0", " ")
 
 
 def parse_log(lines: Lines) -> Iterator[Case]:
@@ -37,7 +44,8 @@ def parse_log(lines: Lines) -> Iterator[Case]:
     steps: list[Step] = []
     numbers: list[int] = []
     name, needs_command, transfers = "", True, 0
-    for number, line in lines:
+    for number, raw in lines:
+        line = _plain(raw)
         if match := _REGISTER.search(line):
             if transfers == 64 == len(steps) and needs_command:
                 raise LineError(number, "this test's command line is missing or damaged")
@@ -52,6 +60,9 @@ def parse_log(lines: Lines) -> Iterator[Case]:
                 needs_command = int(match[1], 16) <= NUMBER_MASK
             elif match := _TEST.search(line):
                 name = f"Test {match[1]}"
+            elif "\0" in raw and is_log_line(raw.replace("\0", "")):
+                # Tests that were appended in UTF-16 would pass for the emulator's own lines.
+                raise LineError(number, NOT_UTF8)
             continue
         numbers.append(number)
         if transfers == 128:

@@ -5,6 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from tomlkit.exceptions import TOMLKitError
+
+MAX_WHOLE_BYTES = 16 << 20
+
 
 class InputError(Exception):
     """Something that the user gave cannot be used. The message is one line that says why."""
@@ -48,11 +52,18 @@ def writing_to(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def reading(path: Path) -> Iterator[None]:
-    """A file that the user named and that cannot be read or decoded is bad input."""
+def reading(path: Path, streamed: bool = False) -> Iterator[None]:
+    """A file that the user named and that cannot be read or decoded is bad input.
+
+    So is one too large to hold in memory, unless the block streams it or reads only its start.
+    """
     try:
+        if not streamed and path.is_file() and path.stat().st_size > MAX_WHOLE_BYTES:
+            raise ValueError(f"the file is larger than {MAX_WHOLE_BYTES >> 20} MiB")
         yield
     except OSError as problem:
         raise InputError(f"{path}: {problem.strerror or problem}") from None
-    except ValueError as problem:
+    except (ValueError, TOMLKitError) as problem:
         raise InputError(f"{path}: {problem}") from None
+    except RecursionError:
+        raise InputError(f"{path}: its values are nested too deeply") from None

@@ -12,14 +12,15 @@ from pathlib import Path
 from typing import IO
 
 from gtefuzz.corpora import edge_corpus
-from gtefuzz.corpora.case_text import LineError, Lines, parse_cases, parse_step
+from gtefuzz.corpora.case_text import NOT_UTF8, LineError, Lines, parse_cases, parse_step
 from gtefuzz.corpora.console_log import is_log_line, parse_log
-from gtefuzz.corpora.files import InputError, reading
+from gtefuzz.corpora.files import MAX_WHOLE_BYTES, InputError, reading
 from gtefuzz.corpora.json_vectors import parse_vectors
 from gtefuzz.models.cases import Case
 
 MAX_LINE_LENGTH = 4096
 MAX_LINES_BEFORE_LOG = 100_000
+MAX_CHARACTERS_BEFORE_LOG = 32_000_000
 SUFFIXES = (".gte", ".gte.gz", ".log", ".log.gz", edge_corpus.PATH.name)
 EDGE_CORPUS = "@edges"  # stands for its file, wherever that is installed
 
@@ -46,7 +47,7 @@ def files_inside(folder: Path) -> list[Path]:
 
 def read_cases(path: Path) -> Iterator[Case]:
     """A case of more than `PIECE_STEPS` steps comes as pieces that continue one another."""
-    with reading(path):
+    with reading(path, streamed=True):
         try:
             cases = _from_arrays(path) if path.name == edge_corpus.PATH.name else _from_text(path)
             first = next(cases, None)
@@ -61,8 +62,18 @@ def read_cases(path: Path) -> Iterator[Case]:
 
 
 def _from_arrays(path: Path) -> Iterator[Case]:
-    batch = edge_corpus.load(path).cases
-    return map(batch.case, range(len(batch)))
+    with zipfile.ZipFile(path) as archive:
+        if sum(each.file_size for each in archive.infolist()) > MAX_WHOLE_BYTES:
+            raise ValueError(f"it unpacks to more than {MAX_WHOLE_BYTES >> 20} MiB")
+    try:
+        batch = edge_corpus.load(path).cases
+    except (KeyError, MemoryError):  # an array is missing, or its header claims a vast size
+        raise ValueError("this is not an edge corpus") from None
+    shapes = [each.shape for each in (batch.state, batch.ops, batch.values) if each.dtype == "u4"]
+    match shapes:
+        case [(64, cases), (_, columns) as ops, values] if cases == columns and ops == values:
+            return map(batch.case, range(cases))
+    raise ValueError("this is not an edge corpus")
 
 
 def _from_text(path: Path) -> Iterator[Case]:
@@ -75,25 +86,34 @@ def _parse(file: io.BufferedReader) -> Iterator[Case]:
     # Only comments may hold more than ASCII, so a byte of another encoding changes no case.
     with io.TextIOWrapper(content, encoding="utf-8-sig", errors="replace") as text:
         if re.match(rb"(\xef\xbb\xbf)?\s*\[\s*\{", content.peek(64)):
-            yield from parse_vectors(text.read())
+            yield from parse_vectors(text)
             return
         lines = _numbered(text)
         # Until the first step, a line may as well be an emulator's own, above a console log.
-        head = []
+        head, held = [], 0
         for number, line in islice(lines, MAX_LINES_BEFORE_LOG):
             head.append((number, line))
             if is_log_line(line) and not line.lstrip().startswith("#"):
                 yield from parse_log(chain(head, lines))
                 return
-            if _is_step(line):
+            held += len(line)
+            if _is_step(line) or held > MAX_CHARACTERS_BEFORE_LOG:
                 break
-        yield from parse_cases(chain(head, lines))
+        yield from parse_cases(_checked(chain(head, lines)))
 
 
 def _numbered(text: IO[str]) -> Lines:
-    for number, line in enumerate(iter(partial(text.readline, MAX_LINE_LENGTH + 1), ""), 1):
+    """A long line comes in parts, which share its number."""
+    number = 1
+    for line in iter(partial(text.readline, MAX_LINE_LENGTH + 1), ""):
+        yield number, line
+        number += line.endswith("\n")
+
+
+def _checked(lines: Lines) -> Lines:
+    for number, line in lines:
         if "\0" in line:
-            raise LineError(number, "this is not UTF-8 text; save it as UTF-8")
+            raise LineError(number, NOT_UTF8)
         if len(line) > MAX_LINE_LENGTH and not line.endswith("\n"):
             raise LineError(number, f"the line is longer than {MAX_LINE_LENGTH} characters")
         yield number, line

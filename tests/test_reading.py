@@ -1,4 +1,5 @@
 import gzip
+import json
 
 import pytest
 from hypothesis import given
@@ -25,6 +26,13 @@ LOG_STEPS = (
     command(0xEC001),
     *(read(register, 1) for register in range(64)),
 )
+TEST = {
+    "name": "a",
+    "initial": {"TRZ": 0xFFFFFFF0},
+    "steps": [{"command": 0x80029}],
+    "final": {"MAC0": 0x1FFFF},
+}
+VECTORS = f"[\n{json.dumps(TEST)}]"
 SAVED = {
     "crlf": lambda text: text.replace("\n", "\r\n").encode(),
     "cr": lambda text: text.replace("\n", "\r").encode(),
@@ -66,6 +74,24 @@ def test_an_emulators_own_lines_around_a_log_are_passed_over(parse):
     assert [(case.name, case.steps) for case in parse(chatty)] == [("Test 1", LOG_STEPS)]
 
 
+NOISY = {
+    "coloured": lambda text: "".join(f"\x1b[1;32m{each}\x1b[0m\n" for each in text.splitlines()),
+    "coloured words": lambda text: text.replace(" ", "\x1b[m \x1b[38;5;208m"),
+    "resets": lambda text: text.replace("\n", "\x1b(B\x1b[m\x0f\x1b[K\r\n"),
+    "nul above": lambda text: f"Disc: \0\0\n{text}",
+    "nul among": lambda text: text.replace("> r[9]", "Disc: \0\0\n> r[9]"),
+    "nul ends": lambda text: text.replace("\n", "\0\n\0"),
+    "long above": lambda text: f"{'x' * 100_000}\n{text}",
+    "long among": lambda text: text.replace("< r[9]", f"{'x' * 100_000}\n< r[9]"),
+    "long unterminated": lambda text: text.replace("< r[9]", f"{'x' * 100_000}< r[9]"),
+}
+
+
+@pytest.mark.parametrize("way", NOISY)
+def test_a_noisy_log_reads_like_the_clean_one(parse, way):
+    assert parse(NOISY[way](LOG)) == parse(LOG)
+
+
 @pytest.mark.parametrize(
     ("content", "complaint"),
     [
@@ -86,6 +112,21 @@ def test_an_emulators_own_lines_around_a_log_are_passed_over(parse):
         (gzip.compress(CLEAN.encode())[:-9], "damaged compressed file"),
         (LOG.replace("> r[5] = 0x0000abcd\n", ""), ":8: expected > r.5."),
         (LOG.replace("GTE 0x01 RTPS (sf=1", "GTE (sf=1"), ":68: this test's command line"),
+        (LOG.encode("utf-16"), ":1: this is not UTF-8"),
+        (LOG.encode("utf-16-be"), ":1: this is not UTF-8"),
+        (LOG.encode() + LOG.encode("utf-16"), ":132: this is not UTF-8"),
+        (LOG.replace("r[5] = 0x0000ab", "r[5] = 0x0000\0b"), ":8: expected 0x and eight"),
+        (LOG.replace("> r[5]", "> \x1b[r[5]"), ":9: expected > r.5."),
+        (LOG.replace("\n> r[6]", f"{'x' * 9000}\n> r[6]"), ":8: expected 0x and eight"),
+        (LOG + "x" * 9000 + LOG.replace("\n", " "), ":132: expected 0x and eight"),
+        ("x" * 9000 + "\n" + LOG[:-3], ":132: expected 0x and eight"),
+        (CLEAN + "write TRZ 1\0\n", ":4: this is not UTF-8"),
+        (VECTORS[:-1], ":2: expected ',' or ']', not the end of the file"),
+        (VECTORS + VECTORS, ":2: there is more text after"),
+        (VECTORS.replace('"final"', '"finale"'), ":2: this test has no final"),
+        (VECTORS.replace('"final"', '"steps": [], "final"'), ":2: this test has steps twice"),
+        (VECTORS.replace("524329", "-1"), ":2: step 1: Expected `int` >= 0"),
+        (VECTORS.replace("524329", "0x80029"), ":2: step 1 is not valid JSON"),
         (LOG[:-3], ":131: expected 0x and eight"),
         (LOG[: LOG.index("< r[3]")], ":70: the log ends in the middle"),
     ],
@@ -100,6 +141,15 @@ def test_a_long_case_comes_in_pieces_that_continue(parse):
     cases = parse("case long\n" + "write 0 1\n" * (PIECE_STEPS + 1) + "case short\nwrite 0 2\n")
     shape = [(case.name, len(case.steps), case.continues) for case in cases]
     assert shape == [("long", PIECE_STEPS, False), ("long", 1, True), ("short", 1, False)]
+
+
+@pytest.mark.parametrize("keys", [list(TEST), list(TEST)[::-1]], ids=["in order", "reversed"])
+@pytest.mark.parametrize("length", [0, PIECE_STEPS - 2, PIECE_STEPS - 1, 10 * PIECE_STEPS])
+def test_vectors_of_any_length_and_layout_are_read_whole(parse, keys, length):
+    test = TEST | {"steps": [{"write": "VZ0", "value": each} for each in range(length)]}
+    text = json.dumps([{"note": [{}], **{key: test[key] for key in keys}}] * 2, indent=2)
+    whole = Case((STEPS[0], *(write(1, each) for each in range(length)), STEPS[2]), "a")
+    assert parse(text) == [*whole.pieces()] * 2
 
 
 @given(st.lists(strategies.cases() | st.just(Case(())), min_size=1, max_size=3))
