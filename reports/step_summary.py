@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from pathlib import Path
 
 from gtefuzz.corpora.records import Event, Finished, RunResult
@@ -27,5 +28,9 @@ def step_summary(result: RunResult) -> str:
 
 def append_step_summary(event: Event) -> None:
     if isinstance(event, Finished) and (path := os.getenv("GITHUB_STEP_SUMMARY")):
-        with Path(path).open("a", encoding="utf-8") as file:
-            file.write(step_summary(event.result))
+        try:
+            with Path(path).open("a", encoding="utf-8") as file:
+                file.write(step_summary(event.result))
+        except OSError as problem:  # the run's verdict stands without it
+            warning = f"cannot write to GITHUB_STEP_SUMMARY, {path}: {problem.strerror}"
+            print(f"gtefuzz: warning: {wording.printable(warning)}", file=sys.stderr)

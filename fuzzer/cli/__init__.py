@@ -1,6 +1,7 @@
 """The command line. Exit status 1 means a bug in the target, and nothing else may cause it."""
 
 import os
+import signal
 import sys
 import traceback
 from pathlib import Path
@@ -31,7 +32,14 @@ def main() -> None:
     # Hypothesis would leave its caches in the user's folder.
     cache = Path(os.getenv("XDG_CACHE_HOME") or "~/.cache").expanduser() / "gtefuzz"
     os.environ.setdefault("HYPOTHESIS_STORAGE_DIRECTORY", str(cache))
+    signal.signal(signal.SIGTERM, _interrupt)
     sys.exit(_dispatch(sys.argv[1:]))
+
+
+def _interrupt(*_: object) -> None:
+    """Unwind as on Ctrl-C. timeout(1) signals twice, and the second must not cut that short."""
+    signal.signal(signal.SIGTERM, lambda *_: None)
+    raise KeyboardInterrupt
 
 
 def _dispatch(arguments: list[str]) -> int:
@@ -57,7 +65,11 @@ def _dispatch(arguments: list[str]) -> int:
         return NOT_COMPLETED
     except OSError as problem:
         return _fail(problem, NOT_COMPLETED)
-    except Exception:
+    except Exception as problem:
+        # Python keeps the bytes of an argument or a file's name that is not UTF-8 as surrogates.
+        if isinstance(problem, UnicodeEncodeError) and problem.encoding == "utf-8":
+            near = problem.object[max(problem.start - 30, 0) : problem.end + 30]
+            return _fail(f"an argument or a file's name is not UTF-8: {near}", BAD_INPUT)
         traceback.print_exc()
         return NOT_COMPLETED
 

@@ -100,6 +100,10 @@ def sweep(kind: str, out: Path | None, **given: Any) -> int:
 @click.option("--reason", default="", metavar="TEXT", help="Why these findings may stay for now.")
 def accept(folder: Path, baseline: Path, reason: str) -> None:
     """Add a run's new findings to a baseline, and drop its fixed ones."""
+    try:
+        reason.encode()
+    except UnicodeEncodeError:
+        raise InputError("--reason is not UTF-8 text") from None
     added, dropped = accept_into(read_result(folder), baseline, reason)
     for verb, ids in (("Accepted", added), ("Dropped, as fixed,", dropped)):
         for each in ids:
