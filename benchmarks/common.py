@@ -1,10 +1,21 @@
 """What the benchmarks share."""
 
 import subprocess
+from collections.abc import Iterator
 from importlib.resources import files
+from itertools import chain
 from pathlib import Path
 
+from gtefuzz.fuzzer.run.plan import Plan
+from gtefuzz.models.batch import Batch
+
 SDK = Path(str(files("gtefuzz.adapters.sdk").joinpath("gtefuzz.h"))).parent
+
+
+def batches_of(plan: Plan, corpus: bool = True) -> Iterator[Batch]:
+    """What a run sends to a sound target, without end."""
+    for shard in chain(plan.required() if corpus else (), plan.generated()):
+        yield from shard.batches()
 
 
 def compile_c(source: Path, folder: Path) -> Path:

@@ -4,49 +4,44 @@ import statistics
 import tempfile
 from collections.abc import Callable
 from functools import partial
-from itertools import count
 from pathlib import Path
 
 import click
 import numpy as np
-from common import SDK, compile_c, print_table
+from common import SDK, batches_of, compile_c, print_table
 
 from gtefuzz.corpora.reading import read_cases
-from gtefuzz.fuzzer.bench import Bench, Setup
 from gtefuzz.fuzzer.generation.recipes import Recipe, expand
 from gtefuzz.fuzzer.generation.states import Style
-from gtefuzz.fuzzer.plan import FuzzPlan
-from gtefuzz.fuzzer.shards import run_shard
-from gtefuzz.fuzzer.triage.knowledge import Knowledge
+from gtefuzz.fuzzer.run.plan import Plan
+from gtefuzz.fuzzer.runner import Runner
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.commands import Command
 from gtefuzz.models.execution import run_batch
-from gtefuzz.models.lanes import Words, anywhere
 from gtefuzz.models.quirks import QUIRKS, model_with
 
 Exposures = dict[str, int]  # a fault or quirk, and the cases it took
 
 
-class Watcher(Bench):
+class Watcher:
     """Shows each batch to the faulty C model and to each quirk that is still unseen."""
 
     def __init__(self, program: Path) -> None:
         self.log = program.with_suffix(".log")
-        super().__init__(Setup(f"exec:{program} {self.log}", timeout=60))
+        self._runner = Runner(f"exec:{program} {self.log}", timeout=60)
         self.cases = 0
         self.quirks: Exposures = {}
 
-    def ask(self, batch: Batch) -> Words:
-        answers = super().ask(batch)
+    def ask(self, batch: Batch) -> None:
+        answers = self._runner.ask(batch).answers
         for name in QUIRKS.keys() - self.quirks.keys():
-            wrong = anywhere(run_batch(batch, model_with(frozenset({name}))) != answers)
+            wrong = (run_batch(batch, model_with(frozenset({name}))) ^ answers).any()
             if wrong.any():
                 self.quirks[name] = self.cases + int(wrong.argmax()) + 1
         self.cases += len(batch)
-        return answers
 
     def exposures(self, limit: int) -> Exposures:
-        self.stop()
+        self._runner.restart()
         found = {name: int(at) for name, at in map(str.split, self.log.read_text().splitlines())}
         found |= {f"quirk-{name}": at for name, at in self.quirks.items()}
         return {name: at for name, at in found.items() if at <= limit}
@@ -62,14 +57,10 @@ def styled(style: Style, watcher: Watcher, seed: int, cases: int) -> None:
         watcher.ask(Batch.join([expand(Recipe((each,), style), 512, rng) for each in Command]))
 
 
-def fuzz(watcher: Watcher, seed: int, cases: int, **features: bool) -> None:
-    plan = FuzzPlan(seed, tuple(Command), **features)
-    for index in count():
-        shard = plan.shard(index)
-        if shard is None or watcher.cases >= cases:
-            return
-        plan.covered[run_shard(watcher, Knowledge(), shard, None).covered] = True
-        plan.done(index)
+def fuzz(watcher: Watcher, seed: int, cases: int, corpus: bool = True, guided: bool = True) -> None:
+    batches = batches_of(Plan(seed, guided=guided), corpus)
+    while watcher.cases < cases:
+        watcher.ask(next(batches))
 
 
 def build_faulty(folder: Path) -> Path:
@@ -89,8 +80,8 @@ def main(cases: int, seeds: int, log: Path) -> None:
         "The console log": partial(console, log),
         "Uniform states": partial(styled, Style.UNIFORM),
         "Sparse states": partial(styled, Style.SPARSE),
-        "gtefuzz without corpus or guidance": partial(fuzz, use_corpus=False, guided=False),
-        "gtefuzz without its corpus": partial(fuzz, use_corpus=False),
+        "gtefuzz without corpus or guidance": partial(fuzz, corpus=False, guided=False),
+        "gtefuzz without its corpus": partial(fuzz, corpus=False),
         "gtefuzz without guidance": partial(fuzz, guided=False),
         "gtefuzz whole": fuzz,
     }

@@ -6,30 +6,27 @@ import subprocess
 import sys
 import tempfile
 import time
+from itertools import islice
 from pathlib import Path
 
 import click
 import multiprocess
 import psutil
-from common import SDK, compile_c, print_table
+from common import SDK, batches_of, compile_c, print_table
 
 from gtefuzz.adapters.catalog import EMULATORS, make_target
-from gtefuzz.fuzzer.plan import FuzzPlan
-from gtefuzz.fuzzer.triage.knowledge import Knowledge
-from gtefuzz.models.commands import Command
+from gtefuzz.fuzzer.run.plan import Plan
 
 GTEFUZZ = Path(sys.executable).with_name("gtefuzz")
 
 
 def bare_rate(name: str, seconds: float) -> float:
     """On ready-made batches of a run's own kind, with nothing generated, modelled or compared."""
-    plan = FuzzPlan(0, tuple(Command))
-    shards = filter(None, map(plan.shard, range(1, 17)))
-    batches = [batch for shard in shards for batch in shard.batches(Knowledge())]
+    batches = list(islice(batches_of(Plan(0), corpus=False), 66, 154))
     with make_target(name) as target:
         began, cases = time.monotonic(), 0
         while time.monotonic() - began < seconds:
-            cases += target.run(batches[cases // len(batches[0]) % len(batches)]).shape[1]
+            cases += len(target.run(batches[cases // len(batches[0]) % len(batches)]))
         return cases / (time.monotonic() - began)
 
 

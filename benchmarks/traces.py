@@ -5,19 +5,18 @@ import subprocess
 import sys
 import tempfile
 import time
+from itertools import islice
 from pathlib import Path
 
 import click
 from common import print_table
 
-from gtefuzz.adapters.model import ModelTarget
 from gtefuzz.corpora.distilling import distil
 from gtefuzz.corpora.reading import case_files, read_cases
-from gtefuzz.fuzzer.plan import FuzzPlan
 from gtefuzz.fuzzer.replay import replay
-from gtefuzz.fuzzer.triage.knowledge import Knowledge
+from gtefuzz.fuzzer.run.plan import Plan
+from gtefuzz.fuzzer.runner import Runner
 from gtefuzz.models.batch import Batch
-from gtefuzz.models.commands import Command
 from gtefuzz.models.execution import run_batch
 from gtefuzz.models.quirks import QUIRKS, model_with
 
@@ -27,7 +26,7 @@ def shown_by(batches: list[Batch]) -> set[str]:
     for batch in batches:
         right = run_batch(batch)
         for name in QUIRKS.keys() - shown:
-            if (run_batch(batch, model_with(frozenset({name}))) != right).any():
+            if (run_batch(batch, model_with(frozenset({name}))) ^ right).any().any():
                 shown.add(name)
     return shown
 
@@ -35,14 +34,12 @@ def shown_by(batches: list[Batch]) -> set[str]:
 def quirks_found(trace: Path) -> list[object]:
     cases = list(read_cases(trace))
     replayed = sum(
-        any(each.failed for each in replay(ModelTarget(model_with(frozenset({name}))), cases))
+        any(each.failed for each in replay(Runner(f"model:{name}"), cases))
         for name in QUIRKS
     )
     states = distil(cases).cases
-    shards = map(FuzzPlan(0, tuple(Command), traced=[states]).shard, range(32))
-    near = [
-        b for shard in shards if shard and shard.reach == "near" for b in shard.batches(Knowledge())
-    ]
+    shards = islice(Plan(0, traced=states).generated(), 22)
+    near = [batch for shard in shards if shard.reach == "near" for batch in shard.batches()]
     return [
         trace.name,
         replayed,

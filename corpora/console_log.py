@@ -103,7 +103,8 @@ def format_command(word: int) -> str:
     names = {"sf": "sf", "lm": "lm", "tx": "cv", "vx": "v", "mx": "mx"}
     options = [f"{theirs}={option(word, ours)}" for theirs, ours in names.items()]
     # Our own addition to the format, for the bits that its author never varied.
-    options += [f"reserved={word & ~LOGGED_BITS:#09x}"] * bool(word & ~LOGGED_BITS)
+    if reserved := word & ~LOGGED_BITS:
+        options.append(f"reserved={reserved:#09x}")
     return f"{_title(word & NUMBER_MASK)} ({', '.join(options)})"
 
 

@@ -1,5 +1,7 @@
 """Each setting of a run, declared once. The command line and gtefuzz.toml are made from these."""
 
+# ruff: noqa: RUF009  `_setting` makes a dataclass field
+
 import secrets
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields

@@ -16,13 +16,16 @@ def _text(text: str) -> str:
 
 def step_summary(result: RunResult) -> str:
     lines = [f"### gtefuzz on {_text(result.target)}: {wording.verdict(result)}", ""]
-    lines += [_text(result.error), ""] * bool(result.error)
+    if result.error:
+        lines += [_text(result.error), ""]
     if result.findings:
         lines += ["| Status | Finding | What is wrong | Commands |", "|---|---|---|---|"]
     for each in result.findings:
         lines.append(
             f"| {each.status} | {each.id} | {_text(each.summary)} | {', '.join(each.commands)} |"
         )
+    if result.not_tested:
+        lines += ["", "Not tested:", "", *(f"- {_text(each)}" for each in result.not_tested)]
     return "\n".join([*lines, "", f"Seed {result.seed}, {result.seconds:.0f} s.", "", ""])
 
 

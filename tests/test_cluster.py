@@ -8,8 +8,8 @@ import psutil
 import pytest
 from conftest import GTEFUZZ, OTZ_BUG, RARE_BUG, all_ended, build_example, descendants, wait_until
 
-from gtefuzz.fuzzer.bench import Setup
-from gtefuzz.fuzzer.cluster import ClusterPool, _Benches
+from gtefuzz.fuzzer.run.cluster import ClusterPool, _Targets
+from gtefuzz.fuzzer.settings import Settings
 
 
 @pytest.fixture
@@ -69,24 +69,20 @@ def test_a_cluster_gives_a_local_runs_findings_even_when_a_worker_is_killed(cli,
 
 
 def test_closing_cancels_unfinished_tasks_without_a_word(cluster, caplog):
-    pool = ClusterPool(Setup("demo"), cluster[0])
-    unfinished = [pool.submit(lambda bench: time.sleep(60)) for _ in range(20)]
+    pool = ClusterPool(Settings("demo"), cluster[0])
+    unfinished = [pool.submit(lambda oracle: time.sleep(60)) for _ in range(20)]
     pool.close()
     assert all(future.cancelled() for future in unfinished)
     assert not caplog.text
 
 
 def test_a_worker_stops_its_target_when_no_more_tasks_come(example, monkeypatch):
-    monkeypatch.setattr("gtefuzz.fuzzer.cluster._IDLE_SECONDS", 0.1)
+    monkeypatch.setattr("gtefuzz.fuzzer.run.cluster._IDLE_SECONDS", 0.1)
 
-    def start(bench):
-        before = descendants(psutil.Process())
-        bench.start()
-        return set(descendants(psutil.Process())) - set(before)
-
-    benches = _Benches(Setup(example))
-    benches.setup(worker=None)
-    started = benches.call(start, (), {})
+    before = set(descendants(psutil.Process()))
+    targets = _Targets(Settings(example))
+    targets.setup(worker=None)
+    started = targets.call(lambda oracle: set(descendants(psutil.Process())) - before, (), {})
     assert started
     assert all_ended(started)
 

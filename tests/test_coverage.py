@@ -57,7 +57,7 @@ def test_the_corpus_exposes_every_quirk():
     cases = edge_corpus.load().cases
     right = run_batch(cases)
     assert [
-        q for q in QUIRKS if (run_batch(cases, model_with(frozenset({q}))) == right).all()
+        q for q in QUIRKS if not (run_batch(cases, model_with(frozenset({q}))) ^ right).words.any()
     ] == []
 
 

@@ -4,9 +4,10 @@ import pytest
 from conftest import CASES, need_emulator, shared
 
 from gtefuzz.adapters import launches
-from gtefuzz.adapters.catalog import EMULATORS, make_target
+from gtefuzz.adapters.catalog import EMULATORS
 from gtefuzz.corpora.reading import read_cases
 from gtefuzz.fuzzer.replay import replay
+from gtefuzz.fuzzer.runner import Runner
 
 CAUSES = {
     "pcsxr": "single-overflow-check",
@@ -19,7 +20,7 @@ CAUSES = {
 def test_each_emulator_fails_its_own_cases_and_no_others(name, console_log):
     need_emulator(name)
     family = name.partition("-")[0]
-    with make_target(name) as target:
+    with Runner(name) as target:
         passed = sum(not each.failed for each in replay(target, read_cases(console_log)))
         failed = [
             f.name for f in CASES.iterdir() if any(v.failed for v in replay(target, read_cases(f)))

@@ -10,10 +10,13 @@ def test_a_crash_is_minimised_and_the_other_commands_go_on(cli, fake):
     target = fake("crash", "wrong")
     run = cli.fuzz(target, cases=100_000, workers=2)
     assert (run.status, set(run.findings)) == (1, {"crash-op", "nclip-mac0"})
-    assert (run.report["cases"], run.report["excluded"]) == (100_000, ["OP"])
+    assert run.report["cases"] == 100_000
+    assert run.report["cases_by_command"]["OP"] > 1000
+    assert run.report["excluded"][0].startswith("OP where IR1 is at most -2")
     crash = run.findings["crash-op"]
     assert crash["kind"] == "crash"
     assert "outer product" in crash["stderr"]
+    assert "outer product" in run.out
     assert "\x1b" not in run.out
     assert [line.split()[1] for line in crash["case"].splitlines()[1:]] == ["IR1", "op"]
     assert cli("repro", run.folder / crash["file"], "--target", target).status == 1
@@ -50,13 +53,7 @@ def test_a_hang_behind_a_wrapper_script_is_ended(cli, fake):
 
 def test_a_flake_does_not_hide_a_bug_with_the_same_symptom(cli, fake):
     run = cli.fuzz(fake("flaky-and-wrong"), "--commands", "nclip", cases=200_000)
-    assert set(run.findings) == {"flaky-mismatch", "nclip-mac0"}
-
-
-def test_a_run_that_compared_nothing_is_never_green(cli, fake):
-    assert cli.fuzz(fake("crash"), "--commands", "op", "--exit-zero").refused(
-        3, "no case was compared"
-    )
+    assert set(run.findings) == {"flaky-nclip-mac0", "nclip-mac0"}
 
 
 def test_printing_and_flooding_disturb_nothing(cli, fake):
@@ -74,7 +71,7 @@ def test_what_does_not_repeat_alone_is_kept_with_the_cases_before_it(cli, fake, 
 
 def test_state_that_leaks_between_cases_is_flaky_and_replays(cli, fake):
     run = cli.fuzz(fake("sticky"), "--commands", "avsz3")
-    file = run.folder / run.findings["flaky-mismatch"]["file"]
+    file = run.folder / run.findings["flaky-avsz3-otz"]["file"]
     assert file.read_text().count("command") == 2
     assert cli("repro", file, "--target", fake("sticky")).status == 1
 

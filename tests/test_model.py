@@ -25,13 +25,13 @@ def test_the_reference_passes_the_console_log(console_log):
     batch = Batch.of(list(read_cases(console_log)))
     reads = batch.ops & KIND_MASK == READ
     assert (len(batch), reads.sum()) == (1150, 1150 * 64)
-    assert (run_batch(batch)[:-64][reads] == batch.values[reads]).all()
+    assert (run_batch(batch).steps[reads] == batch.values[reads]).all()
 
 
 @given(st.lists(strategies.cases(), min_size=1, max_size=4), st.sampled_from([None, *QUIRKS]))
 def test_columns_and_plain_integers_agree(cases, quirk):
     model = model_with(frozenset({quirk} - {None}))
-    by_columns = run_batch(Batch.of(cases), model)[-64:].T.tolist()
+    by_columns = run_batch(Batch.of(cases), model).registers.T.tolist()
     assert by_columns == [registers_after(case.steps, model) for case in cases]
 
 

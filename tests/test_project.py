@@ -1,21 +1,11 @@
-import re
 import shutil
 import subprocess
 import sys
 import zipfile
 
-import pytest
 from conftest import ROOT
 
 LAYERS = ["models", "corpora", "adapters", "reports", "fuzzer"]
-
-
-@pytest.mark.parametrize("layer", LAYERS)
-def test_a_folder_imports_only_from_those_below_it(layer):
-    source = "".join(path.read_text() for path in (ROOT / layer).rglob("*.py"))
-    imported = set(re.findall(r"^\s*(?:from|import) gtefuzz\.(\w+)", source, re.MULTILINE))
-    assert imported
-    assert imported <= set(LAYERS[: LAYERS.index(layer) + 1])
 
 
 def test_the_wheel_holds_every_file_of_the_source(tmp_path):

@@ -37,13 +37,12 @@ def test_the_report_in_a_browser(cli, page):
         backgrounds.add(page.evaluate("getComputedStyle(document.body).backgroundColor"))
     assert len(backgrounds) == 2
 
-    result = read_result(run.folder)
-    result.target = result.target_version = MARKUP
+    result = replace(read_result(run.folder), target=MARKUP, target_version=MARKUP)
     finding = replace(result.findings[0], stderr=MARKUP, summary=MARKUP, reason=MARKUP)
     page.set_viewport_size({"width": 360, "height": 700})
     for count in (0, 1, 200):
-        result.findings = [replace(finding, id=f"finding-{number}") for number in range(count)]
-        page.set_content(report_page(result, Path(MARKUP)))
+        findings = tuple(replace(finding, id=f"finding-{number}") for number in range(count))
+        page.set_content(report_page(replace(result, findings=findings), Path(MARKUP)))
         assert (page.locator("article").count(), page.locator("img").count()) == (count, 0)
         assert MARKUP in page.inner_text("header")
         assert page.evaluate("document.documentElement.scrollWidth") <= 360

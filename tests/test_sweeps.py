@@ -3,29 +3,20 @@ import signal
 import numpy as np
 from conftest import build_example, cases_so_far, wait_until
 
-from gtefuzz.corpora.records import SweepProgress
-from gtefuzz.fuzzer.sweeps import SWEEPS, DividerShard, SweepPlan
-from gtefuzz.fuzzer.triage.knowledge import Knowledge
+from gtefuzz.fuzzer.run.sweeps import SWEEPS
 from gtefuzz.models import registers as reg
-
-
-def batches(kind):
-    plan, index = SweepPlan(SweepProgress(kind, 0, SWEEPS[kind].points)), 0
-    while shard := plan.shard(index):
-        yield from shard.batches(Knowledge())
-        index += 1
 
 
 def test_the_words_sweep_has_each_word_once():
     seen = np.zeros(1 << 25, np.uint8)
-    for batch in batches("words"):
+    for batch in SWEEPS["words"].rest(0).batches():
         seen[batch.values[0]] += 1
     assert np.bincount(seen).tolist() == [42 << 19, 22 << 19]
 
 
 def test_the_divider_sweep_never_repeats_a_pair():
     numbers = np.arange(1 << 27)[:: 1 << 13]
-    batch = DividerShard(first=0, size=0).cases(np.concatenate([numbers, numbers + 1]), None)
+    batch = SWEEPS["divider"].rest(0).cases(np.concatenate([numbers, numbers + 1]), None)
     pairs = batch.state[reg.TRANSLATION + 2] << 16 | batch.values[::4]
     assert len(np.unique(pairs)) == pairs.size == 1 << 20
 
@@ -60,3 +51,19 @@ def test_the_divider_sweep_finds_rare_pairs_and_resumes(cli, tmp_path):
     assert "rtps-mac0" in [finding["id"] for finding in first["findings"]]
     assert sweep_past(first["cases"])["findings"][0] == first["findings"][0]
     assert cli("sweep", "divider", "--target", "demo", "--out", out).refused(2, "another run")
+
+
+def test_a_sweep_starts_again_on_another_build_and_keeps_others_out(cli, tmp_path):
+    out, store = tmp_path / "swept", "    else r[reg] = (int32_t)value;"
+    arguments = "sweep", "registers", "--target", "exec:./gte", "--out", out, "--workers", 1
+    stalls_later = store + "\n    if (reg == DQB && value >> 16 == 0x1234) sleep(1);"
+    build_example(tmp_path, (store, stalls_later))
+    process = cli.start(*arguments)
+    wait_until(lambda: cases_so_far(out) > 2 << 17)
+    assert cli(*arguments).refused(2, "another gtefuzz sweep is using")
+    process.send_signal(signal.SIGINT)
+    assert cli.finish(process).status == 130
+
+    build_example(tmp_path, (store, store + "\n    r[0] += !reg && value >> 16 == 0x1234;"))
+    run = cli.finish(cli.start(*arguments), out)
+    assert (run.status, "starts again" in run.out, run.report["cases"]) == (1, True, 64 << 17)

@@ -2,6 +2,7 @@ import gzip
 import os
 import subprocess
 from collections import Counter
+from itertools import islice
 
 import pytest
 from conftest import CASES, ROOT, compile_c, need_emulator, shared
@@ -9,10 +10,9 @@ from conftest import CASES, ROOT, compile_c, need_emulator, shared
 from gtefuzz.adapters.recorder import stub_bios
 from gtefuzz.corpora.distilling import distil
 from gtefuzz.corpora.reading import read_cases
-from gtefuzz.fuzzer.plan import FuzzPlan
 from gtefuzz.fuzzer.run.corpus_folder import cases_in
+from gtefuzz.fuzzer.run.plan import Plan
 from gtefuzz.models.cases import VIA_DELAY
-from gtefuzz.models.commands import Command
 from gtefuzz.models.mips import assemble
 
 
@@ -160,10 +160,11 @@ def test_a_corpus_keeps_a_last_read_that_tests_the_cpu(tmp_path):
 
 
 def test_a_trace_and_the_cpu_check_share_a_run_with_the_recipes(fog):
-    plan = FuzzPlan(0, tuple(Command), traced=[distil(read_cases(fog)).cases], cpu=True)
-    kinds = Counter((type(shard).__name__, shard.reach) for shard in map(plan.shard, range(3, 33)))
+    plan = Plan(0, checks=["cpu"], traced=distil(read_cases(fog)).cases)
+    assert len({shard.source for shard in plan.required()[:3]}) == 3
+    kinds = Counter((type(shard).__name__, shard.reach) for shard in islice(plan.generated(), 30))
     assert kinds == {
         ("RecipeShard", None): 10,
         ("RecipeShard", "near"): 10,
-        ("BlockShard", None): 10,
+        ("CheckShard", None): 10,
     }

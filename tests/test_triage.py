@@ -8,12 +8,10 @@ from hypothesis import given, settings
 from gtefuzz.corpora import edge_corpus
 from gtefuzz.corpora.reading import read_cases
 from gtefuzz.fuzzer import strategies
-from gtefuzz.fuzzer.bench import Bench, Setup
+from gtefuzz.fuzzer.clock import Deadline
 from gtefuzz.fuzzer.triage.basis import PASS_THE_CONSOLE_LOG
-from gtefuzz.fuzzer.triage.diagnosis import Evidence, diagnose
-from gtefuzz.fuzzer.triage.knowledge import Knowledge
+from gtefuzz.fuzzer.triage.diagnose import Evidence, diagnose
 from gtefuzz.fuzzer.triage.minimise import complexity, minimise
-from gtefuzz.fuzzer.triage.survey import survey
 from gtefuzz.models import registers as reg
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import COMMAND
@@ -23,7 +21,7 @@ from gtefuzz.models.quirks import QUIRKS, model_with
 
 
 def answers(quirks, cases):
-    return run_batch(cases, model_with(frozenset(quirks)))[-64:]
+    return run_batch(cases, model_with(frozenset(quirks))).registers
 
 
 def diagnosis(cases, actual):
@@ -81,17 +79,6 @@ def test_a_flag_that_is_not_cleared_is_one_finding(cli, tmp_path, kept, name):
     assert list(cli.fuzz(target, cases=100_000).findings) == [name]
 
 
-def test_a_rare_bug_is_looked_for_in_the_other_commands_of_its_stage():
-    withheld = "screen-x-through-float"
-    surveyed = survey(
-        Bench(Setup(f"model:{withheld}")),
-        Knowledge(),
-        edge_corpus.load().cases[:1],
-        tuple(name for name in QUIRKS if name != withheld),
-    )
-    assert {lead.bug.id for lead in surveyed.leads} == {"perspective-sxy", "perspective-mac0-flags"}
-
-
 def test_the_quirks_that_the_console_log_misses_rest_on_the_specification(console_log):
     cases = Batch.of([case.without_reads() for case in read_cases(console_log)])
     passing = {name for name in QUIRKS if (answers({name}, cases) == answers({}, cases)).all()}
@@ -101,13 +88,13 @@ def test_the_quirks_that_the_console_log_misses_rest_on_the_specification(consol
 @settings(max_examples=15)
 @given(strategies.cases())
 def test_minimising_keeps_what_the_test_asks_for(case):
-    wanted = run_batch(Batch.of([case]))[reg.FLAG - 64, 0]
+    wanted = run_batch(Batch.of([case])).registers[reg.FLAG, 0]
 
     def first_alike(cases):
-        flags = run_batch(Batch.of(cases))[reg.FLAG - 64]
+        flags = run_batch(Batch.of(cases)).registers[reg.FLAG]
         return next((each for each, flag in zip(cases, flags, strict=True) if flag == wanted), None)
 
-    smaller = minimise(case, first_alike, seconds=60)
+    smaller = minimise(case, first_alike, Deadline())
     assert first_alike([smaller])
     assert complexity(smaller.steps) <= complexity(case.steps)
     assert wanted or not smaller.steps

@@ -7,7 +7,7 @@ those of one worker taking the cases in turn.
 import math
 import threading
 from collections import Counter, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, wait
 from typing import Any, TypeVar
 
@@ -54,7 +54,7 @@ class Dispatcher:
         self._waiting: deque[Shard] = deque()
         self._running: deque[tuple[Shard, Future[Tally]]] = deque()
         self.skipped = Counter[str]()  # cases that would have killed the target, by their source
-        self.best_rate = 0.0  # in cases a second
+        self._taken, self._busy_seconds = 0, 0.0
 
     @property
     def unfinished(self) -> list[Shard]:
@@ -63,6 +63,12 @@ class Dispatcher:
     @property
     def has_enough_cases(self) -> bool:
         return self._results.result.cases >= self._cases
+
+    def seconds_for(self, shards: Sequence[Shard]) -> float | None:
+        """None until the workers have been at it for long enough to tell."""
+        if self._busy_seconds < SLICE_SECONDS or not self._taken:
+            return None
+        return sum(map(len, shards)) * self._busy_seconds / self._taken / self.pool.size
 
     def wait(self, future: Future[Result]) -> Result:
         while not self._stop.is_set():
@@ -117,7 +123,10 @@ class Dispatcher:
     def _count(self, shard: Shard, tally: Tally) -> None:
         self._results.count(tally, shard.reach)
         self.skipped[shard.source] += tally.taken - tally.cases.total() // shard.points_a_case
-        self.best_rate = max(self.best_rate, self.pool.size * tally.taken / (tally.seconds or 1))
+        self._taken, self._busy_seconds = (
+            self._taken + tally.taken,
+            self._busy_seconds + tally.seconds,
+        )
         _, rest = shard.split(tally.taken)
         while tally.problem and self._running:
             later, future = self._running.pop()

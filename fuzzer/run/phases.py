@@ -152,9 +152,8 @@ class Run:
 
     def _replay_corpus(self, dispatcher: Dispatcher, until: Deadline, latest: Deadline) -> None:
         def may_finish() -> bool:
-            cases = sum(map(len, dispatcher.unfinished))
-            rate = dispatcher.best_rate or math.inf
-            return not until.passed or cases / rate < 2 * latest.left
+            wanted = dispatcher.seconds_for(dispatcher.unfinished) or 0
+            return not until.passed or wanted < 2 * latest.left
 
         compared = []
         try:
@@ -186,7 +185,7 @@ class Run:
             self._checks_left,
             skipped=dispatcher.skipped.total() if dispatcher else 0,
             unusable=self._inputs.unusable,
-            rate=dispatcher.best_rate if dispatcher else 0,
+            seconds=dispatcher.seconds_for(unsent) if dispatcher else None,
         )
         results.result = untested.concluded(results.result, gaps)
         results.mark_moment()

@@ -45,7 +45,7 @@ class Results:
         self._began = clock.now() - result.seconds
         self._moment_gap = 0.05
         self._recalled: dict[str, Finding] = {}
-        self._sightings = Counter[str]()
+        self._times_seen = Counter[str]()
         self._retried: dict[str, int] = {}
 
     def update(self, **changes: Any) -> None:
@@ -109,7 +109,7 @@ class Results:
             self.emit(Withdrawn, finding)
 
     def saw(self, name: str, action: int, reach: Reach | None, times: int = 1) -> None:
-        self._sightings[name] += times
+        self._times_seen[name] += times
         if finding := self._finding(name):
             commands = tuple(sorted({*finding.commands, *command_names([action])}))
             nearest = "recorded" if "recorded" in (reach, finding.reach) else reach or finding.reach
@@ -124,8 +124,8 @@ class Results:
         by_command = self.result.cases_by_command
         for flake in (each for each in self.result.findings if each.kind == "flaky"):
             turns = sum(by_command.get(name, 0) for name in commands_of(flake) or by_command)
-            if self._sightings[flake.id]:
-                self._amend(flake.id, one_in=math.ceil(max(1, turns) / self._sightings[flake.id]))
+            if self._times_seen[flake.id]:
+                self._amend(flake.id, one_in=math.ceil(max(1, turns) / self._times_seen[flake.id]))
             elif turns + self._retried.get(flake.id, -math.inf) >= TURNS_TO_CLEAR * flake.rarity:
                 self._record(replace(flake, status="fixed", differences=()))
 

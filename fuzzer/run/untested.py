@@ -21,7 +21,7 @@ class Gaps:
     checks_left: Sequence[str]
     skipped: int  # cases that would have killed a target
     unusable: int  # cases of the corpus folder
-    rate: float  # in cases a second
+    seconds: float | None  # that the unsent cases would take
 
 
 def concluded(result: RunResult, gaps: Gaps) -> RunResult:
@@ -41,9 +41,9 @@ def concluded(result: RunResult, gaps: Gaps) -> RunResult:
 
 def _time_wanted(result: RunResult, gaps: Gaps) -> str:
     cause = result.error or "The time ran out before the corpus and the CPU checks were done."
-    if not gaps.rate:
+    if not gaps.seconds:
         return f"{cause} A full run would take more than {result.seconds:.0f} s; leave out --time."
-    seconds = math.ceil(result.seconds + 1.2 * sum(map(len, gaps.unsent)) / gaps.rate)
+    seconds = math.ceil(result.seconds + 1.2 * gaps.seconds)
     wanted = f"{seconds}s" if seconds < 120 else f"{math.ceil(seconds / 60)}m"
     return f"{cause} A full run would take about {wanted}: give --time {wanted}, or no --time."
 

@@ -160,7 +160,8 @@ class Session:
         left = seen.under(self.bugs.causes).mismatches
         shown, new = self.bugs.sort(self._oracle, left)
         if not new.any():
-            return {each[0] for each in (*shown, *self.bugs.behind(seen, seen.cases))}
+            behind = self.bugs.behind(seen, seen.cases)
+            return {name for name, _, _ in shown} | {name for name, _ in behind}
         group, *_ = self._groups({symptom_of(left, 0)})
         if self._confirm(Unplaced(group.id, f"{group.title}.", self.bugs.causes), left):
             self._learn(groups=(*self.bugs.groups, group))

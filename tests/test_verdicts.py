@@ -1,0 +1,254 @@
+"""Exit 0 means that the target passed, exit 1 that it has a bug, and each bug is one finding."""
+
+import re
+import signal
+from collections import Counter
+from itertools import islice
+
+import numpy as np
+import pytest
+from conftest import build_example, cases_so_far, descendants, need_emulator, wait_until
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gtefuzz.corpora.records import RunResult
+from gtefuzz.fuzzer.run.plan import Plan
+from gtefuzz.fuzzer.run.untested import Gaps, concluded
+from gtefuzz.models.batch import Batch
+from gtefuzz.models.cases import COMMAND
+from gtefuzz.models.commands import Command
+
+
+def before_commands(code):
+    return "r[FLAG] = 0;", f"r[FLAG] = 0; {code}"
+
+
+def after_commands(code):
+    return "        break;\n    }\n}", f"        break;\n    }}\n    {code}\n}}"
+
+
+def slow(milliseconds):
+    wait = f"poll(0, 0, {milliseconds});"
+    return [
+        ('#include "gtefuzz.h"', '#include <poll.h>\n#include "gtefuzz.h"'),
+        before_commands(wait),
+    ]
+
+
+def flake(number, register):
+    return f"if ((word & 63) == {number} && rand() % 500 == 0) r[{register}] ^= 1;"
+
+
+def accept(cli, run):
+    assert cli("accept", run.folder, "--baseline", "baseline.toml").status == 0
+    return "--baseline", "baseline.toml"
+
+
+def statuses(run):
+    return run.status, {name: each["status"] for name, each in run.findings.items()}
+
+
+GPL_BUG = "r[MAC1 + i] * BIT(shift) +", "r[MAC1 + i] * BIT(shift) -"
+SQR_BUG = "(int64_t)r[IR1 + i] * r[IR1 + i]", "(int64_t)r[IR1 + i] * r[IR1 + i] + (i == 1)"
+COLOUR_CRASH = "    push(RGB0,", "    if (r[MAC1 + 1] < -0x100) abort();\n    push(RGB0,"
+
+
+# False passes
+
+
+def test_any_prefix_of_a_run_covers_every_command_evenly():
+    plan = Plan(0)
+    shards = [*plan.required(), *islice(plan.generated(), 6)]
+    cases = Batch.join([batch for shard in shards for batch in shard.batches()])
+    for count in (23, 230, 1000):
+        by_command = Counter(cases[:count].last_actions().tolist())
+        assert {by_command[COMMAND | each] for each in Command} <= {count // 23, count // 23 + 1}
+    assert np.count_nonzero(cases[:23].state.any(axis=1)) >= 60
+    generated = Counter(cases[len(plan.corpus()) :].last_actions().tolist())
+    assert min(generated[COMMAND | each] for each in Command) > 0.7 * generated.total() / 22
+
+
+@given(st.lists(st.integers(1, 600), max_size=4))
+def test_a_shard_has_the_same_cases_wherever_it_is_cut(cuts):
+    whole = rest = next(Plan(3, (Command.SQR, Command.NCLIP), guided=False).generated())
+    batches = []
+    for cut in (*cuts, len(whole)):
+        part, rest = rest.split(cut)
+        batches += part.batches()
+    assert Batch.join(batches).cases() == Batch.join(list(whole.batches())).cases()
+
+
+def test_a_short_run_on_a_slow_target_reaches_the_last_command(cli, tmp_path):
+    target = build_example(tmp_path, *slow(4), GPL_BUG)
+    run = cli.finish(*cli.start_run(target, "--time", "1s"))
+    assert (run.status, [each["commands"] for each in run.findings.values()]) == (1, [["GPL"]])
+
+
+def test_a_run_that_the_time_cuts_short_is_incomplete(cli, tmp_path):
+    target = build_example(tmp_path, *slow(10))
+    run = cli.finish(*cli.start_run(target, "--time", "1s", "--exit-zero"))
+    assert run.refused(3, "A full run would take about")
+    assert (run.report["outcome"], run.report["ended"]) == ("incomplete", "time")
+    assert "cases of the edge corpus" in run.report["not_tested"][0]
+
+    few = cli.fuzz(target, "--commands", "sqr,op", "--ignore", "flag", cases=20)
+    assert (few.status, few.report["commands"], few.report["ended"]) == (0, ["OP", "SQR"], "cases")
+    for gap in ("20 commands that --commands", "edge corpus", "FLAG", "off: cycles"):
+        for text in (few.out, (few.folder / "report.html").read_text()):
+            assert gap in text.partition("Not tested")[2]
+
+
+def test_a_run_that_compared_nothing_is_never_green():
+    result = RunResult(target="demo", seed=0, ended="exhausted")
+    assert concluded(result, Gaps([], [], [], 0, 0, None)).exit_status == 3
+
+
+def test_a_cpu_check_does_not_take_the_place_of_the_corpus(cli):
+    need_emulator("beetle")
+    run = cli.finish(*cli.start_run("beetle", "--check", "cpu", "--time", "0.1s"))
+    assert (run.status, list(run.findings)) == (1, ["uncapped-quotient"])
+
+
+def test_a_finding_outlives_a_later_crash_in_its_command(cli, tmp_path):
+    code = "if ((word & 63) == 6 && r[MAC0] % 9973 == 77) abort(); r[MAC0] ^= (word & 63) == 6;"
+    run = cli.fuzz(
+        build_example(tmp_path, after_commands(code)), "--commands", "nclip", cases=300_000
+    )
+    assert sorted(each["kind"] for each in run.findings.values()) == ["crash", "mismatch"]
+
+
+def test_an_accepted_flake_hides_no_other_and_clears(cli, tmp_path):
+    def night(*flakes, options=()):
+        target = build_example(tmp_path, after_commands(f"(void)word; {' '.join(flakes)}"))
+        return cli.fuzz(target, *options, cases=150_000)
+
+    avsz3, dpcs = flake(0x2D, "MAC0"), flake(0x10, "MAC0")
+    first = night(avsz3)
+    assert statuses(first) == (1, {"flaky-avsz3-mac0": "new"})
+    options = accept(cli, first)
+    both = {"flaky-avsz3-mac0": "known", "flaky-dpcs-mac0": "new"}
+    assert statuses(night(avsz3, dpcs, options=options)) == (1, both)
+    assert statuses(night(options=options)) == (0, {"flaky-avsz3-mac0": "fixed"})
+
+
+# False and repeated findings
+
+
+def test_a_pause_is_no_hang(cli, example):
+    process, folder = cli.start_run(example, "--time", "10m", "--workers", 1, "--timeout", "0.5s")
+    wait_until(lambda: cases_so_far(folder))
+    (target,) = (each for each in descendants(process) if each.name() == "gte")
+    target.suspend()
+    wait_until(lambda: re.search('"pauses": 1', (folder / "report.json").read_text()))
+    process.send_signal(signal.SIGINT)
+    run = cli.finish(process, folder)
+    assert (run.findings, "a pause is no hang" in run.out) == ({}, True)
+
+
+@pytest.mark.parametrize(("seconds", "found"), [(1, []), (999, ["flaky-hang"])])
+def test_a_silence_after_other_cases_is_a_hang_if_it_lasts(cli, tmp_path, seconds, found):
+    code = f"static int count; if (++count == 5000) sleep({seconds});"
+    target = build_example(tmp_path, before_commands(code))
+    assert list(cli.fuzz(target, "--timeout", "0.4s", cases=6000).findings) == found
+
+
+@pytest.mark.parametrize(
+    ("bug", "commands", "trigger"),
+    [
+        (COLOUR_CRASH, 14, "where the value at colour G shift is at most -2"),
+        (
+            ("    if (cv == 2) {", "    if (mx == 3) abort();\n    if (cv == 2) {"),
+            1,
+            "where mx is 3",
+        ),
+        (
+            (
+                "    uint32_t rgb = 0;",
+                "    uint32_t rgb = 0;\n    if (r[IR1 + 1] < -0x100) abort();",
+            ),
+            22,
+            "IR2 afterwards",
+        ),
+        (("    uint32_t point = 0;", "    uint32_t point = 0;\n    abort();"), 2, "RTPS, RTPT"),
+    ],
+    ids=["shared stage", "one mode", "read", "always"],
+)
+def test_one_crash_is_one_finding_and_costs_only_its_own_cases(
+    cli, tmp_path, bug, commands, trigger
+):
+    target = build_example(tmp_path, bug, SQR_BUG)
+    run = cli.fuzz(target, cases=60_000)
+    crash, mismatch = sorted(run.findings.values(), key=lambda each: each["kind"])
+    assert (crash["kind"], len(crash["commands"]), mismatch["commands"]) == (
+        "crash",
+        commands,
+        ["SQR"],
+    )
+    assert trigger in " ".join(run.report["excluded"])
+    assert len(run.report["cases_by_command"]) >= 21
+    assert cli("repro", run.folder / crash["file"], "--target", target).status == 1
+
+
+def test_an_accepted_crash_hides_no_other_in_its_command(cli, tmp_path):
+    def crashing(condition):
+        return build_example(
+            tmp_path, ("    if (cv == 2) {", f"    if ({condition}) abort();\n    if (cv == 2) {{")
+        )
+
+    options = accept(cli, cli.fuzz(crashing("mx == 3"), "--commands", "mvmva", cases=3000))
+    run = cli.fuzz(crashing("mx == 3 || cv == 2"), *options, "--commands", "mvmva", cases=3000)
+    assert statuses(run) == (1, {"crash-mvmva": "known", "crash-mvmva-2": "new"})
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "if ((word & 63) == 6) r[MAC0] += 1 + rand() % 1000;",
+        "static int used; if ((word & 63) == 6 && !used++) r[MAC0] ^= 1;",
+    ],
+    ids=["other garbage each time", "only on a fresh process"],
+)
+def test_what_fails_every_time_alone_is_not_called_flaky(cli, tmp_path, code):
+    target = build_example(tmp_path, after_commands(code))
+    run = cli.fuzz(target)
+    assert [each["kind"] for each in run.findings.values()] == ["mismatch"]
+    assert cli("repro", run.folder / "findings", "--target", target).status == 1
+
+
+# Slow targets
+
+
+def test_a_bug_of_a_slow_target_is_minimised_and_then_accepted(cli, tmp_path):
+    target = build_example(tmp_path, *slow(20), SQR_BUG)
+    run = cli.finish(*cli.start_run(target, "--time", "1s"))
+    (finding,) = run.findings.values()
+    assert (run.status, finding["minimised"], len(finding["case"].splitlines()) <= 2 + 4) == (
+        1,
+        True,
+        True,
+    )
+    later = cli.fuzz(target, *accept(cli, run), "--time", "1s", cases=50)
+    assert statuses(later) == (0, {finding["id"]: "known"})
+
+
+def test_repro_on_a_target_that_always_hangs_speaks_and_stops(cli, tmp_path, console_log):
+    target = build_example(tmp_path, before_commands('fputs("one\\ntwo\\n", stderr); sleep(999);'))
+    replayed = cli("repro", console_log, "--target", target, "--timeout", "0.5s")
+    assert (replayed.status, replayed.out.count("silent for 0.5 s\n    one\n    two")) == (1, 5)
+    assert "later cases were not tested" in replayed.out
+    assert re.search(r"\d s  0 of \d cases? passed so far", replayed.err)
+
+
+def test_the_against_target_is_restarted(cli, tmp_path, fake):
+    run = cli.fuzz(build_example(tmp_path, SQR_BUG), "--against", fake("crash", "rare-crash"))
+    assert (list(run.findings), run.report["cases"]) == (["sqr-mac"], 30_000)
+    assert "(on the --against target)" in run.report["excluded"][0]
+
+
+def test_a_target_that_is_rebuilt_during_a_run_gives_no_verdict(cli, tmp_path):
+    process, folder = cli.start_run(build_example(tmp_path), "--time", "10m", "--workers", 1)
+    wait_until(lambda: cases_so_far(folder))
+    (target,) = (each for each in descendants(process) if each.name() == "gte")
+    build_example(tmp_path, SQR_BUG)
+    target.kill()
+    assert cli.finish(process).refused(3, "was rebuilt")
