@@ -94,7 +94,7 @@ class _Connection:
 
     def _receive(self, limit: int) -> Any:
         prefix = self._read(4)
-        if not prefix:
+        if not prefix or self._hung:
             raise self._death()
         size = int.from_bytes(prefix, "little")
         if len(prefix) == 4 and size > limit:
@@ -103,6 +103,8 @@ class _Connection:
                 f"which announces {size} bytes where at most {limit} are due"
             )
         message = self._read(size)
+        if self._hung:  # a pause may come in the middle of a message
+            raise self._death()
         if len(prefix) < 4 or len(message) < size:
             self._refuse(
                 f"the target sent a short message, {len(message)} of {size} bytes, "

@@ -34,8 +34,7 @@ def shown_by(batches: list[Batch]) -> set[str]:
 def quirks_found(trace: Path) -> list[object]:
     cases = list(read_cases(trace))
     replayed = sum(
-        any(each.failed for each in replay(Runner(f"model:{name}"), cases))
-        for name in QUIRKS
+        any(each.failed for each in replay(Runner(f"model:{name}"), cases)) for name in QUIRKS
     )
     states = distil(cases).cases
     shards = islice(Plan(0, traced=states).generated(), 22)

@@ -138,11 +138,11 @@ class Dispatcher:
         elif tally.seconds < SLICE_SECONDS / 4 and not rest:
             self._shard_cases = min(max(self._shard_cases, 4 * len(shard)), _LARGEST_SHARD)
 
-    def triage(self, problem: Problem, reach: Reach | None = None) -> None:
-        phase, deadline = (
-            self._results.result.phase,
-            Deadline(self._limit.left - _SECONDS_TO_WIND_UP),
-        )
+    def triage(
+        self, problem: Problem, reach: Reach | None = None, seconds: float = math.inf
+    ) -> None:
+        phase = self._results.result.phase
+        deadline = Deadline(min(seconds, self._limit.left - _SECONDS_TO_WIND_UP))
         self._results.update(phase="triage")
         try:
             self._learn(self.call(triage, self.bugs, problem, deadline), reach)
@@ -160,4 +160,6 @@ class Dispatcher:
             self._results.add(confirmed)
         for name in triaged.culprits:
             self._results.saw(name, 0, reach)
+        for crash in self.bugs.crashes:
+            self._results.affects(crash.id, crash.trigger.kinds)
         self._results.update(excluded=tuple(map(str, self.bugs.crashes)))

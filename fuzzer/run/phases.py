@@ -105,7 +105,7 @@ class Run:
         until = latest.at_most(seconds)
 
         self._results.update(phase="corpus")
-        self._replay_earlier(dispatcher, self._inputs.earlier)
+        self._replay_earlier(dispatcher, self._inputs.earlier, Deadline(latest.left / 2))
         self._run_cpu_checks(dispatcher)
         self._replay_corpus(dispatcher, until, latest)
         if not self._unsent:
@@ -116,7 +116,9 @@ class Run:
             return "cases"
         return "time" if until.passed else "exhausted"
 
-    def _replay_earlier(self, dispatcher: Dispatcher, earlier: Sequence[Finding]) -> None:
+    def _replay_earlier(
+        self, dispatcher: Dispatcher, earlier: Sequence[Finding], deadline: Deadline
+    ) -> None:
         """Triage meets their bugs first, while it has the most time to recognise them."""
         replays = [dispatcher.pool.submit(replay_finding, each) for each in earlier]
         replayed = tuple(map(dispatcher.wait, replays))
@@ -130,7 +132,7 @@ class Run:
                 if problem := dispatcher.call(
                     run_shard, dispatcher.bugs, shard, Deadline()
                 ).problem:
-                    dispatcher.triage(problem)
+                    dispatcher.triage(problem, seconds=deadline.left)
         for flake in (each for each in replayed if each.kind == "flaky"):
             if (passed := dispatcher.call(_retry, dispatcher.bugs, flake)) is not None:
                 self._results.retried(flake.id, passed)
@@ -224,7 +226,7 @@ class SweepRun(Run):
         results.update(workers=dispatcher.pool.size, target_version=version)
         results.emit(Started)
         self._replay_earlier(
-            dispatcher, [each for each in earlier.findings if each.status == "new"]
+            dispatcher, [each for each in earlier.findings if each.status == "new"], Deadline()
         )
         for _ in dispatcher.send([self._sweep.rest(progress.done)], iter(()), Deadline()):
             cases = min((each.start for each in dispatcher.unfinished), default=self._sweep.cases)

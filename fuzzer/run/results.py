@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -110,10 +110,14 @@ class Results:
 
     def saw(self, name: str, action: int, reach: Reach | None, times: int = 1) -> None:
         self._times_seen[name] += times
+        self.affects(name, [action])
         if finding := self._finding(name):
-            commands = tuple(sorted({*finding.commands, *command_names([action])}))
             nearest = "recorded" if "recorded" in (reach, finding.reach) else reach or finding.reach
-            self._amend(name, commands=commands, reach=nearest)
+            self._amend(name, reach=nearest)
+
+    def affects(self, name: str, actions: Iterable[int]) -> None:
+        if finding := self._finding(name):
+            self._amend(name, commands=tuple(sorted({*finding.commands, *command_names(actions)})))
 
     def retried(self, name: str, cases: int) -> None:
         """An earlier flake did not strike in so many cases of its commands."""

@@ -12,13 +12,13 @@ from gtefuzz.fuzzer.runner import Death, Runner
 from gtefuzz.fuzzer.triage import triggers
 from gtefuzz.fuzzer.triage.group import STAGES
 from gtefuzz.fuzzer.triage.minimise import minimise
-from gtefuzz.fuzzer.triage.triggers import TRANSFER, Condition, Conditions, Trigger, all_hold
+from gtefuzz.fuzzer.triage.triggers import TRANSFER, Condition, Conditions, Guess, Trigger, all_hold
 from gtefuzz.models import registers as reg
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import COMMAND, KIND_MASK, WRITE, Case
 from gtefuzz.models.commands import DEFINED, NUMBER_MASK, WORD_MASK, Command, option
 from gtefuzz.models.execution import Machine
-from gtefuzz.models.lanes import Mask
+from gtefuzz.models.lanes import Mask, only_if
 
 # Every case that dies costs a restart, and every hang a silence too.
 _MINIMISING_SECONDS, _FITTING_SECONDS, _SPREADING_SECONDS = 5, 8, 8
@@ -121,7 +121,7 @@ def find_trigger(runner: Runner, case: Case, death: Death, commands: Sequence[Co
     )
     with runner.hurried():
         with runner.within(_FITTING_SECONDS):
-            fitting = probe.conditions(Batch.join([step, pools[kind]]), kind)
+            fitting = probe.conditions(Batch.join([step, _emptied(step), pools[kind]]), kind)
         fitting = fitting or [_from_shape(case)]
         with runner.within(_SPREADING_SECONDS):
             if fitting == [()]:
@@ -141,6 +141,11 @@ def _as_one_step(case: Case) -> Batch:
         machine.step(*step)
     state = np.array([machine.registers()], np.uint32).T
     return replace(Batch.of([Case(case.steps[-1:])]), state=state)
+
+
+def _emptied(step: Batch) -> Batch:
+    number = only_if(step.ops & KIND_MASK == COMMAND, step.values & NUMBER_MASK)
+    return Batch(np.zeros_like(step.state), step.ops, number)
 
 
 def _neighbours(step: Batch, rng: np.random.Generator) -> Batch:
@@ -191,46 +196,39 @@ class _Probe:
         return isinstance(outcome, Death) and _signature(outcome) == self._signature
 
     def conditions(self, pool: Batch, kind: int) -> list[Conditions]:
-        """The pool's first case is fatal. Guess, look for a case that refutes the guess, repeat."""
-        known = triggers.quantities(pool, kind)
-        dead, alive, untried = (np.zeros(len(pool), bool) for _ in range(3))
-        dead[0], untried[1:] = True, True
-
-        def fit() -> list[Conditions]:
-            return triggers.fit(known, np.flatnonzero(dead), np.flatnonzero(alive))
+        """Guess, look for a case that refutes the guess, and repeat."""
+        guess, rng = Guess(pool, kind), np.random.default_rng(0)
 
         def meet_deaths(cases: Mask, deaths: int) -> None:
             """A case at a time, since a death in a message takes more deaths to isolate."""
-            for index in np.flatnonzero(cases & untried)[: deaths + _MOST_SURVIVORS].tolist():
+            for index in np.flatnonzero(cases & guess.untried)[: deaths + _MOST_SURVIVORS]:
                 if not deaths or self._runner.budget.spent:
                     return
-                untried[index] = False
-                (dead if self._dies(pool[index : index + 1]) else alive)[index] = True
-                deaths -= bool(dead[index])
+                if self._dies(pool[index : index + 1]):
+                    guess.note_death(index)
+                    deaths -= 1
+                else:
+                    guess.note_survivors(index)
 
         meet_deaths(np.arange(len(pool)) <= _NOISY, 2 * _PROBES)
-        fitting, rng = fit(), np.random.default_rng(0)
         for _ in range(_ROUNDS):
-            if not fitting or self._runner.budget.spent:
+            if not guess.fitting or self._runner.budget.spent:
                 break
-            inside, survivors = all_hold(fitting[0], known), alive.sum()
-            outside = np.flatnonzero(untried & ~inside)
-            reply = self._runner.ask(pool[outside])
-            answered = outside[: len(reply.answers)]
-            alive[answered], untried[answered] = True, False
+            inside = all_hold(guess.fitting[0], guess.known)
+            outside = np.flatnonzero(guess.untried & ~inside)
+            reply = self._runner.ask(pool[outside[: _NEIGHBOURS if guess.strays else None]])
+            guess.note_survivors(outside[: len(reply.answers)])
             if reply.death and reply.death.alone:
-                fatal = outside[len(answered)]
-                dead[fatal], untried[fatal] = True, False
-                # A death that no guess as short can take in belongs to another bug.
-                dead[fatal] = bool((wider := fit()) and len(wider[0]) <= max(2, len(fitting[0])))
-            else:
-                survivors, left = alive.sum(), untried & inside
-                meet_deaths(left & (rng.random(len(pool)) * left.sum() < 4 * _PROBES), 2 * _PROBES)
-                meet_deaths(_on_the_margin(fitting[0], known, left), _PROBES)
-                if alive.sum() == survivors:
-                    return fit()
-            fitting = fit()
-        return fitting
+                guess.note_death(outside[len(reply.answers)])
+                if guess.strays < _PROBES:
+                    continue
+            survivors, left = guess.alive.sum(), guess.untried & inside
+            meet_deaths(left & (rng.random(len(pool)) * left.sum() < 4 * _PROBES), 2 * _PROBES)
+            for conditions in guess.fitting[:1]:
+                meet_deaths(_on_the_margin(conditions, guess.known, left), _PROBES)
+            if guess.alive.sum() == survivors:
+                break
+        return guess.fitting
 
     def shared(self, fitting: list[Conditions], pool: Batch, kind: int) -> list[Conditions]:
         """Those of the guesses that also tell which cases of another command are fatal."""

@@ -7,6 +7,7 @@ knows without the target: an option, a register before or after the step, or a v
 import math
 import re
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -146,8 +147,46 @@ def by_kind(steps: Batch) -> dict[int, Batch]:
     return {kind: steps[cases] for kind, cases in groups(kinds_of(steps.actions()[0]))}
 
 
-def fit(known: Quantities, dead: Rows, alive: Rows) -> list[Conditions]:
-    """The shortest sets of conditions that hold in every dead case and in no other, best first."""
+class Guess:
+    """The conditions that fit what is known of a pool's cases so far.
+
+    The pool starts with the smallest fatal case, and then the same step with no value in it.
+    """
+
+    def __init__(self, pool: Batch, kind: int) -> None:
+        self.known = quantities(pool, kind)
+        self._needed = {name for name, at in self.known.items() if (at[:, 0] != at[:, 1]).any()}
+        self._dead = np.arange(len(pool)) == 0
+        self.alive, self.untried = np.zeros(len(pool), bool), ~self._dead
+        self.strays = 0  # deaths that belong to another bug
+        self._fitting: list[Conditions] | None = None
+
+    @property
+    def fitting(self) -> list[Conditions]:
+        if self._fitting is None:
+            dead, alive = np.flatnonzero(self._dead), np.flatnonzero(self.alive)
+            self._fitting = fit(self.known, dead, alive, self._needed)
+        return self._fitting
+
+    def note_survivors(self, cases: Rows) -> None:
+        self.alive[cases], self.untried[cases] = True, False
+        if np.size(cases):
+            self._fitting = None
+
+    def note_death(self, case: int) -> None:
+        """One that no guess as short can take in is a stray."""
+        before = self.fitting
+        self._dead[case], self.untried[case], self._fitting = True, False, None
+        if not self.fitting or len(self.fitting[0]) > max([2, *map(len, before[:1])]):
+            self._dead[case], self._fitting = False, before
+            self.strays += 1
+
+
+def fit(known: Quantities, dead: Rows, alive: Rows, needed: Collection[str]) -> list[Conditions]:
+    """The shortest sets of conditions that hold in every dead case and in no other, best first.
+
+    The first condition is on a `needed` quantity, since some bound fits any few cases by chance.
+    """
     if not len(alive):
         return [()]
     candidates = [each for name, values in known.items() for each in _hulls(name, values[:, dead])]
@@ -155,8 +194,11 @@ def fit(known: Quantities, dead: Rows, alive: Rows) -> list[Conditions]:
     admits = np.array([each.holds(survivors) for each in candidates])
     chosen: Conditions = ()
     left = np.ones(len(alive), bool)
+    idle = np.array([bool(needed) and each.quantity not in needed for each in candidates])
+    if idle.all():
+        return []
     for _ in range(_MOST_CONDITIONS):
-        counts = (admits & left).sum(axis=1)
+        counts = np.where(idle & (not chosen), len(alive) + 1, (admits & left).sum(axis=1))
         if not counts.min():
             last = (candidates[index] for index in np.flatnonzero(counts == 0))
             return [_widened((*chosen, each), survivors) for each in last]
