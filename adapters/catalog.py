@@ -18,7 +18,8 @@ from gtefuzz.adapters.model import ModelTarget
 from gtefuzz.adapters.pipe import PipeTarget
 from gtefuzz.adapters.target import Target, TargetError
 from gtefuzz.corpora.files import InputError, expand_home
-from gtefuzz.models.quirks import DEMO, model_with
+from gtefuzz.models.causes import checked_model, model_with
+from gtefuzz.models.quirks import DEMO
 
 REFERENCE = "model:reference"
 _GAMES = ("/usr/games", "/usr/local/games")  # missing from root's PATH
@@ -62,7 +63,7 @@ def make_target(name: str, timeout: float | None = None) -> Target:
         return ModelTarget(model_with(DEMO))
     if kind == "model":
         try:
-            return ModelTarget(model_with(frozenset(rest.split("+")) - {"reference"}))
+            return ModelTarget(checked_model(frozenset(rest.split("+")) - {"reference"}))
         except ValueError as problem:
             raise InputError(str(problem)) from None
     if kind == "exec":

@@ -18,7 +18,8 @@ from gtefuzz.fuzzer.runner import Runner
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.commands import Command
 from gtefuzz.models.execution import run_batch
-from gtefuzz.models.quirks import QUIRKS, model_with
+from gtefuzz.models.causes import model_with
+from gtefuzz.models.quirks import QUIRKS
 
 Exposures = dict[str, int]  # a fault or quirk, and the cases it took
 

@@ -11,7 +11,8 @@ from gtefuzz.fuzzer.run.phases import Run
 from gtefuzz.fuzzer.run.plan import Plan
 from gtefuzz.fuzzer.settings import Settings
 from gtefuzz.models.execution import run_batch
-from gtefuzz.models.quirks import QUIRKS, clashes, model_with
+from gtefuzz.models.causes import model_with
+from gtefuzz.models.quirks import QUIRKS, clashes
 
 
 def compatible_three(rng: random.Random) -> frozenset[str]:

@@ -36,6 +36,7 @@ class Finding(Struct, frozen=True, kw_only=True):
     kind: Kind
     status: Status = "new"
     cause: str | None = None
+    rivals: tuple[str, ...] = ()  # other causes, which no case tells from this one
     summary: str
     file: str = ""
     fix: str = ""
@@ -47,6 +48,7 @@ class Finding(Struct, frozen=True, kw_only=True):
     stderr: str = ""
     reason: str = ""  # why a baseline accepts it
     seconds: float = 0.0  # into the run, when it was found
+    impact: float = 0.0  # the share of an even spread of cases that it spoils
     minimised: bool = True  # false where the time ran out first
     one_in: int | None = None  # how many cases of its commands a flake took to strike once
 
@@ -114,6 +116,7 @@ class RunResult(Struct, frozen=True, kw_only=True):
     pauses: int = 0  # silences of the target that did not repeat, and so are no hangs
     findings: tuple[Finding, ...] = ()
     cases_by_command: dict[str, int] = field(default_factory=dict)
+    failed_by_command: dict[str, int] = field(default_factory=dict)
     coverage: dict[str, Share] = field(default_factory=dict)
     # For each command and register, the cases in which it differed.
     divergences: dict[str, dict[str, int]] = field(default_factory=dict)

@@ -12,9 +12,8 @@ from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import KIND_MASK, READ, REGISTER_MASK
 from gtefuzz.models.execution import run_batch
 from gtefuzz.models.lanes import Mask, Rows
-from gtefuzz.models.quirks import model_with
+from gtefuzz.models.causes import Causes, model_with
 
-Causes = frozenset[str]
 NO_CAUSES: Causes = frozenset()
 
 
@@ -49,6 +48,15 @@ class Comparison:
             positions=np.concatenate([self.positions, other.positions]),
             actual=Answers.join([self.actual, other.actual]),
             expected=Answers.join([self.expected, other.expected]),
+        )
+
+    def with_depth(self, depth: int) -> "Comparison":
+        """For cases that have no more steps than that."""
+        return replace(
+            self,
+            cases=self.cases.prefix(depth).padded(depth),
+            actual=self.actual.with_depth(depth),
+            expected=self.expected.with_depth(depth),
         )
 
     @cached_property

@@ -42,11 +42,11 @@ SF, LM = 1 << 19, 1 << 10
 MVMVA_OPERANDS = 0x7E000
 
 # Option name: its lowest bit and its width.
-_OPTIONS = {"sf": (19, 1), "mx": (17, 2), "v": (15, 2), "cv": (13, 2), "lm": (10, 1)}
+OPTIONS = {"sf": (19, 1), "mx": (17, 2), "v": (15, 2), "cv": (13, 2), "lm": (10, 1)}
 
 
 def option(word: Lanes, name: str) -> Lanes:
-    shift, bits = _OPTIONS[name]
+    shift, bits = OPTIONS[name]
     return (word >> shift) & ((1 << bits) - 1)
 
 
@@ -68,7 +68,7 @@ def format_word(word: int) -> str:
     number = word & NUMBER_MASK
     if number not in DEFINED:
         return f"{word:#09x}"
-    names = _OPTIONS if number == Command.MVMVA else ("sf", "lm")
+    names = OPTIONS if number == Command.MVMVA else ("sf", "lm")
     options = [f"{name}={option(word, name)}" for name in names]
     if reserved := word & reserved_bits(number):
         options.append(f"reserved={reserved:#09x}")
@@ -110,9 +110,9 @@ def _option_bits(command: Command, name: str, value: str) -> int:
         if int(value, 16) & ~reserved_bits(command):
             raise ValueError(f"{value} has bits that are not reserved in {command.name}")
         return int(value, 16)
-    if name not in _OPTIONS:
+    if name not in OPTIONS:
         raise ValueError(f"{name!r} is not an option: write sf=, lm=, mx=, v=, cv= or reserved=0x")
-    shift, bits = _OPTIONS[name]
+    shift, bits = OPTIONS[name]
     if not re.fullmatch(r"[0-3]", value) or int(value) >> bits:
         raise ValueError(f"{name} must be a number from 0 to {(1 << bits) - 1}, not {value!r}")
     return int(value) << shift

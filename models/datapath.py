@@ -29,10 +29,17 @@ Matrix = Sequence[Vector]
 
 ROWS = (0, 1, 2)
 ZERO = (0, 0, 0)
-RECIPROCALS = np.array([max(0, (0x40000 // (i + 0x100) + 1) // 2 - 0x101) for i in range(257)])
 _MAC_SHIFTS = ("MAC1 shift", "MAC2 shift", "MAC3 shift")
 _COLOUR_SHIFTS = ("R shift", "G shift", "B shift")
 _SCREEN_SHIFTS = ("SX shift", "SY shift")
+
+
+def reciprocal_entry(index: Lanes) -> Lanes:
+    """How the divider's table is filled."""
+    return clamp((0x40000 // (index + 0x100) + 1) // 2 - 0x101, 0, 0xFF)
+
+
+RECIPROCALS = reciprocal_entry(np.arange(257))
 
 
 class Datapath(RegisterFile):
@@ -73,19 +80,18 @@ class Datapath(RegisterFile):
 
     def matrix(self, first: int) -> Matrix:
         """Nine 1.3.12 elements, two to a register."""
-        (a, b, c), d, corner = self.vector(first), self.r[first + 3], self.r[first + 4]
-        return (
-            (signed(a, 16), a >> 16, signed(b, 16)),
-            (b >> 16, signed(c, 16), c >> 16),
-            (signed(d, 16), d >> 16, corner),
-        )
+        (a, b), (c, d), (e, f), (g, h) = map(self.halves, range(first, first + 4))
+        return (a, b, c), (d, e, f), (g, h, self.r[first + 4])
+
+    def halves(self, register: int) -> Vector:
+        pair = self.r[register]
+        return signed(pair, 16), pair >> 16
 
     def vector(self, first: int) -> Vector:
         return self.r[first], self.r[first + 1], self.r[first + 2]
 
     def input_vector(self, index: int) -> Vector:
-        xy = self.r[reg.VXY0 + 2 * index]
-        return signed(xy, 16), xy >> 16, self.r[reg.VZ0 + 2 * index]
+        return *self.halves(reg.VXY0 + 2 * index), self.r[reg.VZ0 + 2 * index]
 
     def colour(self, register: int) -> Vector:
         rgb = self.r[register]
@@ -104,6 +110,11 @@ class Datapath(RegisterFile):
             self.accumulate(row, translation[row] << 12, (a * x, b * y, c * z))
             for row, (a, b, c) in enumerate(matrix)
         ]
+
+    def rotate(self, matrix: Matrix, vector: Vector) -> Vector:
+        """With no translation the sums cannot reach 44 bits, so their checks are left out."""
+        x, y, z = vector
+        return [a * x + b * y + c * z for a, b, c in matrix]
 
     def narrow(self, row: int, total: Lanes) -> Lanes:
         """A sum as MAC1-3 would hold it."""
@@ -133,8 +144,7 @@ class Datapath(RegisterFile):
             self.r[reg.IR1 + row] = self.limit_ir(row, self.store_mac(row, sums[row]))
         mac3 = self.store_mac(2, sums[2])
         self.r[reg.IR3] = self.check(checks.IR3_VALUE_ONLY, mac3, self.ir_low)
-        depth = self.shift_right("depth shift", sums[2], 12)
-        self.flag_ir3(depth)
+        self.flag_ir3(depth := self.shift_right("depth shift", sums[2], 12))
         return depth
 
     def flag_ir3(self, depth: Lanes) -> None:
@@ -216,9 +226,7 @@ class Datapath(RegisterFile):
 
     def light(self, index: int) -> None:
         self.stage = "light"
-        x, y, z = self.input_vector(index)
-        # With no translation, these sums cannot reach 44 bits.
-        self.store([a * x + b * y + c * z for a, b, c in self.matrix(reg.LIGHT)])
+        self.store(self.rotate(self.matrix(reg.LIGHT), self.input_vector(index)))
 
     def light_colour(self) -> None:
         self.stage = "light colour"

@@ -14,10 +14,19 @@ Rows: TypeAlias = NDArray[np.intp]
 _NARROW = {16: np.int16, 32: np.int32}
 
 
+class Symbolic:
+    """A value that records what is done to it, which is how the datapath becomes a graph."""
+
+    def apply(self, op: str, *operands: Lanes) -> Lanes:
+        raise NotImplementedError
+
+
 def signed(value: Lanes, bits: int) -> Lanes:
     """The low bits of a value, sign-extended."""
     if type(value) is np.ndarray and bits in _NARROW:
         return value.astype(_NARROW[bits]).astype(value.dtype)
+    if isinstance(value, Symbolic):
+        return value.apply("wrap", value, bits)
     half = 1 << bits - 1
     return ((value + half) & (2 * half - 1)) - half
 
@@ -25,6 +34,8 @@ def signed(value: Lanes, bits: int) -> Lanes:
 def select(condition: Lanes, chosen: Lanes, otherwise: Lanes) -> Lanes:
     if isinstance(condition, int):
         return chosen if condition else otherwise
+    if isinstance(condition, Symbolic):
+        return condition.apply("select", condition, chosen, otherwise)
     return np.where(condition, chosen, otherwise)
 
 
@@ -36,6 +47,8 @@ def only_if(condition: Lanes, value: Lanes) -> Lanes:
 def choose(index: Lanes, options: tuple[Lanes, ...]) -> Lanes:
     if isinstance(index, int):
         return options[index]
+    if isinstance(index, Symbolic):
+        return index.apply("choose", index, *options)
     chosen = options[0]
     for position, option in enumerate(options[1:], 1):
         chosen = np.where(index == position, option, chosen)
@@ -45,6 +58,8 @@ def choose(index: Lanes, options: tuple[Lanes, ...]) -> Lanes:
 def clamp(value: Lanes, low: Lanes, high: Lanes) -> Lanes:
     if isinstance(value, int):
         return low if value < low else high if value > high else value
+    if isinstance(value, Symbolic):
+        return value.apply("clamp", value, low, high)
     return value.clip(np.int64(low), np.int64(high))
 
 
@@ -56,7 +71,17 @@ def bit_length(value: Lanes) -> Lanes:
     """Of a value that is not negative and has at most 53 bits."""
     if isinstance(value, int):
         return value.bit_length()
+    if isinstance(value, Symbolic):
+        return value.apply("length", value)
     return np.frexp(value)[1].astype(np.int64)
+
+
+def through_float(value: Lanes) -> Lanes:
+    """Rounded to the 24 bits of a single-precision float."""
+    if isinstance(value, Symbolic):
+        return value.apply("float", value)
+    rounded = np.float32(value)
+    return int(rounded) if isinstance(value, int) else rounded.astype(np.int64)
 
 
 def look_up(table: NDArray[np.int64], index: Lanes) -> Lanes:

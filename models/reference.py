@@ -7,7 +7,7 @@ from gtefuzz.models import checks
 from gtefuzz.models import registers as reg
 from gtefuzz.models.commands import Command, option
 from gtefuzz.models.datapath import ROWS, ZERO, Datapath, Matrix, Vector
-from gtefuzz.models.lanes import Lanes, choose, only_if, select, signed
+from gtefuzz.models.lanes import Lanes, choose, only_if, select
 
 _METHODS = {int(command): command.name.lower() for command in Command}
 _FAR_COLOUR_CV = 2
@@ -25,12 +25,18 @@ class Gte(Datapath):
         self.stage, self.vertex = "", None
         self.decode()
         self.raised = defaultdict(bool)
-        getattr(self, _METHODS[number])()
+        self.run(number)
         self.r[reg.FLAG] = self.kept_flags() | self.collect_flags()
 
+    def option(self, name: str) -> Lanes:
+        return option(self.word, name)
+
     def decode(self) -> None:
-        self.shift = only_if(option(self.word, "sf"), 12)
-        self.ir_low = only_if(option(self.word, "lm") == 0, -0x8000)
+        self.shift = only_if(self.option("sf"), 12)
+        self.ir_low = only_if(self.option("lm") == 0, -0x8000)
+
+    def run(self, number: int) -> None:
+        getattr(self, _METHODS[number])()
 
     def kept_flags(self) -> Lanes:
         return 0
@@ -53,10 +59,8 @@ class Gte(Datapath):
         self.store_mac0(self.doubled_area())
 
     def doubled_area(self) -> Lanes:
-        points = self.vector(reg.SXY0)
-        x0, x1, x2 = (signed(point, 16) for point in points)
-        y0, y1, y2 = (point >> 16 for point in points)
-        return x0 * (y1 - y2) + x1 * (y2 - y0) + x2 * (y0 - y1)
+        (x0, y0), (x1, y1), (x2, y2) = map(self.halves, (reg.SXY0, reg.SXY1, reg.SXY2))
+        return x0 * y1 + x1 * y2 + x2 * y0 - x0 * y2 - x1 * y0 - x2 * y1
 
     def avsz3(self) -> None:
         self.average_depths(reg.ZSF3, reg.SZ1)
@@ -67,7 +71,7 @@ class Gte(Datapath):
     # General purpose
 
     def mvmva(self) -> None:
-        mx, v, cv = (option(self.word, name) for name in ("mx", "v", "cv"))
+        mx, v, cv = map(self.option, ("mx", "v", "cv"))
         matrices = [
             *map(self.matrix, (reg.ROTATION, reg.LIGHT, reg.LIGHT_COLOUR)),
             self.odd_matrix(),
@@ -80,8 +84,8 @@ class Gte(Datapath):
 
     def odd_matrix(self) -> Matrix:
         """What mx=3 selects: no matrix, but whatever lies on the hardware's buses."""
-        red = (self.r[reg.RGBC] & 0xFF) << 4
-        rt13, rt22 = signed(self.r[reg.ROTATION + 1], 16), signed(self.r[reg.ROTATION + 2], 16)
+        red = self.colour(reg.RGBC)[0] << 4
+        rt13, rt22 = self.halves(reg.ROTATION + 1)[0], self.halves(reg.ROTATION + 2)[0]
         return (-red, red, self.r[reg.IR0]), (rt13, rt13, rt13), (rt22, rt22, rt22)
 
     def mvmva_sums(self, matrix: Matrix, vector: Vector, translation: Vector, far: Lanes) -> Vector:

@@ -11,7 +11,8 @@ from gtefuzz.models.cases import KIND_MASK, READ, command, write
 from gtefuzz.models.commands import format_word, parse_word, reserved_bits
 from gtefuzz.models.execution import Machine, run_batch
 from gtefuzz.models.mips import assemble
-from gtefuzz.models.quirks import QUIRKS, model_with
+from gtefuzz.models.causes import model_with
+from gtefuzz.models.quirks import QUIRKS
 
 
 def registers_after(steps, model=None):

@@ -21,7 +21,7 @@ fn main() -> std::io::Result<()> { gtefuzz::serve("rust", &mut Registers([0; 64]
 PYTHON = """
 import gtefuzz_target
 from gtefuzz.models.execution import Machine
-from gtefuzz.models.quirks import model_with
+from gtefuzz.models.causes import model_with
 
 gte = Machine(model_with(frozenset({"uncapped-quotient"})))
 

@@ -17,7 +17,8 @@ from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import COMMAND
 from gtefuzz.models.commands import Command
 from gtefuzz.models.execution import run_batch
-from gtefuzz.models.quirks import QUIRKS, model_with
+from gtefuzz.models.causes import model_with
+from gtefuzz.models.quirks import QUIRKS
 
 
 def answers(quirks, cases):

@@ -23,7 +23,8 @@ from gtefuzz.models.edges import ValueEdge, all_edges
 from gtefuzz.models.execution import run_batch
 from gtefuzz.models.lanes import Mask, Words
 from gtefuzz.models.observation import inputs
-from gtefuzz.models.quirks import QUIRKS, model_with
+from gtefuzz.models.causes import model_with
+from gtefuzz.models.quirks import QUIRKS
 
 BATCH = 4096
 CASES_A_QUIRK = 12

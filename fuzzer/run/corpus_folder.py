@@ -25,7 +25,8 @@ from gtefuzz.models.cases import COMMAND, READ, VIA_MASK, VIA_TIMER, VIAS, Case
 from gtefuzz.models.commands import DEFINED
 from gtefuzz.models.execution import run_batch
 from gtefuzz.models.lanes import anywhere
-from gtefuzz.models.quirks import QUIRKS, model_with
+from gtefuzz.models.causes import model_with
+from gtefuzz.models.quirks import QUIRKS
 
 _LONGEST_FINDING = 200  # in steps
 

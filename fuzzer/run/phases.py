@@ -122,7 +122,10 @@ class Run:
         """Triage meets their bugs first, while it has the most time to recognise them."""
         replays = [dispatcher.pool.submit(replay_finding, each) for each in earlier]
         replayed = tuple(map(dispatcher.wait, replays))
-        dispatcher.bugs = replace(dispatcher.bugs, earlier=replayed)
+        # Triage knows a bug by the values that were accepted, not by those of today.
+        pairs = zip(replayed, earlier, strict=True)
+        accepted = (structs.replace(now, differences=then.differences) for now, then in pairs)
+        dispatcher.bugs = replace(dispatcher.bugs, earlier=tuple(accepted))
         for finding in replayed:
             self._results.recall(finding)
         for finding in (each for each in replayed if each.status != "fixed"):

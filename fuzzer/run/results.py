@@ -37,6 +37,20 @@ def _name(action: int) -> str:
     return action_name(action) if action & KIND_MASK == COMMAND else _NO_COMMAND
 
 
+def _added(by_command: dict[str, int], by_action: Counter[int]) -> dict[str, int]:
+    total = Counter(by_command)
+    for action, cases in by_action.items():
+        total[_name(action)] += cases
+    return dict(total)
+
+
+def _urgency(finding: Finding) -> tuple[object, ...]:
+    """A register that reads back wrongly misleads about every command, so it is fixed first."""
+    statuses, kinds = ("new", "known", "fixed"), ("crash", "hang", "mismatch", "flaky")
+    ranks = statuses.index(finding.status), kinds.index(finding.kind)
+    return *ranks, "\ncommand " in finding.case, -finding.impact, finding.id
+
+
 class Results:
     """`result` is replaced and never changed, so an event keeps the one that it was sent with."""
 
@@ -84,7 +98,7 @@ class Results:
     def _record(self, finding: Finding, original: str = "") -> None:
         finding = replace(finding, file=f"findings/{finding.id}.gte")
         others = (each for each in self.result.findings if each.id != finding.id)
-        self.update(findings=(*others, finding))
+        self.update(findings=tuple(sorted((*others, finding), key=_urgency)))
         self.emit(Found, finding, original)
 
     def recall(self, finding: Finding) -> None:
@@ -137,16 +151,14 @@ class Results:
 
     def count(self, tally: Tally, reach: Reach | None) -> None:
         result = self.result
-        by_command = Counter(result.cases_by_command)
-        for action, cases in tally.cases.items():
-            by_command[_name(action)] += cases
         divergences = {name: dict(row) for name, row in result.divergences.items()}
         for (action, register), cases in tally.divergences.items():
             row = divergences.setdefault(_name(action), {})
             row[reg.NAMES[register]] = row.get(reg.NAMES[register], 0) + cases
         self.update(
             cases=result.cases + tally.cases.total(),
-            cases_by_command=dict(by_command),
+            cases_by_command=_added(result.cases_by_command, tally.cases),
+            failed_by_command=_added(result.failed_by_command, tally.failed),
             divergences=divergences,
             pauses=result.pauses + tally.pauses,
         )

@@ -116,6 +116,7 @@ class Tally:
     seconds: float = 0.0
     pauses: int = 0
     cases: Counter[int] = field(default_factory=Counter)  # those compared, by their last action
+    failed: Counter[int] = field(default_factory=Counter)  # of those, the ones that differ
     compared: list[Rows] = field(default_factory=list)  # their places, in a shard with a source
     # Those that differ from the reference, by action and register.
     divergences: Counter[tuple[int, int]] = field(default_factory=Counter)
@@ -130,6 +131,7 @@ class Tally:
             self.cases[action] += int(counts[action]) * shard.points_a_case
         differing = seen.under(NO_CAUSES).mismatches
         for action, cases in groups(differing.cases.last_actions()):
+            self.failed[action] += len(differing.positions[cases]) * shard.points_a_case
             counts = np.count_nonzero(differing.wrong.registers[:, cases], axis=1)
             self.divergences.update({(action, r): int(n) for r, n in enumerate(counts) if n})
 

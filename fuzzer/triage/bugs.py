@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from gtefuzz.corpora.records import Finding
-from gtefuzz.fuzzer.oracle import NO_CAUSES, Causes, Comparison, Oracle
+from gtefuzz.fuzzer.oracle import NO_CAUSES, Comparison, Oracle
+from gtefuzz.models.causes import Causes
+from gtefuzz.fuzzer.diagnosis.diagnose import Diagnosis
 from gtefuzz.fuzzer.runner import Death
 from gtefuzz.fuzzer.triage.crashes import Crash
 from gtefuzz.fuzzer.triage.flakes import Flake
@@ -27,12 +29,18 @@ Shown = list[tuple[str, int, int]]  # a finding's id, the action that showed it,
 class Bugs:
     commands: tuple[Command, ...] = tuple(Command)  # those that the run may send
     earlier: tuple[Finding, ...] = ()  # of a baseline or of other runs, whose ids are kept
-    causes: Causes = NO_CAUSES  # the target is compared with a model that has these
+    diagnosis: Diagnosis = field(default_factory=Diagnosis)
+    ids: Mapping[str, str] = field(default_factory=dict)  # of the findings, by their causes
     groups: tuple[Group, ...] = ()  # of the symptoms that no cause explains
     crashes: tuple[Crash, ...] = ()
     flakes: tuple[Flake, ...] = ()
     examples: Mapping[str, Case] = field(default_factory=dict)  # of causes and groups, by id
     evidence: tuple[Case, ...] = ()  # each mismatch that triage has been given
+
+    @property
+    def causes(self) -> Causes:
+        """The target is compared with a model that has these."""
+        return self.diagnosis.causes
 
     def skips(self, batch: Batch) -> Mask:
         """The cases with a command that was not asked for, or that would kill the target."""
@@ -87,7 +95,7 @@ class Bugs:
             actions = seen.cases[
                 anywhere(differs & needed & (seen.wrong.words == 0))
             ].last_actions()
-            shown |= {(cause, action) for action in actions.tolist()}
+            shown |= {(self.ids[cause], action) for action in actions.tolist()}
         return shown
 
 

@@ -3,11 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import Enum, auto
 
 import numpy as np
 
 from gtefuzz.fuzzer import clock
-from gtefuzz.fuzzer.oracle import NO_CAUSES, Causes, Comparison, Oracle
+from gtefuzz.fuzzer.oracle import NO_CAUSES, Comparison, Oracle
+from gtefuzz.models.causes import Causes
 from gtefuzz.fuzzer.triage import findings
 from gtefuzz.fuzzer.triage.basis import basis_of
 from gtefuzz.fuzzer.triage.findings import Confirmed
@@ -17,13 +19,20 @@ from gtefuzz.fuzzer.triage.minimise import Test, complexity, minimise
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import COMMAND, Case, command_names
 from gtefuzz.models.lanes import Mask, anywhere
-from gtefuzz.models.quirks import QUIRKS
 
 _MINIMISING_SECONDS, _WITH_RESTARTS_SECONDS = 20.0, 4.0
 _STARTS, _SHORT_ENOUGH, _EXAMINED = 4, 6, 256
 _FIRST_CANDIDATES = 16  # on a slow target, the simplest often spare it the rest
 # A flake that strikes every other time passes one of these, all but once in 256.
 _TRIES_ALONE, _SECONDS_ALONE = 8, 0.5
+
+
+class Apart(Enum):
+    """How far a case keeps clear of the target's other bugs, the best first."""
+
+    WHOLLY = auto()
+    IN_ITS_READS = auto()  # so that it still passes once this bug is fixed
+    NOT = auto()
 
 
 @dataclass(frozen=True)
@@ -36,19 +45,32 @@ class Bug(ABC):
     def blame(self, oracle: Oracle, seen: Comparison) -> tuple[Mask, Comparison]:
         """The answers that this bug spoils, and the comparison with a GTE that has all others."""
 
-    def spoilt(self, oracle: Oracle, seen: Comparison, apart: bool) -> Mask:
-        """The wrong answers that show this bug. If `apart`, those that its fix would mend."""
+    def spoilt(self, oracle: Oracle, seen: Comparison, apart: Apart) -> Mask:
+        """The wrong answers that show this bug."""
         reference = seen.under(NO_CAUSES)
         blamed, others = self.blame(oracle, seen)
         blamed &= reference.wrong.words != 0
-        return blamed & (others.expected.words == reference.expected.words) if apart else blamed
+        untouched = others.expected.words == reference.expected.words
+        if apart is Apart.WHOLLY:
+            return blamed & untouched.all(axis=0) & self.is_alone(seen)
+        return blamed & untouched if apart is Apart.IN_ITS_READS else blamed
+
+    def is_alone(self, seen: Comparison) -> Mask:
+        """The cases that meet no bug without a cause, other than this one."""
+        return np.ones(len(seen), bool)
 
 
 @dataclass(frozen=True)
 class Explained(Bug):
+    cause: str
+    fix: str
+
     def blame(self, oracle: Oracle, seen: Comparison) -> tuple[Mask, Comparison]:
-        others = seen.under(self.causes - {self.id})
+        others = seen.under(self.causes - {self.cause})
         return (seen.under(self.causes).wrong.words == 0) & (others.wrong.words != 0), others
+
+    def is_alone(self, seen: Comparison) -> Mask:
+        return ~seen.under(self.causes).wrong.any()
 
 
 @dataclass(frozen=True)
@@ -112,8 +134,10 @@ def confirm(oracle: Oracle, bug: Bug, showing: Comparison) -> Confirmed | None:
             break
     else:
         return None
-    cause = bug.id if isinstance(bug, Explained) else None
+    cause, fix = (bug.cause, bug.fix) if isinstance(bug, Explained) else (None, "")
     has_command = any(step.kind == COMMAND for step in seen.cases.case(0).steps)
+    commands = _commands(bug, showing, seen) if has_command else ()
+    registers = anywhere(blamed[-64:].T)
     return findings.mismatch(
         seen,
         blamed,
@@ -121,24 +145,24 @@ def confirm(oracle: Oracle, bug: Bug, showing: Comparison) -> Confirmed | None:
         bug.summary,
         id=bug.id,
         cause=cause,
-        fix=QUIRKS[cause].fix if cause else "",
-        commands=_commands(bug, showing, seen) if has_command else (),
-        basis=basis_of(oracle, cause, seen, lambda trial: bug.spoilt(oracle, trial, False)),
+        fix=fix,
+        commands=commands,
+        basis=basis_of(oracle, cause, bug.causes, commands, registers),
         minimised=minimised,
     )
 
 
-def _best_starts(oracle: Oracle, bug: Bug, showing: Comparison) -> tuple[Comparison, bool]:
-    """The simplest cases, and whether they show the bug apart from the others."""
-    sizes = np.count_nonzero(showing.cases.state, axis=0) + 8 * showing.cases.lengths()
+def _best_starts(oracle: Oracle, bug: Bug, showing: Comparison) -> tuple[Comparison, Apart]:
+    """The simplest cases, and how far they show the bug apart from the others."""
+    sizes = np.count_nonzero(showing.cases.state, axis=0) + 64 * showing.cases.lengths()
     order = np.argsort(sizes, kind="stable")
     # A spread of the rest too, in case the simplest all show another bug as well.
     order = np.concatenate([order[:_EXAMINED], order[_EXAMINED :: 1 + len(order) // _EXAMINED]])
     simplest = showing[order]
-    for apart in (True, False):
+    for apart in Apart:
         if (shown := anywhere(bug.spoilt(oracle, simplest, apart))).any():
             return simplest[shown][:_STARTS], apart
-    return simplest[:_STARTS], False
+    return simplest[:_STARTS], Apart.NOT
 
 
 def _best_of(starts: list[Case], test: Test, deadline: clock.Deadline) -> tuple[Case, Case]:
@@ -152,7 +176,7 @@ def _best_of(starts: list[Case], test: Test, deadline: clock.Deadline) -> tuple[
 
 
 def _alone(
-    oracle: Oracle, bug: Bug, case: Case, apart: bool, tries: int = _TRIES_ALONE
+    oracle: Oracle, bug: Bug, case: Case, apart: Apart, tries: int = _TRIES_ALONE
 ) -> tuple[Comparison, Mask] | None:
     """If it shows the bug on each of several fresh processes: fewer, where they start slowly."""
     enough, result = clock.Deadline(_SECONDS_ALONE), None

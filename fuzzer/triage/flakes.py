@@ -8,7 +8,8 @@ import numpy as np
 from gtefuzz.corpora.records import Finding
 from gtefuzz.fuzzer.generation.recipes import Recipe, expand
 from gtefuzz.fuzzer.generation.states import Style
-from gtefuzz.fuzzer.oracle import Causes, Comparison, Oracle
+from gtefuzz.fuzzer.oracle import Comparison, Oracle
+from gtefuzz.models.causes import Causes
 from gtefuzz.fuzzer.runner import Death
 from gtefuzz.fuzzer.triage.group import STAGES
 from gtefuzz.fuzzer.triage.localise import apparent_symptom, wrong_again

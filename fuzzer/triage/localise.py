@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gtefuzz.fuzzer.oracle import Causes, Comparison, Oracle
+from gtefuzz.fuzzer.oracle import Comparison, Oracle
+from gtefuzz.models.causes import Causes
 from gtefuzz.models import registers as reg
 from gtefuzz.models.answers import Answers
 from gtefuzz.models.batch import Batch
@@ -27,7 +28,7 @@ from gtefuzz.models.commands import NUMBER_MASK, reserved_bits
 from gtefuzz.models.execution import groups, run_batch
 from gtefuzz.models.lanes import Mask, Rows, Words, anywhere, only_if
 from gtefuzz.models.observation import inputs
-from gtefuzz.models.quirks import model_with
+from gtefuzz.models.causes import model_with
 
 
 @dataclass(frozen=True)

@@ -5,32 +5,38 @@ answer, and a finding is then reported as it was seen.
 """
 
 from dataclasses import dataclass, field, replace
-from itertools import count
 
 import numpy as np
+from msgspec import structs
 
 from gtefuzz.corpora import edge_corpus
 from gtefuzz.fuzzer.clock import Deadline
 from gtefuzz.fuzzer.generation.variations import under_commands, variations
 from gtefuzz.fuzzer.oracle import Comparison, Oracle
 from gtefuzz.fuzzer.runner import Death
-from gtefuzz.fuzzer.triage import crashes, findings, flakes
+from gtefuzz.fuzzer.triage import crashes, findings, flakes, naming
 from gtefuzz.fuzzer.triage.bugs import Bugs, symptom_of
 from gtefuzz.fuzzer.triage.confirm import Bug, Explained, Unexplained, Unplaced, confirm
 from gtefuzz.fuzzer.triage.crashes import Crash
-from gtefuzz.fuzzer.triage.diagnose import Evidence, diagnose
+from gtefuzz.fuzzer.diagnosis.diagnose import diagnose
+from gtefuzz.fuzzer.diagnosis.evidence import Evidence
+from gtefuzz.fuzzer.generation.probes import probes, single_steps
+from gtefuzz.fuzzer.triage.circumstances import circumstances
+from gtefuzz.models import registers as reg
+from gtefuzz.models.causes import model_with
+from gtefuzz.models.edits.sentences import tell
 from gtefuzz.fuzzer.triage.findings import Confirmed
 from gtefuzz.fuzzer.triage.flakes import Flake
 from gtefuzz.fuzzer.triage.group import Group, group_symptoms
-from gtefuzz.fuzzer.triage.localise import Symptom, localise, wrong_again
+from gtefuzz.fuzzer.triage.localise import Symptom, Symptoms, localise, wrong_again
 from gtefuzz.models.batch import Batch
-from gtefuzz.models.cases import COMMAND, VIA_MASK, action_name
-from gtefuzz.models.lanes import anywhere
-from gtefuzz.models.quirks import QUIRKS
+from gtefuzz.models.cases import COMMAND, NOTHING, WRITE, action_name
+from gtefuzz.models.lanes import Mask
 
-_SECONDS = 60  # for one problem, on a target so slow that it uses them
-_SHARE_A_QUESTION = 0.08  # of those, for each batch of evidence
-_VARIATIONS, _SPREAD = 2048, 64
+_SECONDS = 120  # for one problem, on a target so slow or so wrong that it uses them
+_SHARE_A_QUESTION, _SHARE_TO_DIAGNOSE = 0.03, 0.6  # of those
+_VARIATIONS, _SPREAD, _PROBES = 1024, 64, 192
+_KINSHIP = 0.02  # near a hidden effect of a bug, its own symptom is at least this common
 _CRASHES_A_COMMAND = 2  # any more that die alike are taken for one bug whose trigger eludes us
 
 
@@ -111,9 +117,7 @@ class Session:
                 return earlier.id
         taken |= {each.id for each in self.bugs.earlier if each.status != "fixed"}
         step = action_name(crash.case.steps[-1].action if crash.case.steps else 0)
-        name = f"{kind}-{step.lower().replace(' ', '-')}"
-        names = (name if number == 1 else f"{name}-{number}" for number in count(1))
-        return next(each for each in names if each not in taken)
+        return naming.free_id(f"{kind}-{step.lower().replace(' ', '-')}", taken)
 
     # Flakes
 
@@ -172,7 +176,7 @@ class Session:
     def _ask(self, cases: Batch) -> Comparison:
         """As many of the cases as a share of the time allows, without those that flake."""
         runner = self._oracle.runner
-        seconds = _SHARE_A_QUESTION * min(_SECONDS, 2 * runner.budget.deadline.left)
+        seconds = _SHARE_A_QUESTION * min(_SECONDS, 4 * runner.budget.deadline.left)
         while True:
             with runner.within(seconds):
                 outcome = self._oracle.run(cases, self.bugs.causes, cached=True)
@@ -188,86 +192,132 @@ class Session:
         return seen[steady]
 
     def _explain(self, seen: Comparison) -> None:
-        """The evidence is the edge corpus, which no seed changes, and cases near what was seen."""
-        earlier = Batch.of([*self.bugs.examples.values(), *self.bugs.evidence])
-        near = [variations(seen.cases, _VARIATIONS, self._rng), self._elsewhere(seen.cases)]
-        evidence = seen
-        for cases in (earlier, *near, edge_corpus.load().cases):
-            evidence += self._ask(cases)
+        evidence, even = self._gather(seen)
         if not self._oracle.against:
-            evidence = self._diagnose(evidence)
-        evidence += self._ask(self._elsewhere(_rarest(evidence.mismatches)))
-        self._withdraw_explained(evidence)
-        for cause in sorted(self.bugs.causes - self.bugs.examples.keys()):
-            mattering = (
-                evidence.expected ^ evidence.under(evidence.causes - {cause}).expected
-            ).any()
-            bug = Explained(cause, QUIRKS[cause].mistake, self.bugs.causes)
-            if not self._confirm(bug, evidence[mattering]):
-                self._learn(causes=self.bugs.causes - {cause})
-                evidence = evidence.under(self.bugs.causes)
-        self._group(evidence.mismatches)
+            self._diagnose(evidence, seen)
+        if len(left := evidence.all_under(self.bugs.causes).mismatches):
+            evidence.ask(self._elsewhere(_rarest(left)))
+        self._withdraw_explained()
+        for cause in sorted(self.bugs.causes - self.bugs.ids.keys()):
+            self._report_cause(cause, evidence, even)
+        self._group(evidence.all_under(self.bugs.causes).mismatches, even)
+
+    def _gather(self, seen: Comparison) -> tuple[Evidence, Comparison]:
+        """Cases near what was seen, an even spread, and the edge corpus, which no seed changes."""
+        earlier = Batch.of([*self.bugs.examples.values(), *self.bugs.evidence])
+        evidence, model = Evidence(seen, self._ask), model_with(self.bugs.causes)
+        evidence.ask(earlier)
+        steps = evidence.ask(single_steps(Batch.join([seen.cases, earlier]), model)).mismatches
+        start = steps.cases[:1] if len(steps) else seen.cases
+        evidence.ask(variations(start, _VARIATIONS, self._rng))
+        writes = (WRITE | register for register in reg.SIDE_EFFECTS)
+        actions = [NOTHING, *writes, *(COMMAND | each for each in self.bugs.commands)]
+        even = evidence.ask(probes(actions, _PROBES, self._rng))
+        evidence.ask(self._elsewhere(start))
+        evidence.ask(edge_corpus.load().cases)
+        return evidence, even
 
     def _elsewhere(self, cases: Batch) -> Batch:
         return under_commands(cases, self.bugs.commands)
 
-    def _diagnose(self, evidence: Comparison) -> Comparison:
-        def causes_of(seen: Comparison, start: frozenset[str]) -> frozenset[str]:
-            # The CPU's bugs must not count against a cause in the arithmetic.
-            seen = seen[~anywhere(seen.cases.ops & VIA_MASK)]
-            return diagnose(
-                Evidence(seen.cases, seen.actual.registers, seen.compared), QUIRKS, start
-            )
+    def _diagnose(self, evidence: Evidence, seen: Comparison) -> None:
+        # Where an earlier search gave up, only a mismatch of a new kind is worth another.
+        hopeless = self.bugs.diagnosis.hopeless - {*seen.cases.actions().ravel().tolist()}
+        known = replace(self.bugs.diagnosis, hopeless=hopeless)
+        deadline = Deadline(self._oracle.runner.budget.deadline.left * _SHARE_TO_DIAGNOSE)
+        accepted = naming.accepted_in(self.bugs.earlier)
+        self._learn(diagnosis=diagnose(evidence, known, accepted, deadline, self._rng))
 
-        causes = causes_of(evidence, self.bugs.causes)
-        for cause in sorted(causes - self.bugs.causes):
-            differing = evidence.under(causes).expected ^ evidence.under(causes - {cause}).expected
-            fresh = self._ask(variations(evidence.cases[differing.any()], _VARIATIONS, self._rng))
-            evidence += fresh
-            if not len(fresh):
-                causes -= {cause}
-            elif len(fresh.under(causes).mismatches):
-                causes = causes_of(evidence, causes)
-        self._learn(causes=causes)
-        return evidence.under(causes)
-
-    def _withdraw_explained(self, evidence: Comparison) -> None:
+    def _withdraw_explained(self) -> None:
         """Only for a cause that a case refuted, or a group whose own case a cause now explains."""
-        examples, groups = dict(self.bugs.examples), {each.id: each for each in self.bugs.groups}
-        for name, case in self.bugs.examples.items():
-            if name in groups:
-                seen = self._oracle.compare(Batch.of([case]), evidence.causes, cached=True)
-                gone = len(seen) and not len(seen.mismatches)
-            else:
-                gone = name not in evidence.causes
-            if gone:
-                self.result.withdrawn.append(name)
-                del examples[name]
-        self._learn(examples=examples, groups=tuple(groups[n] for n in groups if n in examples))
+        bugs = self.bugs
+        ids = {cause: name for cause, name in bugs.ids.items() if cause in bugs.causes}
+        kept, groups = {*ids.values()}, []
+        for group in (each for each in bugs.groups if each.id in bugs.examples):
+            cases = Batch.of([bugs.examples[group.id]])
+            seen = self._oracle.compare(cases, bugs.causes, cached=True)
+            if not len(seen) or len(seen.mismatches):
+                kept.add(group.id)
+                groups.append(group)
+        self.result.withdrawn += bugs.examples.keys() - kept
+        groups += (each for each in bugs.groups if each.id not in bugs.examples)
+        examples = {name: bugs.examples[name] for name in bugs.examples if name in kept}
+        self._learn(ids=ids, examples=examples, groups=tuple(groups))
 
-    def _group(self, mismatches: Comparison) -> None:
+    def _report_cause(self, cause: str, evidence: Evidence, even: Comparison) -> None:
+        bugs, without = self.bugs, self.bugs.causes - {cause}
+        earlier = naming.open_mismatches(bugs.earlier)
+        explained = (each.id for each in earlier if naming.explains(cause, bugs.causes, each))
+        taken = {*bugs.examples, *(each.id for each in earlier)}
+        free = naming.free_id(naming.id_of_cause(cause), taken)
+        name = next((each for each in explained if each not in bugs.examples), free)
+        mistake, fix = tell(cause, bugs.causes)
+        seen = evidence.all_under(bugs.causes)
+        showing = seen[(seen.expected ^ evidence.all_under(without).expected).any()]
+        impact = (even.under(bugs.causes).expected ^ even.under(without).expected).any()
+        details = {"impact": _share(impact), "rivals": bugs.diagnosis.rivals.get(cause, ())}
+        if self._confirm(Explained(name, mistake, bugs.causes, cause, fix), showing, **details):
+            self._learn(ids={**bugs.ids, cause: name})
+        else:
+            self._learn(diagnosis=replace(bugs.diagnosis, causes=without))
+
+    def _group(self, mismatches: Comparison, even: Comparison) -> None:
         with self._oracle.runner.within(self._oracle.runner.budget.deadline.left / 4):
             shown = localise(self._oracle, mismatches)
-        for group in self._groups({each for each in shown if not self.bugs.group_of(each)}):
+        wrong = even.under(self.bugs.causes)
+        while groups := self._groups({each for each in shown if not self.bugs.group_of(each)}):
+            group = self._without_strangers(groups[0], shown, mismatches)
             cases = np.concatenate([shown[each] for each in sorted(group.core & shown.keys())])
-            bug = Unexplained(group.id, f"{group.title}.", self.bugs.causes, group)
-            if self._confirm(bug, mismatches[cases]):
+            summary = f"{group.title}.{circumstances(mismatches[cases])}"
+            alike = np.isin(wrong.cases.last_actions(), [each.action for each in group.core])
+            bug = Unexplained(group.id, summary, self.bugs.causes, group)
+            if self._confirm(bug, mismatches[cases], impact=_share(alike & wrong.wrong.any())):
                 self._learn(groups=(*self.bugs.groups, group))
+            shown = {each: cases for each, cases in shown.items() if each not in group.absorbs}
+
+    def _without_strangers(self, group: Group, shown: Symptoms, mismatches: Comparison) -> Group:
+        """An accepted bug keeps another output only if it shows in the cases round that one's."""
+        if group.id not in {each.id for each in self.bugs.earlier if each.status == "known"}:
+            return group
+        own = {each.output for each in group.core}
+        for output in sorted({each.output for each in group.absorbs & shown.keys()} - own):
+            symptoms = [each for each in group.absorbs & shown.keys() if each.output == output]
+            cases = mismatches.cases[np.concatenate([shown[each] for each in sorted(symptoms)])]
+            near = self._ask(variations(cases, _VARIATIONS // 2, self._rng)).mismatches
+            nearby = localise(self._oracle, near)
+            counts = [sum(len(nearby.get(s, ())) for s in some) for some in (group.core, symptoms)]
+            if counts[0] < _KINSHIP * counts[1]:
+                kept = frozenset(each for each in group.absorbs if each.output != output)
+                group = replace(group, absorbs=kept)
+        return group
 
     def _groups(self, symptoms: set[Symptom]) -> list[Group]:
         tested = {COMMAND | command for command in self.bugs.commands}
         for crash in self.bugs.crashes:
             tested -= set() if crash.trigger.conditions else crash.trigger.kinds
-        return group_symptoms(symptoms, tested, {each.id for each in self.bugs.earlier})
+        bugs = self.bugs
+        # An earlier finding that now has a cause no longer stands for a symptom.
+        taken = {*bugs.ids.values()} | {
+            each.id
+            for each in naming.open_mismatches(bugs.earlier)
+            if any(naming.explains(cause, bugs.causes, each) for cause in bugs.causes)
+        }
+        groups = group_symptoms(symptoms, tested, {each.id for each in bugs.earlier} - taken)
+        return [replace(group, id=naming.free_id(group.id, taken)) for group in groups]
 
-    def _confirm(self, bug: Bug, showing: Comparison) -> bool:
+    def _confirm(self, bug: Bug, showing: Comparison, **details: object) -> bool:
         if bug.id in self.bugs.examples:
             return True
         if confirmed := confirm(self._oracle, bug, showing):
-            self.result.found[bug.id] = confirmed
+            finding = structs.replace(confirmed.finding, **details)
+            self.result.found[bug.id] = replace(confirmed, finding=finding)
             case = confirmed.finding.cases()[0]
             self._learn(examples={**self.bugs.examples, bug.id: case})
         return bool(confirmed)
+
+
+def _share(cases: Mask) -> float:
+    return round(float(cases.sum()) / max(1, len(cases)), 4)
 
 
 def _rarest(mismatches: Comparison) -> Batch:

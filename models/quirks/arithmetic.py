@@ -163,7 +163,7 @@ class SqrSquaresIr0(Gte):
 
     def sqr(self) -> None:
         super().sqr()
-        self.r[reg.MAC0] = self.r[reg.IR0] ** 2 >> self.shift
+        self.r[reg.MAC0] = self.r[reg.IR0] * self.r[reg.IR0] >> self.shift
 
 
 @quirk("nclip-32-bit")

@@ -42,10 +42,7 @@ def clashes(name: str, others: Iterable[str]) -> set[str]:
 
 
 @lru_cache(maxsize=512)
-def model_with(names: frozenset[str]) -> Model:
-    for name in sorted(names):
-        if name not in QUIRKS:
-            raise ValueError(f"there is no quirk {name!r}; `gtefuzz quirks` lists them")
+def with_quirks(names: frozenset[str]) -> Model:
     for name in sorted(names):
         if clash := clashes(name, names):
             raise ValueError(f"the quirks {name} and {min(clash)} cannot be combined")

@@ -2,12 +2,10 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from gtefuzz.models import checks
 from gtefuzz.models import registers as reg
 from gtefuzz.models.commands import Command
-from gtefuzz.models.lanes import Lanes, clamp, only_if, signed
+from gtefuzz.models.lanes import Lanes, clamp, only_if, signed, through_float
 from gtefuzz.models.quirks.catalog import quirk
 from gtefuzz.models.reference import Gte
 
@@ -166,10 +164,7 @@ class ScreenXThroughFloat(Gte):
 
     def screen_product(self, axis: int, quotient: Lanes) -> Lanes:
         product = super().screen_product(axis, quotient)
-        if axis == 1:
-            return product
-        rounded = np.float32(product)
-        return int(rounded) if isinstance(product, int) else rounded.astype(np.int64)
+        return product if axis else through_float(product)
 
 
 @quirk("rtps-ignores-sf-lm", "decoding")

@@ -9,7 +9,10 @@ from gtefuzz.models import registers as reg
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.execution import run_batch
 from gtefuzz.models.lanes import Mask, Rows, Words, anywhere
-from gtefuzz.models.quirks import clashes, model_with
+from gtefuzz.models.causes import Causes, model_with
+from gtefuzz.models.cases import VIA_MASK
+from gtefuzz.fuzzer.oracle import Comparison
+from gtefuzz.models.quirks import clashes
 
 Quirks = frozenset[str]
 
@@ -20,22 +23,23 @@ _SUPPORT = 0.9
 
 
 @dataclass
-class Evidence:
-    """Cases, and the registers that the target ended them with."""
+class _Cases:
+    """With the registers that the target ended them with."""
 
     cases: Batch
     actual: Words
     compared: Mask
+    edits: Causes  # which the target has whatever its quirks
     _recent: dict[Quirks, Words] = field(default_factory=dict)
     _costs: dict[Quirks, Rows] = field(default_factory=dict)
 
-    def __getitem__(self, cases: Rows) -> "Evidence":
-        return Evidence(self.cases[cases].trimmed(), self.actual[:, cases], self.compared)
+    def __getitem__(self, cases: Rows) -> "_Cases":
+        return _Cases(self.cases[cases].trimmed(), self.actual[:, cases], self.compared, self.edits)
 
     def wrong_bits(self, quirks: Quirks) -> Words:
         wrong = self._recent.pop(quirks, None)
         if wrong is None:
-            wrong = run_batch(self.cases, model_with(quirks)).registers ^ self.actual
+            wrong = run_batch(self.cases, model_with(quirks | self.edits)).registers ^ self.actual
             wrong[~self.compared] = 0
         self._recent = dict([*self._recent.items(), (quirks, wrong)][-_REMEMBERED:])
         return wrong
@@ -78,10 +82,11 @@ class Verdicts:
         return float((self.agrees.sum() - self.refutes.sum()) / max(1, self.matters.sum()))
 
 
-def diagnose(
-    evidence: Evidence, candidates: Collection[str], start: Quirks = frozenset()
-) -> Quirks:
+def find_quirks(seen: Comparison, candidates: Collection[str], start: Quirks, edits: Causes) -> Quirks:
     """No quirk in the answer is needless, and no case contradicts one."""
+    # The CPU's bugs must not count against a cause in the arithmetic.
+    seen = seen[~anywhere(seen.cases.ops & VIA_MASK)]
+    evidence = _Cases(seen.cases, seen.actual.registers, seen.compared, edits)
     grown = _grow(evidence, candidates, start)
     chosen = _prune(evidence, grown)
     # A quirk that was pruned may have kept out one that it clashes with.
@@ -92,7 +97,7 @@ def diagnose(
     return chosen
 
 
-def _prune(evidence: Evidence, chosen: Quirks) -> Quirks:
+def _prune(evidence: _Cases, chosen: Quirks) -> Quirks:
     while True:
         doubts = {}
         for name in sorted(chosen):
@@ -109,13 +114,13 @@ def _prune(evidence: Evidence, chosen: Quirks) -> Quirks:
         chosen -= set(sorted(doubts, key=doubts.__getitem__)[: (len(doubts) + 1) // 2])
 
 
-def _grow(evidence: Evidence, candidates: Collection[str], chosen: Quirks) -> Quirks:
+def _grow(evidence: _Cases, candidates: Collection[str], chosen: Quirks) -> Quirks:
     """Add quirks while they explain more. Each is screened on a sample, then tried on all."""
 
     def joined(name: str) -> Quirks:
         return chosen - clashes(name, chosen) | {name}
 
-    def helps(name: str, cases: Evidence) -> bool:
+    def helps(name: str, cases: _Cases) -> bool:
         fewer = cases.costs(joined(name)).sum() < cases.costs(chosen).sum()
         return bool(fewer) and cases.verdicts(name, joined(name)).support > 0
 
@@ -137,7 +142,7 @@ def _grow(evidence: Evidence, candidates: Collection[str], chosen: Quirks) -> Qu
     return chosen
 
 
-def _varied(evidence: Evidence, quirks: Quirks, cases: Rows) -> Rows:
+def _varied(evidence: _Cases, quirks: Quirks, cases: Rows) -> Rows:
     """A sample that takes from each pattern of wrong registers in turn, so rare ones are in it."""
     some = evidence[cases]
     patterns = np.vstack(

@@ -1,0 +1,135 @@
+"""Every edit that could be made to some tapes, in arrays."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from itertools import product
+
+import numpy as np
+
+from gtefuzz.models.edits.change import Change, Spot
+from gtefuzz.models.edits.edit import CHANGES, Edit, Scope
+from gtefuzz.models.graph.nodes import Node, Tape
+from gtefuzz.models.lanes import Mask, Rows
+
+Reach = dict[Scope, frozenset[Node]]
+Idea = tuple[str, str, int]  # an edit without its scope
+_SEEN_AT_MOST = 12
+
+
+@dataclass(frozen=True)
+class Block:
+    """One change at one site. Each candidate has a scope and a value."""
+
+    site: str
+    change: Change
+    scopes: Sequence[tuple[Scope, frozenset[Node]]]
+    scope: Rows
+    value: Rows
+
+    def __len__(self) -> int:
+        return len(self.value)
+
+    def __getitem__(self, chosen: Rows | Mask) -> "Block":
+        return replace(self, scope=self.scope[chosen], value=self.value[chosen])
+
+    def by_node(self) -> Iterator[tuple[Node, Rows]]:
+        """The candidates that touch each node."""
+        touching: dict[Node, Mask] = defaultdict(lambda: np.zeros(len(self.scopes), bool))
+        for index in set(self.scope.tolist()):
+            for node in self.scopes[index][1]:
+                touching[node][index] = True
+        return ((node, np.flatnonzero(mask[self.scope])) for node, mask in touching.items())
+
+    def edit(self, index: int) -> Edit:
+        scope, nodes = self.scopes[self.scope[index]]
+        scope = replace(scope, actions=frozenset(node.action for node in nodes))
+        return Edit(self.site, self.change.name, int(self.value[index]), scope)
+
+
+def idea_of(edit: Edit) -> Idea:
+    return edit.site, edit.change, edit.value
+
+
+def narrowness(scope: Scope) -> int:
+    return sum(each is not None for each in (scope.stage, scope.row, scope.column, scope.vertex))
+
+
+@lru_cache(maxsize=256)
+def _sites(tapes: tuple[Tape, ...]) -> dict[str, Reach]:
+    """For each site, the widest scope that gives each set of its nodes."""
+    members: dict[str, dict[tuple[object, ...], set[Node]]] = defaultdict(lambda: defaultdict(set))
+    for node in (node for tape in tapes for node in tape):
+        own = node.action if len(tapes) > 1 else None
+        axes = (own, node.stage, node.row, node.column, node.vertex)
+        for place, site in product(product(*({None: 0, each: 0} for each in axes)), node.sites):
+            members[site][place].add(node)
+    sites: dict[str, Reach] = {}
+    for site, places in members.items():
+        widest: dict[frozenset[Node], Scope] = {}
+        for place in sorted(places, key=lambda place: -place.count(None)):
+            scope = Scope(frozenset(), *place[1:])  # type: ignore[arg-type]
+            widest.setdefault(frozenset(places[place]), scope)
+        # Where only the register tells two scopes apart, their nodes do.
+        sites[site] = {replace(s, actions=frozenset(n.action for n in k)): k for k, s in widest.items()}
+    return sites
+
+
+@lru_cache(maxsize=64)
+def _usual(tapes: tuple[Tape, ...]) -> list[Block]:
+    """A set of nodes that two sites share is tried once."""
+    tape_of = {node: tape for tape in tapes for node in tape}
+    blocks, taken = [], set()
+    for site, reach in _sites(tapes).items():
+        fresh = {scope: nodes for scope, nodes in reach.items() if nodes not in taken}
+        taken.update(fresh.values())
+        nodes = set().union(*fresh.values())
+        for change in CHANGES.values():
+            spots = (Spot(node, tape_of[node], node) for node in nodes if change.applies(node))
+            if worth := {spot.node: tuple(change.values(spot, ())) for spot in spots}:
+                blocks.append(_block(site, change, fresh, worth))
+    return blocks
+
+
+def _block(site: str, change: Change, reach: Reach, worth: Mapping[Node, Sequence[int]]) -> Block:
+    scopes, values, taken = [], [], set()
+    for scope, nodes in reach.items():
+        if (touched := nodes.intersection(worth)) and touched not in taken:
+            taken.add(touched)
+            scopes.append((scope, touched))
+            values.append(_merged(frozenset(tuple(worth[node]) for node in touched)))
+    scope_of = np.repeat(np.arange(len(scopes)), list(map(len, values)))
+    return Block(site, change, scopes, scope_of, np.concatenate([np.arange(0), *values]))
+
+
+@lru_cache(maxsize=4096)
+def _merged(lists: frozenset[tuple[int, ...]]) -> Rows:
+    return np.array(sorted({each for values in lists for each in values}), np.int64)
+
+
+def every_edit(tapes: tuple[Tape, ...], seen: Sequence[int], entries: Sequence[int]) -> list[Block]:
+    """`seen` are wrong values that the target gave, and `entries` the table's that it then used."""
+    extra = {(s, c): seen[:_SEEN_AT_MOST] for s in _sites(tapes) for c in _takes_seen(s)}
+    extra["table", "entry"] = [index << 8 | value for index in entries for value in range(256)]
+    ideas = [(site, change, value) for (site, change), some in extra.items() for value in some]
+    return [*_usual(tapes), *these_edits(tapes, ideas)]
+
+
+def _takes_seen(site: str) -> tuple[str, ...]:
+    if site.endswith("-limit") or site == "quotient-cap":
+        return "high", "low", "high-result", "low-result"
+    return ("is",) if site.endswith(".in") or site == "quotient.select.b" else ()
+
+
+def these_edits(tapes: tuple[Tape, ...], ideas: Sequence[Idea]) -> list[Block]:
+    """Each idea in every scope."""
+    values: dict[tuple[str, str], set[int]] = defaultdict(set)
+    for site, name, value in ideas:
+        values[site, name].add(value)
+    blocks = []
+    for (site, name), worth in values.items():
+        reach, change = _sites(tapes).get(site, {}), CHANGES[name]
+        nodes = filter(change.applies, set().union(*reach.values()))
+        blocks.append(_block(site, change, reach, dict.fromkeys(nodes, tuple(worth))))
+    return list(filter(None, blocks))

@@ -1,0 +1,188 @@
+"""Look for causes, test each on cases that the search never saw, and keep those that hold."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.random import Generator
+
+from gtefuzz.fuzzer.clock import Deadline
+from gtefuzz.fuzzer.diagnosis.candidates import idea_of
+from gtefuzz.fuzzer.diagnosis.evidence import Effect, Evidence, effect_between
+from gtefuzz.fuzzer.diagnosis.merging import Merging, tried_in
+from gtefuzz.fuzzer.diagnosis.peeling import Peeling
+from gtefuzz.fuzzer.diagnosis.quirks import find_quirks
+from gtefuzz.fuzzer.diagnosis.rivals import rivals_of_edits, rivals_of_quirk
+from gtefuzz.fuzzer.generation.probes import probes, single_steps
+from gtefuzz.fuzzer.generation.variations import variations
+from gtefuzz.models.batch import Batch
+from gtefuzz.models.causes import Causes, model_with, parts_of
+from gtefuzz.models.edits.edit import Edit
+from gtefuzz.models.execution import run_batch
+from gtefuzz.models.quirks import QUIRKS
+
+_ROUNDS = 4
+_NEAR, _FAR = 1024, 1536  # the fresh cases that a cause is tested on
+_MISSED_SHARE = 0.1  # of the cases where a cause matters, which another bug may spoil
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    causes: Causes = frozenset()
+    rivals: dict[str, tuple[str, ...]] = field(default_factory=dict)  # that behave the same
+    hopeless: frozenset[int] = frozenset()  # the actions in which no edit was found
+
+
+@dataclass(frozen=True)
+class Accepted:
+    """What a baseline says of the target."""
+
+    causes: Causes = frozenset()  # they are tested like others, but nothing is merged into them
+    has_unnamed_bug: bool = False  # then what a cause leaves wrong may well be that one's
+
+
+def diagnose(
+    evidence: Evidence, known: Diagnosis, accepted: Accepted, deadline: Deadline, rng: Generator
+) -> Diagnosis:
+    doctor = _Doctor(evidence, known, accepted, deadline, rng)
+    for _ in range(_ROUNDS):
+        before = doctor.causes
+        doctor.search()
+        if (doctor.test() and (doctor.causes == before or doctor.is_complete)) or deadline.passed:
+            break
+    doctor.drop_unproven()
+    return doctor.diagnosis()
+
+
+class _Doctor:
+    def __init__(
+        self, evidence: Evidence, known: Diagnosis, accepted: Accepted, deadline: Deadline, rng: Generator
+    ) -> None:
+        self._evidence, self._known, self._accepted = evidence, known, accepted.causes
+        self._has_unnamed_bug = accepted.has_unnamed_bug
+        self._deadline, self._rng = deadline, rng
+        self.causes, self._tested = known.causes | accepted.causes, set(known.causes)
+        self._hopeless, self._ties = set(known.hopeless), dict[object, list[Edit]]()
+        self._barred: set[str] = set()  # quirks that only fitted with the help of an edit
+
+    @property
+    def is_complete(self) -> bool:
+        return not len(self._evidence.all_under(self.causes).mismatches)
+
+    def search(self) -> None:
+        self.causes -= {each for each in self.causes - {*QUIRKS} if self._is_refuted(each)}
+        edits = self.causes.difference(QUIRKS)
+        candidates = [name for name in QUIRKS if name not in self._barred]
+        quirks = find_quirks(self._evidence.all, candidates, self.causes - edits, edits)
+        if quirks != self.causes - edits:
+            self._hopeless -= self._reach(quirks - self.causes)
+        self.causes = self._peeled(quirks, edits)
+        if doubtful := self._overlapping((quirks - self._tested) - self._accepted):
+            other = self._peeled(quirks - doubtful, edits)
+            if self._cost(other) <= self._cost(self.causes) and len(other) < len(self.causes):
+                self.causes, self._barred = other, self._barred | doubtful
+
+    def _peeled(self, quirks: Causes, edits: Causes) -> Causes:
+        settled = quirks | (edits & self._accepted)
+        peeling = Peeling(self._evidence, settled, self._rng)
+        peeling.start_from(part for cause in edits - settled for part in parts_of(cause))
+        peeling.hopeless, began = set(self._hopeless), set(peeling.parts)
+        peeling.run(self._deadline)
+        self._hopeless, self._ties = peeling.hopeless, peeling.rivals | self._ties
+        if peeling.parts == began:
+            return quirks | edits
+        return settled | Merging(self._evidence, settled, peeling.parts).causes()
+
+    def _cost(self, causes: Causes) -> int:
+        return self._evidence.cost(causes, self._evidence.actions)
+
+    def _effects(self, cause: str) -> dict[int, Effect]:
+        """In each action where it matters."""
+        parts, without = parts_of(cause), self.causes - {cause}
+        actions = {action for part in parts for action in tried_in(self.causes, part)}
+        tried = (each for each in self._evidence.actions if each in actions or not parts)
+        effects = {each: self._evidence.effect(without, self.causes, each) for each in tried}
+        return {action: effect for action, effect in effects.items() if effect.matters.any()}
+
+    def _reach(self, causes: Iterable[str]) -> set[int]:
+        both = self.causes.union(causes)
+        differs = self._evidence.all_under(both).expected ^ self._evidence.all_under(self.causes).expected
+        return set(self._evidence.all.cases[differs.any()].last_actions().tolist())
+
+    def _overlapping(self, quirks: Causes) -> Causes:
+        """Those that change what an edit does too, so that one wider edit may be the truth."""
+        edits = self.causes.difference(QUIRKS, self._accepted)
+        if not quirks or not edits or len(self.causes) > 4:
+            return frozenset()
+
+        def reach(causes: Iterable[str]) -> np.ndarray:
+            changed = (e.changed for cause in causes for e in self._effects(cause).values())
+            return np.any([np.zeros(64), *(each.any(axis=1) for each in changed)], axis=0)
+
+        edited = reach(edits)
+        return frozenset(name for name in quirks if (reach([name]) & edited).any())
+
+    def _is_refuted(self, cause: str) -> bool:
+        effects = self._effects(cause).values()
+        refuting = sum(int(each.refutes.sum()) for each in effects)
+        return refuting > _MISSED_SHARE * sum(int(each.matters.sum()) for each in effects)
+
+    def test(self) -> bool:
+        """Returns whether the fresh cases showed nothing new."""
+        passed = True
+        for cause in sorted(self.causes - self._tested):
+            seen = self._evidence.ask(self._fresh_cases(cause)).under(self.causes)
+            if effect_between(seen.under(self.causes - {cause}), seen).matters.any():
+                self._tested.add(cause)
+            if len(wrong := seen.mismatches):
+                new = set(wrong.cases.last_actions().tolist()) - self._hopeless
+                passed &= not new
+                self._evidence.ask(single_steps(wrong.cases[:64], model_with(self.causes)))
+        return passed
+
+    def _fresh_cases(self, cause: str) -> Batch:
+        """Those in which it matters come first, for a target too slow to answer all."""
+        without, seen = self.causes - {cause}, self._evidence.all_under(self.causes)
+        showing = seen.cases[(seen.expected ^ self._evidence.all_under(without).expected).any()]
+        simple = showing[showing.lengths() <= 1]
+        showing = simple if len(simple) else showing
+        actions = sorted(set(showing.last_actions().tolist()))
+        far = probes(actions, _FAR // max(1, len(actions)), self._rng)
+        pool = Batch.join([variations(showing, _NEAR, self._rng).trimmed(), far])
+        matters = (run_batch(pool, model_with(self.causes)) ^ run_batch(pool, model_with(without))).any()
+        order = self._rng.permutation(len(pool))
+        return pool[order[np.argsort(~matters[order], kind="stable")]]
+
+    def drop_unproven(self) -> None:
+        """Dropping one cause may leave another with cases that contradict it."""
+        self.causes &= self._tested
+        while failing := [each for each in sorted(self.causes) if not self._holds(each)]:
+            self.causes -= {failing[0]}
+        if self.causes != self._known.causes:
+            self._hopeless |= {a for a in self._evidence.actions if self._evidence.cost(self.causes, [a])}
+
+    def _holds(self, cause: str) -> bool:
+        """An edit may be a part of some bug that is wider, so it must leave nothing wrong."""
+        effects = self._effects(cause).values()
+        matters = sum(int(each.matters.sum()) for each in effects)
+        misses = sum(int(each.misses.sum()) for each in effects)
+        if cause in QUIRKS or cause in self._accepted or cause in self._known.causes:
+            return misses <= _MISSED_SHARE * matters or not self._is_refuted(cause)
+        if self._is_refuted(cause):
+            return False
+        if any(not each.leftovers.any() for each in effects):
+            return True
+        leftovers = sum(int(each.leftovers.sum()) for each in effects)
+        return bool(matters) and (leftovers <= matters / 50 or (self._has_unnamed_bug and misses <= matters / 50))
+
+    def diagnosis(self) -> Diagnosis:
+        rivals = {each: self._known.rivals.get(each, ()) for each in self.causes}
+        for cause in self.causes - self._known.causes:
+            parts = parts_of(cause)
+            if len(parts) == 1 and isinstance(parts[0], Edit):
+                ties = self._ties.get(idea_of(parts[0]), [])
+                rivals[cause] = rivals_of_edits(self._evidence, self.causes, cause, ties)
+            elif not parts and not self._deadline.passed:
+                actions = list(self._effects(cause))
+                rivals[cause] = rivals_of_quirk(self._evidence, self.causes, cause, actions, self._rng)
+        return Diagnosis(self.causes, rivals, frozenset(self._hopeless))

@@ -1,0 +1,130 @@
+"""What the target answered to cases of one step, by action, and how well some causes fit that."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from gtefuzz.fuzzer.diagnosis import cells
+from gtefuzz.fuzzer.oracle import Comparison
+from gtefuzz.models.batch import Batch
+from gtefuzz.models.cases import COMMAND, KIND_MASK, NOTHING, REGISTER_MASK, VIA_MASK, WRITE
+from gtefuzz.models.causes import Causes, parts_of, routes_of
+from gtefuzz.models.commands import DEFINED
+from gtefuzz.models.edits.decoding import Route, destination_of
+from gtefuzz.models.execution import groups
+from gtefuzz.models.lanes import Mask, Words, anywhere
+
+Ask = Callable[[Batch], Comparison]
+_REMEMBERED = 256
+
+
+@dataclass(frozen=True)
+class Effect:
+    """What adding a cause does to the cells of some cases."""
+
+    changed: Words
+    wrong_before: Words
+    wrong_after: Words
+
+    @cached_property
+    def matters(self) -> Mask:
+        return anywhere(self.changed)
+
+    @cached_property
+    def mended(self) -> int:
+        return int(cells.count(self.wrong_before & ~self.wrong_after).sum())
+
+    @cached_property
+    def spoilt(self) -> int:
+        return int(cells.count(self.wrong_after & ~self.wrong_before).sum())
+
+    @property
+    def misses(self) -> Mask:
+        """The cases where the target does not do what the cause says."""
+        return anywhere(self.changed & self.wrong_after)
+
+    @property
+    def refutes(self) -> Mask:
+        """Those where it does just what it would without the cause."""
+        return self.matters & ~anywhere(self.changed & self.wrong_before)
+
+    @property
+    def leftovers(self) -> Mask:
+        """The cases that are still wrong in some cell that the cause can change."""
+        reach = np.bitwise_or.reduce(self.changed, axis=1, keepdims=True)
+        return anywhere(self.wrong_after & reach)
+
+
+def effect_between(before: Comparison, after: Comparison) -> Effect:
+    differing = before.expected.registers ^ after.expected.registers
+    differing[~before.compared] = 0
+    return Effect(cells.cells(differing), cells.wrong_cells(before), cells.wrong_cells(after))
+
+
+class Evidence:
+    """NOTHING is the action of writing all registers and reading them back."""
+
+    def __init__(self, seen: Comparison, ask: Ask) -> None:
+        self._ask, self.all = ask, seen[:0]
+        self._by_action: dict[int, Comparison] = {}
+        self._known: dict[tuple[int, Causes], Comparison] = {}
+        self._all_under: dict[Causes, Comparison] = {}
+        self.add(seen)
+
+    @property
+    def actions(self) -> list[int]:
+        return sorted(self._by_action)
+
+    def add(self, seen: Comparison) -> None:
+        self.all += seen
+        self._all_under = {causes: known + seen for causes, known in self._all_under.items()}
+        steps = seen.cases.padded(max(1, seen.cases.depth))
+        single = np.flatnonzero((steps.lengths() <= 1) & (steps.ops[0] & VIA_MASK == 0))
+        for action, cases in groups(steps.actions()[0, single]):
+            is_command = action & KIND_MASK == COMMAND and action & REGISTER_MASK in DEFINED
+            if is_command or action & KIND_MASK in (WRITE, NOTHING):
+                more = seen[single[cases]].with_depth(1)
+                known = self._by_action.get(action)
+                self._by_action[action] = known + more if known else more
+                self._known = {key: v for key, v in self._known.items() if key[0] != action}
+
+    def ask(self, cases: Batch) -> Comparison:
+        self.add(seen := self._ask(cases))
+        return seen
+
+    def all_under(self, causes: Causes) -> Comparison:
+        seen = self._all_under.pop(causes, None) or self.all.under(causes)
+        self._all_under = dict([*self._all_under.items(), (causes, seen)][-2:])
+        return seen
+
+    def under(self, causes: Causes, action: int) -> Comparison:
+        key = action, bearing_on(causes, action)
+        seen = self._known.pop(key, None) or self._by_action[action].under(key[1])
+        self._known[key] = seen
+        if len(self._known) > _REMEMBERED:
+            del self._known[next(iter(self._known))]
+        return seen
+
+    def cost(self, causes: Causes, actions: Iterable[int]) -> int:
+        wrong = (self.under(causes, each).mismatches for each in actions)
+        return sum(int(cells.count(cells.wrong_cells(each)).sum()) for each in wrong if len(each))
+
+    def effect(self, before: Causes, after: Causes, action: int) -> Effect:
+        return effect_between(self.under(before, action), self.under(after, action))
+
+
+def bearing_on(causes: Causes, action: int) -> Causes:
+    """Without those that only edit other commands, so that answers can be used again."""
+    if action & KIND_MASK == COMMAND and (routes := routes_of(causes)):
+        action = COMMAND | (destination_of(routes, action & REGISTER_MASK) or 0)
+
+    def bears(cause: str) -> bool:
+        parts = parts_of(cause)
+        if not parts or any(isinstance(each, Route) for each in parts):
+            return True
+        scopes = (edit.scope.actions for edit in parts if not isinstance(edit, Route))
+        return any(not s or any(a == action or a & KIND_MASK != COMMAND for a in s) for s in scopes)
+
+    return frozenset(filter(bears, causes))

@@ -1,0 +1,141 @@
+"""Turn the edits of single commands into causes: one for each mistake that an author made."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
+from itertools import combinations
+
+from gtefuzz.fuzzer.diagnosis.candidates import Idea, idea_of
+from gtefuzz.fuzzer.diagnosis.evidence import Evidence
+from gtefuzz.models.cases import COMMAND, KIND_MASK, NOTHING, REGISTER_MASK, WRITE
+from gtefuzz.models.causes import Causes, Part, cause_of, reach_of
+from gtefuzz.models.commands import NUMBER_MASK
+from gtefuzz.models.edits import decoding
+from gtefuzz.models.edits.decoding import Route
+from gtefuzz.models.edits.edit import Edit, Scope
+from gtefuzz.models.lanes import anywhere
+from gtefuzz.models.registers import SIDE_EFFECTS
+
+_CHANCE = 0.02  # of the cases that an edit changes, those in which another bug may undo it
+
+
+def tried_in(causes: Causes, part: Part) -> list[int]:
+    """The actions whose cases show a part."""
+    if isinstance(part, Route):
+        return [COMMAND | each for each in part.commands]
+
+    def is_step(action: int) -> bool:
+        has_effects = action & KIND_MASK == WRITE and action & REGISTER_MASK in SIDE_EFFECTS
+        return has_effects or action & KIND_MASK == COMMAND
+
+    return sorted({action if is_step(action) else NOTHING for action in reach_of(causes, part)})
+
+
+class Merging:
+    def __init__(self, evidence: Evidence, settled: Causes, parts: Iterable[Part]) -> None:
+        self._evidence, self._settled, self._parts = evidence, settled, set(parts)
+
+    def causes(self) -> Causes:
+        for part in sorted(self._parts, key=str):
+            self._replace({part}, set())
+        self._merge_routes()
+        alike: dict[Idea, set[Edit]] = defaultdict(set)
+        for edit in (each for each in self._parts if isinstance(each, Edit)):
+            alike[idea_of(edit)].add(edit)
+        for _, edits in sorted(alike.items()):
+            any(self._replace(edits, wider) for wider in _wider_forms(edits))
+        return frozenset(map(cause_of, self._by_mistake()))
+
+    def _with(self, parts: Iterable[Part]) -> Causes:
+        return self._settled | {*map(str, parts)}
+
+    def _actions(self, parts: Iterable[Part]) -> set[int]:
+        return {action for part in parts for action in tried_in(self._with(self._parts), part)}
+
+    def _replace(self, old: Collection[Part], new: Collection[Part]) -> bool:
+        """If no command that the run left out is spoken for, and none fits worse."""
+        now, then = self._with(self._parts), self._with(self._parts - {*old} | {*new})
+        actions = sorted(self._actions([*old, *new]))
+        if not self._actions(new) <= {*self._evidence.actions, *self._actions(old)}:
+            return False
+        for action in (each for each in actions if each in self._evidence.actions):
+            if self._evidence.cost(then, [action]) > self._evidence.cost(now, [action]):
+                return False
+        self._parts = self._parts - {*old} | {*new}
+        return True
+
+    def _merge_routes(self) -> None:
+        routes = {each for each in self._parts if isinstance(each, Route)}
+        routed = {action for route in routes for action in route.actions}
+        for mask in (Route(decoding.MASK, NUMBER_MASK ^ 1 << bit) for bit in range(6)):
+            lost = {COMMAND | each for each in mask.commands}
+            if len(lost & routed) > len(lost) / 2:
+                for route in sorted((each for each in routes if each.actions <= lost), key=str):
+                    self._replace({route}, {mask})
+        alike: dict[tuple[str, int], set[Route]] = defaultdict(set)
+        for route in (each for each in self._parts if isinstance(each, Route)):
+            alike[route.kind, route.value].add(route)
+        for (kind, value), some in alike.items():
+            actions = frozenset(action for route in some for action in route.actions)
+            self._parts = self._parts - some | {Route(kind, value, actions)}
+
+    def _by_mistake(self) -> list[set[Part]]:
+        mistakes = {part: {part} for part in self._parts}
+        for first, second in combinations(sorted(self._parts, key=str), 2):
+            if mistakes[first] is not mistakes[second] and self._are_one(first, second):
+                joined = mistakes[first] | mistakes[second]
+                mistakes |= dict.fromkeys(joined, joined)
+        return list({id(each): each for each in mistakes.values()}.values())
+
+    def _are_one(self, first: Part, second: Part) -> bool:
+        if isinstance(first, Route) or isinstance(second, Route):
+            return _is_lost_to(first, second) or _is_lost_to(second, first)
+        if (first.change, first.value) == (second.change, second.value) and _kin(first, second):
+            return True
+        shared = self._actions([first]) & self._actions([second])
+        alike = first.change == second.change and first.site == second.site
+        if alike and self._actions([first]) == self._actions([second]):
+            return True
+        if not shared and NOTHING not in self._actions([first, second]):
+            return False
+        return self._needs(first, second) or self._needs(second, first)
+
+    def _needs(self, edit: Edit, other: Edit) -> bool:
+        """Whether it does nothing, or does harm, unless the other is made too."""
+        without = self._with(self._parts - {edit, other})
+        changed = spoilt = 0
+        for action in sorted(self._actions([edit]) & {*self._evidence.actions})[:3]:
+            effect = self._evidence.effect(without, without | {str(edit)}, action)
+            changed += int(effect.matters.sum())
+            spoilt += int((effect.matters & ~anywhere(effect.wrong_before)).sum())
+        return not changed or spoilt > _CHANCE * changed
+
+
+def _wider_forms(edits: Collection[Edit]) -> Iterator[set[Edit]]:
+    """The same change in ever longer words. The last form means just what the edits do."""
+    first = min(edits, key=str)
+    scopes = [replace(edit.scope, actions=frozenset()) for edit in edits]
+    actions = frozenset(action for edit in edits for action in edit.scope.actions)
+    axes = ("mode", "stage", "row", "column", "vertex")
+    shared = {a: getattr(first.scope, a) for a in axes if len({getattr(s, a) for s in scopes}) == 1}
+    for scope in dict.fromkeys((Scope(), Scope(**shared), Scope(actions), Scope(actions, **shared))):
+        yield {replace(first, scope=scope)}
+    reach: dict[Scope, frozenset[int]] = defaultdict(frozenset)
+    for scope, edit in zip(scopes, edits, strict=True):
+        reach[scope] |= edit.scope.actions
+    yield {replace(first, scope=scope) for scope in reach}
+    yield {replace(first, scope=replace(scope, actions=some)) for scope, some in reach.items()}
+
+
+def _kin(first: Edit, second: Edit) -> bool:
+    """Whether the same change at both sites is likelier one line than two."""
+    roles = {edit.site.partition(".")[0] for edit in (first, second)}
+    is_plain = first.change in ("flag", "is", "to", "wraps", "only", "op", "skipped")
+    return first.site == second.site or (len(roles) == 1 and first.scope == second.scope) or not is_plain
+
+
+def _is_lost_to(route: Part, mask: Part) -> bool:
+    """A number that the mask leaves undefined does whatever the target does with those."""
+    if not (isinstance(route, Route) and isinstance(mask, Route) and mask.kind == decoding.MASK):
+        return False
+    return route.kind == decoding.NOTHING and {*route.commands} <= {*mask.commands}

@@ -1,0 +1,54 @@
+"""When a bug that has no cause fires, as far as its cases tell."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from gtefuzz.fuzzer.diagnosis.search import holds, modes_of
+from gtefuzz.fuzzer.oracle import Comparison
+from gtefuzz.models import registers as reg
+from gtefuzz.models.batch import Batch
+from gtefuzz.models.cases import COMMAND, KIND_MASK
+from gtefuzz.models.causes import model_with
+from gtefuzz.models.commands import LM, SF
+from gtefuzz.models.execution import run_batch
+
+_FEWEST = 12  # cases, lest chance put them all in one mode
+_NEARLY_ALL = 0.95
+
+
+def circumstances(showing: Comparison) -> str:
+    """Sentences to follow the finding's summary, if there is anything to say."""
+    single = showing[showing.cases.lengths() == 1].with_depth(1)
+    actions = single.cases.last_actions()
+    single = single[actions & KIND_MASK == COMMAND]
+    if len(single) < _FEWEST:
+        return ""
+    return "".join(f" {each}" for each in (*_modes(single), *_as_if(single), *_moved_flag(single)))
+
+
+def _modes(seen: Comparison) -> Iterator[str]:
+    actions = set(seen.cases.last_actions().tolist())
+    modes = modes_of(seen, actions.pop() if len(actions) == 1 else COMMAND, share=1.0)
+    if modes and holds(modes[-1], seen).all():
+        yield f"It was only seen with {' and '.join(f'{name}={at}' for name, at in modes[-1])}."
+
+
+def _as_if(seen: Comparison) -> Iterator[str]:
+    cases, wrong = seen.cases, seen.wrong.registers != 0
+    for name, bit in (("sf", SF), ("lm", LM)):
+        for value, words in enumerate((cases.values & ~np.uint32(bit), cases.values | bit)):
+            other = run_batch(Batch(cases.state, cases.ops, words), model_with(seen.causes))
+            agrees = ~(((other ^ seen.actual).registers != 0) & wrong).any(axis=0)
+            if agrees.mean() >= _NEARLY_ALL:
+                yield f"The wrong values are as if {name}={value}."
+
+
+def _moved_flag(seen: Comparison) -> Iterator[str]:
+    wrong, actual = seen.wrong.registers[reg.FLAG], seen.actual.registers[reg.FLAG]
+    bits = np.arange(12, 31)[:, np.newaxis]
+    missing, extra = ((wrong & each) >> bits & 1 for each in (~actual, actual))
+    lost, found = int(missing.sum(axis=1).argmax()), int(extra.sum(axis=1).argmax())
+    is_lost, is_set = missing[lost] == 1, actual >> 12 + found & 1 == 1
+    if is_lost.mean() > 0.5 and extra[found].any() and is_set[is_lost].mean() >= _NEARLY_ALL:
+        yield f"FLAG bit {12 + lost} appears as bit {12 + found}."

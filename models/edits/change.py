@@ -1,0 +1,69 @@
+"""What kinds of change have in common, and how each is declared."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+
+from gtefuzz.models.graph.formulas import number
+from gtefuzz.models.graph.nodes import Node, Tape
+from gtefuzz.models.lanes import Lanes
+
+
+class Layer(IntEnum):
+    """The order in which several changes to one node are made."""
+
+    PARTS = 0  # its op or operands
+    WHOLE = 1
+    AROUND = 2
+
+
+@dataclass(frozen=True)
+class Spot:
+    """A node, in its tape, and the formula that earlier changes have left it with."""
+
+    node: Node
+    tape: Tape
+    formula: Node
+
+    def with_operands(self, changed: Mapping[int, Lanes]) -> Node:
+        operands = tuple(changed.get(at, each) for at, each in enumerate(self.formula.operands))
+        return Node(self.formula.op, operands)
+
+
+@dataclass(frozen=True)
+class Change:
+    name: str
+    applies: Callable[[Node], bool]
+    # The value may be an array, so that a search tries many at once.
+    rewrite: Callable[[Spot, Lanes], Node]
+    # Those that are worth trying, given some that the target was seen to produce.
+    values: Callable[[Spot, Sequence[int]], Sequence[int]] = lambda *_: (0,)
+    words: Mapping[int, str] = field(default_factory=lambda: {0: ""})  # empty, for any number
+    layer: Layer = Layer.PARTS
+    looks_ahead: bool = False  # whether it may take a value that is computed later
+
+    def spell(self, value: int) -> str:
+        word = self.words[value] if self.words else number(value)
+        return f"{self.name}={word}" if word else self.name
+
+    def parse(self, word: str) -> int:
+        for value, spelling in self.words.items():
+            if spelling == word:
+                return value
+        if self.words or not -(1 << 62) < int(word, 0) < 1 << 62:
+            raise ValueError(f"{self.name} cannot be {word!r}")
+        return int(word, 0)
+
+
+def near(value: int) -> list[int]:
+    """What a constant becomes when a digit is mistyped, dropped or doubled."""
+    size, sign = abs(value), -1 if value < 0 else 1
+    if size < 64:
+        return [*range(-1, 65), -value, value << 1, 0xFF, 0x100]
+    digits = f"{size:x}"
+    typos = [digits[:at] + new + digits[at + 1 :] for at in range(len(digits)) for new in ("", "0")]
+    typos += [digits[:at] + digits[at] + digits[at:] for at in range(len(digits))]
+    sizes = [size << 1, size >> 1, size << 1 | 1, size << 4, size >> 4, size << 8, size >> 8]
+    sizes += [int(each, 16) for each in typos] + [size ^ 1 << n for n in range(4 * len(digits))]
+    nearby = [value + step for step in (1, -1, 2, -2)]
+    return [*nearby, 0, -value, ~value, *(sign * each for each in sizes if each < 1 << 60)]

@@ -1,0 +1,136 @@
+"""Changes to a check or a store: its limits, its bits in FLAG, or the register that it writes."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from gtefuzz.models import registers as reg
+from gtefuzz.models.edits.change import Change, Layer, Spot, near
+from gtefuzz.models.graph.nodes import CLAMPED, FLAG_OPERANDS, KEPT, LIMIT_OPERANDS, NOWHERE, Node
+from gtefuzz.models.lanes import Lanes
+
+NO_BIT = -1
+_BITS = {**{bit: str(bit) for bit in range(32)}, NO_BIT: "none"}
+_TARGETS = {NOWHERE: "nowhere", **{each: reg.NAMES[each] for each in reg.STORED}}
+_EXCESSES = {KEPT: "kept", CLAMPED: "clamped", 16: "s16", -16: "u16", -8: "u8", 32: "s32"}
+_EXCESSES |= {width: f"s{width}" for width in range(33, 64)} | {-44: "u44"}
+_POWERS = [1 << bits for bits in (4, 5, 7, 8, 9, 10, 11, 12, 14, 15, 16, 17, 31, 32, 42, 43, 44)]
+# The parts of a limit that each change moves: in the flag node, and in the limit node.
+_PARTS = {"": (("",), ("", "-result")), "-test": (("",), ("",)), "-result": ((), ("-result",))}
+_PARTS["-flag-test"] = (("",), ())
+
+
+def _is_check(node: Node) -> bool:
+    return node.op in ("flag", "limit")
+
+
+def _is_flag(node: Node) -> bool:
+    return node.op == "flag"
+
+
+def _limit(side: str, part: str, relative: bool) -> Change:
+    def positions(node: Node) -> list[int]:
+        if not _is_check(node):
+            return []
+        names = FLAG_OPERANDS if node.op == "flag" else LIMIT_OPERANDS
+        return [names.index(side + each) for each in _PARTS[part][node.op == "limit"]]
+
+    def rewrite(spot: Spot, value: Lanes) -> Node:
+        old = spot.formula.operands
+        new = {at: Node("add", (old[at], value)) if relative else value for at in positions(spot.node)}
+        return spot.with_operands(new)
+
+    def values(spot: Spot, seen: Sequence[int]) -> Sequence[int]:
+        if relative:
+            return (1, -1)
+        old = spot.node.operands[positions(spot.node)[0]]
+        old = -0x8000 if isinstance(old, Node) else old
+        usual = [-each for each in _POWERS] if side == "low" else [each - 1 for each in _POWERS]
+        never = -(1 << 61) if side == "low" else 1 << 61
+        return [old, *near(old), *usual, 0x1000, *seen, never]
+
+    name = f"{side}{part}{'-by' if relative else ''}"
+    return Change(name, lambda node: bool(positions(node)), rewrite, values, {})
+
+
+def _follows_lm(spot: Spot, _: Lanes) -> Node:
+    floor = next((node for node in spot.tape if node.label == "floor"), 0)
+    return spot.with_operands(dict.fromkeys((2,) if _is_flag(spot.node) else (1, 3), floor))
+
+
+def _bit(side: str, relative: bool) -> Change:
+    positions = [at for at, name in enumerate(FLAG_OPERANDS) if name.endswith(f"{side}-bit")]
+
+    def rewrite(spot: Spot, value: Lanes) -> Node:
+        def moved(bit: int) -> Lanes:
+            place = bit.bit_length() - 1 + value if relative else value
+            return np.int64(1) << place if bit else 0
+
+        return spot.with_operands({at: moved(spot.node.operands[at]) for at in positions})
+
+    values = [step for step in range(-12, 13) if step] if relative else [NO_BIT, *range(32)]
+    name = f"{side}{'-' if side else ''}flag{'-by' if relative else ''}"
+    return Change(name, _is_flag, rewrite, lambda *_: values, {} if relative else _BITS)
+
+
+def _overwrites(spot: Spot, always: Lanes) -> Node:
+    before = Node("select", (always, 0, spot.formula.operands[0]))
+    return spot.with_operands({0: before, 6: 0})
+
+
+def _skipped(spot: Spot, _: Lanes) -> Node:
+    if _is_flag(spot.node):
+        return Node("use", spot.formula.operands[:1])
+    return Node("register", (NOWHERE,))
+
+
+def _stored_aside(spot: Spot, register: Lanes) -> Node:
+    """The next stage still gets the value, as it does from a local variable."""
+    return spot.with_operands({0: register if _is_target(spot.node) else 0})
+
+
+def _targets(*_: object) -> Sequence[int]:
+    return list(_TARGETS)
+
+
+def _is_target(node: Node) -> bool:
+    return node.op == "register"
+
+
+CHANGES = (
+    Change("to", _is_target, lambda spot, to: spot.with_operands({0: to}), _targets, _TARGETS),
+    *(_bit(side, relative=False) for side in ("", "low", "high")),
+    *(_limit(side, part, relative=False) for part in _PARTS for side in ("high", "low")),
+    Change("low-follows-lm", _is_check, _follows_lm),
+    Change(
+        "excess",
+        lambda node: node.op == "limit",
+        lambda spot, excess: spot.with_operands({5: excess}),
+        lambda *_: list(_EXCESSES),
+        _EXCESSES,
+    ),
+    Change("skipped", lambda node: _is_flag(node) or _is_target(node), _skipped, layer=Layer.WHOLE),
+    Change(
+        "flags-swapped",
+        _is_flag,
+        lambda spot, _: spot.with_operands(dict(enumerate(spot.formula.operands[5:3:-1], 4))),
+    ),
+    Change("overwrites", _is_flag, _overwrites, lambda *_: (0, 1), {0: "when-set", 1: "always"}),
+    Change(
+        "sets-flag",
+        lambda node: _is_flag(node) and not node.operands[5],
+        lambda spot, bit: spot.with_operands(dict.fromkeys((4, 5), np.int64(1) << bit)),
+        lambda *_: range(12, 31),
+        _BITS,
+    ),
+    Change("aside-to", lambda node: node.op in ("register", "reloads"), _stored_aside, _targets, _TARGETS),
+    Change(
+        "to-by",
+        _is_target,
+        lambda spot, step: spot.with_operands({0: (spot.node.operands[0] + step) % 64}),
+        lambda *_: [step for step in range(-24, 25) if step],
+        {},
+    ),
+    *(_bit(side, relative=True) for side in ("", "low", "high")),
+    *(_limit(side, part, relative=True) for part in _PARTS for side in ("high", "low")),
+)

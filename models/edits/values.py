@@ -1,0 +1,256 @@
+"""Changes to a value: its operator, its operands, its width, or where it comes from."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from gtefuzz.models.edits.change import Change, Layer, Spot, near
+from gtefuzz.models.graph.formulas import SIGNS, width_name
+from gtefuzz.models.graph.nodes import OPERANDS, WHOLE, Node
+from gtefuzz.models.lanes import Lanes
+
+_ARITHMETIC = ("add", "sub", "mul", "div", "and", "or", "xor", "shl", "shr")
+_COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
+_OP_NAMES = (*_ARITHMETIC, *_COMPARISONS)
+_WIDTHS = {each: width_name(each) for size in range(1, 64) for each in (size, -size)}
+_USUAL_WIDTHS = (32, 16, -16, -32, -8, 8, 44)
+_OPERAND_WORDS = {index: each.name for index, each in enumerate(OPERANDS)}
+_REGISTER, _SHIFT, _WIDTH = np.array([each[1:] for each in OPERANDS]).T
+_MODES = {0: "shift", 1: "floor"}
+
+
+def _is_value(node: Node) -> bool:
+    return node.op not in ("flag", "limit", "register", "reloads", "store", "output", "input")
+
+
+def _is_computed(node: Node) -> bool:
+    return _is_value(node) and node.op != "constant"
+
+
+def _is_operand(node: Node) -> bool:
+    return node.op in ("load", "use", "choose") or (node.op == "named" and not node.label)
+
+
+def _is(*ops: str) -> Callable[[Node], bool]:
+    return lambda node: node.op in ops
+
+
+def _these(*values: int) -> Callable[[Spot, Sequence[int]], Sequence[int]]:
+    return lambda *_: values
+
+
+def _constants(spot: Spot, seen: Sequence[int]) -> Sequence[int]:
+    if spot.node.op == "constant":
+        return [*near(int(spot.node.operands[0])), *seen]
+    source = spot.node.operands[0] if spot.node.op == "use" else spot.node
+    usual = {"shift": (*range(17),), "floor": (-0x8000,), "quotient": (0x1FFFF,)}
+    return (0, 1, *usual.get(source.role, (2, 3) if source.stage == "main" else ()))
+
+
+def _one_of(which: Lanes, options: Sequence[Node]) -> Node:
+    if not np.ndim(which):
+        return options[int(which)]
+    return Node("choose", (which, *options))
+
+
+def _other_op(spot: Spot, which: Lanes) -> Node:
+    return _one_of(which, [Node(op, spot.formula.operands) for op in _OP_NAMES])
+
+
+def _other_ops(spot: Spot, _: Sequence[int]) -> Sequence[int]:
+    family = _ARITHMETIC if spot.node.op in _ARITHMETIC else _COMPARISONS
+    return [_OP_NAMES.index(op) for op in family if op != spot.node.op]
+
+
+def _rounded(spot: Spot, way: Lanes) -> Node:
+    value, bits = spot.formula.operands
+    lost = Node("sub", (Node("shl", (1, bits)), 1))
+    to_zero = Node("select", (Node("lt", (value, 0)), lost, 0))
+    to_nearest = Node("shr", (Node("shl", (1, bits)), 1))
+    return Node("shr", (Node("add", (value, _one_of(way, [to_zero, to_nearest]))), bits))
+
+
+def _shifted(spot: Spot, bits: Lanes) -> Node:
+    right, left = Node("shr", (spot.formula, bits)), Node("shl", (spot.formula, -bits))
+    return _one_of((np.asarray(bits) < 0).astype(int), [right, left])
+
+
+def _peek(which: Lanes, nodes: Sequence[Node]) -> Node:
+    return Node("peek", (which, tuple(nodes)))
+
+
+def _mode(spot: Spot, which: Lanes) -> Node:
+    named = {node.label: node for node in spot.tape if node.op == "named"}
+    return _peek(which, [named.get(name, spot.node) for name in _MODES.values()])
+
+
+def _shifted_by_sf(spot: Spot, left: Lanes) -> Node:
+    return _one_of(left, [Node(op, (spot.formula, _mode(spot, 0))) for op in ("shr", "shl")])
+
+
+def _field(whole: Node, operand: Lanes) -> Node:
+    if not np.ndim(operand) and _WIDTH[operand] == WHOLE:
+        return whole
+    return Node("wrap", (Node("shr", (whole, _SHIFT[operand])), _WIDTH[operand]))
+
+
+def _next_stores(spot: Spot) -> dict[int, Node]:
+    later = spot.tape[spot.tape.index(spot.node) :]
+    return {node.operands[2]: node for node in reversed(later) if node.op == "store"}
+
+
+def _read_new(spot: Spot, operand: Lanes) -> Node:
+    stores = _next_stores(spot)
+    nodes = [stores.get(register, spot.node) for register in range(64)]
+    return _field(_peek(_REGISTER[operand], nodes), operand)
+
+
+def _stored_later(spot: Spot, _: Sequence[int]) -> Sequence[int]:
+    return np.flatnonzero(np.isin(_REGISTER, list(_next_stores(spot)))).tolist()
+
+
+def _stored_before(spot: Spot, _: Sequence[int]) -> Sequence[int]:
+    earlier = spot.tape[: spot.tape.index(spot.node)]
+    stored = [node.operands[2] for node in earlier if node.op == "store"]
+    return np.flatnonzero(np.isin(_REGISTER, stored)).tolist()
+
+
+def _sibling(spot: Spot, **place: int | None) -> Node:
+    """The node that does the same job in another row, column or vertex; or else this one."""
+    node = spot.node
+    wanted = {axis: getattr(node, axis) for axis in ("stage", "row", "column", "vertex")} | place
+    alike = (each for each in spot.tape if each.sites[0] == node.sites[0])
+    return next((e for e in alike if all(getattr(e, k) == v for k, v in wanted.items())), node)
+
+
+def _from_siblings(spot: Spot, which: Lanes, siblings: Sequence[Node]) -> Node:
+    """A load reads the other's register now. Any other value is taken as it is there."""
+    own = Node(spot.formula.op, spot.formula.operands)
+    options = [
+        own if each is spot.node else _copy(each) if each.op == "load" else _peek(0, [each])
+        for each in siblings
+    ]
+    return _one_of(which, options)
+
+
+def _copy(node: Node) -> Node:
+    return Node(node.op, node.operands)
+
+
+def _taken_from(axis: str) -> Change:
+    """Values 0 to 2 name a place, and 3 and 4 the next one round or the one before."""
+    first = 0 if axis == "vertex" else 1
+
+    def rewrite(spot: Spot, which: Lanes) -> Node:
+        own = getattr(spot.node, axis)
+        places = (0, 1, 2, (own + 1) % 3, (own - 1) % 3)
+        return _from_siblings(spot, which, [_sibling(spot, **{axis: each}) for each in places])
+
+    def applies(node: Node) -> bool:
+        return _is_computed(node) and getattr(node, axis) is not None
+
+    words = dict(enumerate([*(str(first + each) for each in range(3)), "next", "previous"]))
+    return Change(f"from-{axis}", applies, rewrite, _these(*words), words, looks_ahead=True)
+
+
+def _transposed(spot: Spot, way: Lanes) -> Node:
+    row, column = spot.node.row, spot.node.column
+    places = ((column, row), (row, row), (column, column))
+    return _from_siblings(spot, way, [_sibling(spot, row=r, column=c) for r, c in places])
+
+
+def _entry(spot: Spot, packed: Lanes) -> Node:
+    """The value is the index, and then the entry as its last two hex digits."""
+    here = Node("eq", (spot.node.operands[1], packed >> 8))
+    return Node("select", (here, packed & 0xFF, spot.formula))
+
+
+# Where several fit alike, the earlier is the likelier mistake.
+CHANGES = (
+    Change(
+        "reads",
+        _is_operand,
+        lambda _, index: Node("load", (_REGISTER[index], _SHIFT[index], _WIDTH[index])),
+        _these(*_OPERAND_WORDS),
+        _OPERAND_WORDS,
+        Layer.WHOLE,
+    ),
+    Change("is", _is_value, lambda _, value: Node("constant", (value,)), _constants, {}, Layer.WHOLE),
+    Change("op", _is(*SIGNS), _other_op, _other_ops, dict(enumerate(_OP_NAMES)), Layer.WHOLE),
+    Change(
+        "width",
+        _is("wrap"),
+        lambda spot, width: spot.with_operands({1: width}),
+        _these(*_WIDTHS),
+        _WIDTHS,
+    ),
+    Change(
+        "wraps",
+        _is_computed,
+        lambda spot, width: Node("wrap", (spot.formula, width)),
+        _these(*_USUAL_WIDTHS),
+        _WIDTHS,
+        Layer.AROUND,
+    ),
+    Change(
+        "only",
+        _is(*_ARITHMETIC, "wrap", "clamp"),
+        lambda spot, at: _one_of(at, [Node("use", (e,)) for e in spot.formula.operands[:2]]),
+        lambda spot, _: (0, 1) if spot.node.op in _ARITHMETIC else (0,),
+        {0: "a", 1: "b"},
+        Layer.WHOLE,
+    ),
+    Change(
+        "swapped",
+        _is("sub", "shl", "shr", "div"),
+        lambda spot, _: Node(spot.formula.op, spot.formula.operands[::-1]),
+    ),
+    Change("rounds", _is("shr"), _rounded, _these(0, 1), {0: "to-zero", 1: "to-nearest"}, Layer.WHOLE),
+    *map(_taken_from, ("row", "column", "vertex")),
+    Change(
+        "index",
+        lambda node: _is_operand(node) and None not in (node.row, node.column),
+        _transposed,
+        _these(0, 1, 2),
+        {0: "transposed", 1: "row-twice", 2: "column-twice"},
+        looks_ahead=True,
+    ),
+    Change(
+        "register-by",
+        _is("load"),
+        lambda spot, step: spot.with_operands({0: (spot.formula.operands[0] + step) % 64}),
+        _these(*(step for step in range(-31, 33) if step)),
+        {},
+    ),
+    Change("reads-new", _is_operand, _read_new, _stored_later, _OPERAND_WORDS, Layer.WHOLE, True),
+    Change(
+        "reads-old",
+        _is_operand,
+        lambda _, index: _field(Node("initially", (_REGISTER[index],)), index),
+        _stored_before,
+        _OPERAND_WORDS,
+        Layer.WHOLE,
+    ),
+    Change("follows", _is("constant"), _mode, _these(0), {0: "sf", 1: "lm"}, Layer.WHOLE),
+    Change(
+        "entry",
+        _is("entry"),
+        _entry,
+        lambda _, seen: [i << 8 | entry for i in seen if 0 <= i <= 256 for entry in range(256)],
+        {},
+        Layer.AROUND,
+    ),
+    Change(
+        "negated", _is_computed, lambda spot, _: Node("sub", (0, spot.formula)), layer=Layer.AROUND
+    ),
+    Change(
+        "plus",
+        _is_value,
+        lambda spot, step: Node("add", (spot.formula, step)),
+        _these(1, -1),
+        {},
+        Layer.AROUND,
+    ),
+    Change("shifts", _is_computed, _shifted, _these(1, -1, 4, -4, 12, -12), {}, Layer.AROUND),
+    Change("sf-shifts", _is_computed, _shifted_by_sf, _these(0, 1), {0: "right", 1: "left"}, Layer.AROUND),
+)

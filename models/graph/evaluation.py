@@ -1,0 +1,148 @@
+"""Compute a tape, with some of its nodes rewritten, on columns of int64."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from gtefuzz.models import lanes
+from gtefuzz.models.graph.nodes import CLAMPED, KEPT, WHOLE, Node, Tape
+from gtefuzz.models.lanes import Lanes
+
+Rewrites = Mapping[Node, Node]
+_ONE = np.int64(1)
+
+
+def _wrap(value: Lanes, width: Lanes) -> Lanes:
+    if type(width) is int and width > 0:
+        return value << 64 - width >> 64 - width
+    spare = 64 - np.abs(width)
+    return np.where(width > 0, value << spare >> spare, value & (_ONE << np.abs(width)) - 1)
+
+
+def _flag(before: Lanes, value: Lanes, *rest: Lanes) -> Lanes:
+    low, high, low_bit, high_bit, keeps = rest
+    raised = lanes.only_if(value < low, low_bit) | lanes.only_if(value > high, high_bit)
+    if type(keeps) is not int or keeps != -1:
+        before = np.where(raised != 0, before & keeps, before)
+    return before | raised
+
+
+def _limit(value: Lanes, *rest: Lanes) -> Lanes:
+    low, high, low_result, high_result, excess = rest
+    if type(excess) is int and excess != CLAMPED:
+        return value if excess == KEPT else _wrap(value, excess)
+    clamped = np.where(value < low, low_result, np.where(value > high, high_result, value))
+    if type(excess) is int:
+        return clamped
+    unclamped = np.where(excess == KEPT, value, _wrap(value, excess))
+    return np.where(excess == CLAMPED, clamped, unclamped)
+
+
+def _comparison(compare: np.ufunc) -> Callable[[Lanes, Lanes], Lanes]:
+    return lambda a, b: compare(a, b).astype(np.int64)
+
+
+def _choose(index: Lanes, *options: Lanes) -> Lanes:
+    return lanes.choose(np.asarray(index), options)
+
+
+def _first(value: Lanes, *_: Lanes) -> Lanes:
+    return value
+
+
+OPS: dict[str, Callable[..., Lanes]] = {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "div": np.floor_divide,
+    "and": np.bitwise_and,
+    "or": np.bitwise_or,
+    "xor": np.bitwise_xor,
+    "shl": np.left_shift,
+    "shr": np.right_shift,
+    "lt": _comparison(np.less),
+    "le": _comparison(np.less_equal),
+    "gt": _comparison(np.greater),
+    "ge": _comparison(np.greater_equal),
+    "eq": _comparison(np.equal),
+    "ne": _comparison(np.not_equal),
+    "wrap": _wrap,
+    "select": np.where,
+    "choose": _choose,
+    "clamp": lambda value, low, high: np.minimum(np.maximum(value, low), high),
+    "length": lambda value: lanes.bit_length(np.asarray(value)),
+    "float": lambda value: lanes.through_float(np.asarray(value)),
+    "flag": _flag,
+    "limit": _limit,
+    "constant": lambda value: np.asarray(value, np.int64),
+    **dict.fromkeys(("named", "use", "entry", "register", "reloads", "output"), _first),
+}
+
+
+class Evaluation:
+    """`registers` gives each as it is at the start. Those that the tape stores go to `stored`."""
+
+    def __init__(
+        self,
+        registers: Any,
+        inputs: Mapping[int, Lanes],
+        rewrites: Rewrites,
+        earlier: Mapping[Node, Lanes] | None = None,
+    ) -> None:
+        self._initial, self._inputs, self._rewrites = registers, inputs, rewrites
+        self._earlier = earlier or {}  # the values of another pass, for a `peek` at a later node
+        self.stored: dict[int, Lanes] = {}
+        self.values: dict[Node, Lanes] = {}
+
+    def run(self, tape: Tape) -> None:
+        with np.errstate(all="ignore"):
+            for node in tape:
+                self.values[node] = self.compute(self._rewrites.get(node, node))
+
+    def value(self, operand: Any) -> Lanes:
+        if type(operand) is not Node:
+            return operand
+        known = self.values.get(operand)
+        return self.compute(operand) if known is None else known
+
+    def compute(self, node: Node) -> Lanes:
+        if op := OPS.get(node.op):
+            return op(*map(self.value, node.operands))
+        return getattr(self, f"_{node.op}")(node, *node.operands)
+
+    def register(self, number: int) -> Lanes:
+        return self.stored[number] if number in self.stored else self._initial[number]
+
+    def gather(self, index: Lanes, option: Callable[[int], Lanes]) -> Lanes:
+        return option(int(index))
+
+    def _input(self, node: Node) -> Lanes:
+        return self._inputs[node.action]
+
+    def _load(self, _: Node, register: Lanes, shift: Lanes, width: Lanes) -> Lanes:
+        value = self.gather(register, self.register)
+        return value if type(width) is int and width == WHOLE else _wrap(value >> shift, width)
+
+    def _initially(self, _: Node, register: Lanes) -> Lanes:
+        return self.gather(register, self._initial.__getitem__)
+
+    def _peek(self, _: Node, which: Lanes, nodes: tuple[Node, ...]) -> Lanes:
+        def option(index: int) -> Lanes:
+            known = self.values.get(nodes[index])
+            return self._earlier.get(nodes[index], np.int64(0)) if known is None else known
+
+        return self.gather(which, option)
+
+    def _store(self, _: Node, value: Any, target: Any, home: int, reloads: Any) -> Lanes:
+        """Its own value is what the next stage takes: as a rule, the register that was meant."""
+        value, target = _wrap(np.asarray(self.value(value), np.int64), WHOLE), self.value(target)
+        if np.ndim(target):
+            for register in np.unique(target).tolist():
+                self.stored[register] = np.where(target == register, value, self.register(register))
+        else:
+            self.stored[int(target)] = value
+        reloads = self.value(reloads)
+        if type(reloads) is int:
+            return self.register(home) if reloads else value
+        return np.where(reloads, self.register(home), value)

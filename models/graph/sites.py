@@ -1,0 +1,82 @@
+"""Give each operand a node of its own, and each node the name by which edits know it.
+
+Checks, stores and a few values have a role. Any other operation is named after the role whose
+formula it is in, as `sum.mul`, and an operand after what takes it, as `sum.mul.b`. These names are
+part of a cause, and so must not change.
+"""
+
+from collections import Counter, defaultdict
+from dataclasses import replace
+
+from gtefuzz.models.graph.nodes import OPERAND_NAMES, Node, Tape
+
+# The operands that an edit may change apart from their node, by position. For other ops, all.
+_SLOTS = {
+    **dict.fromkeys(("store", "output", "entry"), {0: "in"}),
+    "named": {0: "in"},
+    "flag": {1: "tested"},
+    "wrap": {0: "a"},
+    **dict.fromkeys(("limit", "register", "reloads", "input"), {}),
+}
+
+
+def with_sites(nodes: list[Node]) -> Tape:
+    uses = Counter(each for node in nodes for each in node.operands if isinstance(each, Node))
+    owners: dict[Node, Node] = {}
+    for node in nodes:
+        if node.sites:
+            _name_formula(node, node, Counter(), owners)
+    single = {each for each in owners if uses[each] == 1}
+    tape: list[Node] = []
+    for node in nodes:
+        if node.sites or node.op == "input":
+            node.sites = node.sites or ("input",)
+            tape += [*_own_operands(node, single), node]
+    _inherit_places(tape, owners)
+    return tuple(tape)
+
+
+def _name_formula(node: Node, owner: Node, seen: Counter[object], owners: dict[Node, Node]) -> None:
+    for each in node.operands:
+        if isinstance(each, Node) and not each.sites and each.op not in ("load", "input"):
+            _name_formula(each, owner, seen, owners)
+            # By stage, so that a formula has the same names wherever it is used.
+            seen[each.stage, each.op] += 1
+            count = seen[each.stage, each.op]
+            each.sites, owners[each] = (f"{owner.role}.{each.op}{count if count > 1 else ''}",), owner
+
+
+def _own_operands(node: Node, single: set[Node]) -> list[Node]:
+    """A constant, a load, or one use of a value that has a role or several uses."""
+    operands, made = list(node.operands), []
+    for position, slot in _SLOTS.get(node.op, dict(enumerate("abcde"))).items():
+        if position >= len(operands):
+            break
+        taken = operands[position]
+        name = f"{node.sites[0]}.{slot}".replace(".in.in", ".value")
+        if not isinstance(taken, Node):
+            own = replace(node, op="constant", operands=(taken,), sites=(name,), label="")
+        elif taken.op == "load":
+            label = OPERAND_NAMES.get(taken.operands, "hidden")
+            own = replace(node, op="load", operands=taken.operands, sites=(name, label), label=label)
+        elif taken not in single:
+            own = replace(node, op="use", operands=(taken,), sites=(name,), label="")
+        else:
+            continue
+        operands[position] = own
+        made.append(own)
+    node.operands = tuple(operands)
+    return made
+
+
+def _inherit_places(tape: list[Node], owners: dict[Node, Node]) -> None:
+    """An operation has the row and column of all that take its value, if they agree."""
+    takers: dict[Node, list[Node]] = defaultdict(list)
+    for node in reversed(tape):
+        inherits = node in owners or node.op in ("constant", "load", "use")
+        for axis in ("row", "column") if inherits else ():
+            places = {getattr(each, axis) for each in takers[node]}
+            setattr(node, axis, places.pop() if len(places) == 1 else None)
+        for each in node.operands:
+            if isinstance(each, Node):
+                takers[each].append(node)

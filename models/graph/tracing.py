@@ -1,0 +1,192 @@
+"""Run a model on symbols, and keep what it did as a tape."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+from gtefuzz.models import checks
+from gtefuzz.models import registers as reg
+from gtefuzz.models.cases import COMMAND, KIND_MASK, REGISTER_MASK, WRITE
+from gtefuzz.models.checks import Check, Excess
+from gtefuzz.models.commands import Command
+from gtefuzz.models.datapath import ZERO, Matrix, Vector, reciprocal_entry
+from gtefuzz.models.graph.nodes import CLAMPED, KEPT, WHOLE, Node, Tape
+from gtefuzz.models.graph.sites import with_sites
+from gtefuzz.models.lanes import Lanes, Symbolic
+from gtefuzz.models.reference import Gte
+
+_EXCESS = {Excess.KEPT: KEPT, Excess.CLAMPED: CLAMPED, Excess.WRAPPED: 44}
+_FAMILIES = {"mac": (reg.MAC1, reg.MAC3), "ir": (reg.IR1, reg.IR3)}
+_FIFOS = {"sz": (reg.SZ0, reg.SZ3), "sxy": (reg.SXY0, reg.SXY2), "rgb": (reg.RGB0, reg.RGB2)}
+
+
+def _operator(op: str, reflected: bool = False) -> Callable[[Any, Any], Any]:
+    if reflected:
+        return lambda self, other: self.apply(op, other, self)
+    return lambda self, other: self.apply(op, self, other)
+
+
+class Symbol(Symbolic):
+    def __init__(self, tracer: "Tracer", node: Node) -> None:
+        self._tracer, self.node = tracer, node
+
+    def apply(self, op: str, *operands: Lanes) -> Lanes:
+        return self._tracer.emit(op, *operands)
+
+    __add__, __sub__, __mul__, __floordiv__ = map(_operator, ("add", "sub", "mul", "div"))
+    __and__, __or__, __xor__ = map(_operator, ("and", "or", "xor"))
+    __lshift__, __rshift__ = map(_operator, ("shl", "shr"))
+    __lt__, __ge__, __eq__, __ne__ = map(_operator, ("lt", "ge", "eq", "ne"))
+    __rsub__, __rmul__, __rfloordiv__ = (_operator(op, True) for op in ("sub", "mul", "div"))
+
+    def __radd__(self, other: int) -> Lanes:
+        return self.apply("add", other, self) if other else self
+
+    def __ror__(self, other: int) -> Lanes:
+        return self.apply("or", other, self) if other else self
+
+    def __neg__(self) -> Lanes:
+        return self.apply("sub", 0, self)
+
+
+class Tracer(Gte):
+    """Is its own storage. It has the checks that the reference skips as idle, since they are not
+    idle in an emulator that gets one wrong."""
+
+    def __init__(self, action: int) -> None:
+        super().__init__(self)
+        self.nodes: list[Node] = []
+        self.stage, self.vertex, self._action = "", None, action
+        self._flags: Lanes = 0
+        self._channels, self._in_sz3 = 0, False
+
+    def emit(self, op: str, *operands: Lanes, **place: Any) -> Symbol:
+        """A load is not on the tape until it is used, and then once for each use."""
+        nodes = tuple(each.node if isinstance(each, Symbol) else each for each in operands)
+        stage = self.stage.replace(" ", "-") or "main"
+        node = Node(op, nodes, action=self._action, stage=stage, vertex=self.vertex, **place)
+        if op != "load":
+            self.nodes.append(node)
+        return Symbol(self, node)
+
+    def named(self, role: str, value: Lanes, row: int | None = None) -> Symbol:
+        return self.emit("named", value, sites=(role,), label=role, row=row)
+
+    def __getitem__(self, register: int) -> Lanes:
+        return self.emit("load", register, 0, WHOLE)
+
+    def __setitem__(self, register: int, value: Lanes) -> None:
+        self._store(register, value)
+
+    def _store(self, register: int, value: Lanes) -> Symbol:
+        name = reg.NAMES[register] if register < 64 else "hidden"
+        role, row, column = name.lower(), None, None
+        for family, (first, last) in _FAMILIES.items():
+            role, row = (family, register - first) if first <= register <= last else (role, row)
+        for fifo, (first, last) in _FIFOS.items():
+            if first <= register <= last:
+                role, column = (fifo, None) if register == last else (f"{fifo}-fifo", register - first)
+        if self._action == WRITE | register:
+            role, row, column = "write", None, None
+        place = {"row": row, "column": column}
+        target = self.emit("register", register, sites=(role, "stage"), **place)
+        reloads = self.emit("reloads", 1, sites=(role,), **place)
+        operands = value, target, register, reloads
+        return self.emit("store", *operands, sites=(role,), label=name, **place)
+
+    def halves(self, register: int) -> Vector:
+        return [self.emit("load", register, shift, 16) for shift in (0, 16)]
+
+    def colour(self, register: int) -> Vector:
+        return [self.emit("load", register, shift, -8) for shift in (0, 8, 16)]
+
+    def check(self, check: Check, value: Lanes, low: Lanes = None) -> Lanes:
+        low, high = check.low if low is None else low, check.high
+        low = low.node if isinstance(low, Symbol) else low
+        sites = (check.role, *["limiter"] * (check.excess is Excess.CLAMPED), "check")
+        place = {"row": check.row, "column": check.column}
+        value = self.emit("named", value, sites=(f"{check.role}.in",), **place)
+        bits = (check.low_flag, check.high_flag)
+        self._flags = self.emit(
+            "flag", self._flags, value, low, high, *bits, -1, sites=(*sites, "stage"), **place
+        )
+        excess = _EXCESS[check.excess]
+        return self.emit(
+            "limit", value, low, high, low, high, excess, sites=sites, label=check.name, **place
+        )
+
+    def collect_flags(self) -> Lanes:
+        self.stage, self.vertex = "flags", None
+        return self._flags
+
+    def option(self, name: str) -> Lanes:
+        return self.named(name, super().option(name))
+
+    def decode(self) -> None:
+        self.stage = "decode"
+        super().decode()
+        self.shift, self.ir_low = self.named("shift", self.shift), self.named("floor", self.ir_low)
+        self._flags = self.named("flags-at-start", 0)
+        self.stage = ""
+
+    def shift_right(self, name: str, value: Lanes, bits: Lanes) -> Lanes:
+        shifted = super().shift_right(name, value, bits)
+        role = name.removesuffix(" shift")
+        return self.named(role, shifted) if role in ("correction", "reciprocal", "depth") else shifted
+
+    def rotate(self, matrix: Matrix, vector: Vector) -> Vector:
+        return self.multiply(matrix, vector, ZERO)
+
+    def store_mac(self, row: int, total: Lanes) -> Lanes:
+        # GPL's sum can overflow, so a check of it would not be idle.
+        if total.node.op != "limit" and self.number != Command.GPL:
+            total = self.check(checks.SUM[row], total)
+        return self._store(reg.MAC1 + row, self.narrow(row, total))
+
+    def reciprocal_guess(self, index: Lanes) -> Lanes:
+        index = self.named("index", index)
+        return self.emit("entry", reciprocal_entry(index), index, sites=("table",), label="table")
+
+    def divide(self, sz: Lanes) -> Lanes:
+        return self.named("quotient", super().divide(self.r[reg.SZ3] if self._in_sz3 else sz))
+
+    def push_depth(self, sz: Lanes) -> None:
+        super().push_depth(sz)
+        self._in_sz3 = self.nodes[-1].label == "SZ3"
+
+    def limit_distance(self, row: int, distance: Lanes) -> Lanes:
+        return self.named("distance", super().limit_distance(row, distance), row)
+
+    def five_bit_channel(self, ir: Lanes) -> Lanes:
+        self._channels += 1
+        return self.named("channel", super().five_bit_channel(ir), self._channels - 1)
+
+
+def _class_of(register: int) -> str:
+    """Emulators treat the registers of a class in one line."""
+    if register in (*reg.SIDE_EFFECTS, reg.FLAG):
+        return ""
+    if register in reg.SIGNED_16:
+        return "signed-16"
+    return "unsigned-16" if register in reg.UNSIGNED_16 else "whole"
+
+
+@lru_cache(maxsize=2048)
+def trace(model: type[Gte], action: int) -> Tape:
+    """The `input` is a command's word or a written value, and a read ends in an `output`."""
+    tracer = _tracer_of(model)(action)
+    number, kind = action & REGISTER_MASK, action & KIND_MASK
+    if kind == COMMAND:
+        tracer.execute(number, tracer.emit("input"))
+    elif kind == WRITE:
+        tracer.stage = _class_of(number)
+        tracer.write(number, tracer.emit("input"))
+    else:
+        tracer.stage = _class_of(number)
+        tracer.emit("output", tracer.read(number), sites=("read",), label=reg.NAMES[number])
+    return with_sites(tracer.nodes)
+
+
+@lru_cache(maxsize=512)
+def _tracer_of(model: type[Gte]) -> type[Tracer]:
+    return Tracer if model is Gte else type("Traced", (model, Tracer), {})
