@@ -15,7 +15,8 @@ from gtefuzz.models.lanes import Mask, Rows
 
 Reach = dict[Scope, frozenset[Node]]
 Idea = tuple[str, str, int]  # an edit without its scope
-_SEEN_AT_MOST = 12
+_SEEN_AT_MOST = 8
+_OF_ANY_CHECK = ("skipped", "overwrites", "flags-swapped", "excess")
 
 
 @dataclass(frozen=True)
@@ -85,11 +86,23 @@ def _usual(tapes: tuple[Tape, ...]) -> list[Block]:
         fresh = {scope: nodes for scope, nodes in reach.items() if nodes not in taken}
         taken.update(fresh.values())
         nodes = set().union(*fresh.values())
-        for change in CHANGES.values():
+        for change in (each for each in CHANGES.values() if _is_plausible(site, each)):
             spots = (Spot(node, tape_of[node], node) for node in nodes if change.applies(node))
-            if worth := {spot.node: tuple(change.values(spot, ())) for spot in spots}:
+            if worth := {spot.node: tuple(change.values(spot)) for spot in spots}:
                 blocks.append(_block(site, change, fresh, worth))
-    return blocks
+    return sorted(blocks, key=moves_a_store)
+
+
+def _is_plausible(site: str, change: Change) -> bool:
+    """No line gives checks of different roles the same limit or bit, or a whole stage one store."""
+    if site == "stage":
+        return change.name == "skipped"
+    is_shared = site in ("check", "limiter")
+    return not is_shared or change.name.endswith("-by") or change.name in _OF_ANY_CHECK
+
+
+def moves_a_store(block: Block) -> bool:
+    return block.change.name in ("to", "to-by", "aside-to")
 
 
 def _block(site: str, change: Change, reach: Reach, worth: Mapping[Node, Sequence[int]]) -> Block:
@@ -120,6 +133,15 @@ def _takes_seen(site: str) -> tuple[str, ...]:
     if site.endswith("-limit") or site == "quotient-cap":
         return "high", "low", "high-result", "low-result"
     return ("is",) if site.endswith(".in") or site == "quotient.select.b" else ()
+
+
+def aliases(tapes: tuple[Tape, ...], edit: Edit) -> Iterator[Edit]:
+    """The same change to the same nodes by each of their names, which differ in other commands."""
+    nodes = [node for tape in tapes for node in tape if edit.touches(node)]
+    ideas = [(site, edit.change, edit.value) for site in nodes[0].sites]
+    for block in these_edits(tapes, ideas):
+        same = (at for at, (_, touched) in enumerate(block.scopes) if touched == {*nodes})
+        yield from (block.edit(at).within(mode=edit.scope.mode) for at in same)
 
 
 def these_edits(tapes: tuple[Tape, ...], ideas: Sequence[Idea]) -> list[Block]:

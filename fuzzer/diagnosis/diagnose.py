@@ -11,7 +11,6 @@ from gtefuzz.fuzzer.diagnosis.candidates import idea_of
 from gtefuzz.fuzzer.diagnosis.evidence import Effect, Evidence, effect_between
 from gtefuzz.fuzzer.diagnosis.merging import Merging, tried_in
 from gtefuzz.fuzzer.diagnosis.peeling import Peeling
-from gtefuzz.fuzzer.diagnosis.quirks import find_quirks
 from gtefuzz.fuzzer.diagnosis.rivals import rivals_of_edits, rivals_of_quirk
 from gtefuzz.fuzzer.generation.probes import probes, single_steps
 from gtefuzz.fuzzer.generation.variations import variations
@@ -70,28 +69,24 @@ class _Doctor:
         return not len(self._evidence.all_under(self.causes).mismatches)
 
     def search(self) -> None:
-        self.causes -= {each for each in self.causes - {*QUIRKS} if self._is_refuted(each)}
-        edits = self.causes.difference(QUIRKS)
-        candidates = [name for name in QUIRKS if name not in self._barred]
-        quirks = find_quirks(self._evidence.all, candidates, self.causes - edits, edits)
-        if quirks != self.causes - edits:
-            self._hopeless -= self._reach(quirks - self.causes)
-        self.causes = self._peeled(quirks, edits)
-        if doubtful := self._overlapping((quirks - self._tested) - self._accepted):
-            other = self._peeled(quirks - doubtful, edits)
+        self.causes -= set(filter(self._is_refuted, self.causes))
+        before = self.causes
+        self.causes = self._peeled(before, self._barred)
+        if doubtful := self._overlapping(self.causes.intersection(QUIRKS) - before):
+            other = self._peeled(before, self._barred | doubtful)
             if self._cost(other) <= self._cost(self.causes) and len(other) < len(self.causes):
                 self.causes, self._barred = other, self._barred | doubtful
 
-    def _peeled(self, quirks: Causes, edits: Causes) -> Causes:
-        settled = quirks | (edits & self._accepted)
-        peeling = Peeling(self._evidence, settled, self._rng)
-        peeling.start_from(part for cause in edits - settled for part in parts_of(cause))
+    def _peeled(self, causes: Causes, barred: set[str]) -> Causes:
+        settled = causes.intersection([*QUIRKS, *self._accepted])
+        peeling = Peeling(self._evidence, settled, QUIRKS.keys() - barred, self._rng)
+        peeling.start_from(part for cause in causes - settled for part in parts_of(cause))
         peeling.hopeless, began = set(self._hopeless), set(peeling.parts)
         peeling.run(self._deadline)
         self._hopeless, self._ties = peeling.hopeless, peeling.rivals | self._ties
         if peeling.parts == began:
-            return quirks | edits
-        return settled | Merging(self._evidence, settled, peeling.parts).causes()
+            return causes - settled | peeling.settled
+        return peeling.settled | Merging(self._evidence, peeling.settled, peeling.parts).causes()
 
     def _cost(self, causes: Causes) -> int:
         return self._evidence.cost(causes, self._evidence.actions)
@@ -103,11 +98,6 @@ class _Doctor:
         tried = (each for each in self._evidence.actions if each in actions or not parts)
         effects = {each: self._evidence.effect(without, self.causes, each) for each in tried}
         return {action: effect for action, effect in effects.items() if effect.matters.any()}
-
-    def _reach(self, causes: Iterable[str]) -> set[int]:
-        both = self.causes.union(causes)
-        differs = self._evidence.all_under(both).expected ^ self._evidence.all_under(self.causes).expected
-        return set(self._evidence.all.cases[differs.any()].last_actions().tolist())
 
     def _overlapping(self, quirks: Causes) -> Causes:
         """Those that change what an edit does too, so that one wider edit may be the truth."""
@@ -167,7 +157,7 @@ class _Doctor:
         matters = sum(int(each.matters.sum()) for each in effects)
         misses = sum(int(each.misses.sum()) for each in effects)
         if cause in QUIRKS or cause in self._accepted or cause in self._known.causes:
-            return misses <= _MISSED_SHARE * matters or not self._is_refuted(cause)
+            return not self._is_refuted(cause)
         if self._is_refuted(cause):
             return False
         if any(not each.leftovers.any() for each in effects):

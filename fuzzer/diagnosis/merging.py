@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
-from itertools import combinations
+from itertools import combinations, product
 
 from gtefuzz.fuzzer.diagnosis.candidates import Idea, idea_of
 from gtefuzz.fuzzer.diagnosis.evidence import Evidence
@@ -118,8 +118,9 @@ def _wider_forms(edits: Collection[Edit]) -> Iterator[set[Edit]]:
     actions = frozenset(action for edit in edits for action in edit.scope.actions)
     axes = ("mode", "stage", "row", "column", "vertex")
     shared = {a: getattr(first.scope, a) for a in axes if len({getattr(s, a) for s in scopes}) == 1}
-    for scope in dict.fromkeys((Scope(), Scope(**shared), Scope(actions), Scope(actions, **shared))):
-        yield {replace(first, scope=scope)}
+    singles = dict.fromkeys((Scope(), Scope(**shared), *sorted(scopes, key=Scope.words)))
+    for within, scope in product((frozenset[int](), actions), list(singles)[:4]):
+        yield {replace(first, scope=replace(scope, actions=within))}
     reach: dict[Scope, frozenset[int]] = defaultdict(frozenset)
     for scope, edit in zip(scopes, edits, strict=True):
         reach[scope] |= edit.scope.actions

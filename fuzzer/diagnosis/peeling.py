@@ -1,7 +1,7 @@
 """Explain the mismatches one edit at a time, starting with the simplest action that is wrong."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,10 +9,10 @@ from numpy.random import Generator
 
 from gtefuzz.fuzzer.clock import Deadline
 from gtefuzz.fuzzer.diagnosis import cells
-from gtefuzz.fuzzer.diagnosis.candidates import Idea, idea_of
+from gtefuzz.fuzzer.diagnosis.candidates import Idea, aliases, idea_of
 from gtefuzz.fuzzer.diagnosis.evidence import Evidence
 from gtefuzz.fuzzer.diagnosis.screen import editable
-from gtefuzz.fuzzer.diagnosis.search import Scored, disagreements, holds, search, try_ideas
+from gtefuzz.fuzzer.diagnosis.search import Scored, disagreements, holds, sample, search, try_ideas
 from gtefuzz.fuzzer.generation.probes import probes
 from gtefuzz.fuzzer.generation.variations import variations
 from gtefuzz.fuzzer.oracle import Comparison
@@ -26,23 +26,27 @@ from gtefuzz.models.edits import decoding
 from gtefuzz.models.edits.decoding import Route, destination_of
 from gtefuzz.models.edits.edit import Edit
 from gtefuzz.models.execution import run_batch
-from gtefuzz.models.lanes import Mask
+from gtefuzz.models.lanes import Mask, anywhere
+from gtefuzz.models.quirks import QUIRKS
+from gtefuzz.fuzzer.diagnosis.quirks import find_quirks
 
-_SEARCHES_AN_ACTION = 8
+_SEARCHES_AN_ACTION, _FRUITLESS = 8, 4
 _MOST_TIES, _POOL = 24, 512
 _SPOILT_SHARE = 0.1  # two bugs may cancel in a flag, so a true edit can spoil a little
-_DECODER_SAMPLE = 48
+_DECODER_SAMPLE, _QUIRK_SAMPLE, _COMPARED_ACTIONS = 48, 256, 3
 
 
 class Peeling:
     """`parts` each hold for one command, or for some transfers; merging comes afterwards."""
 
-    def __init__(self, evidence: Evidence, settled: Causes, rng: Generator) -> None:
+    def __init__(self, evidence: Evidence, settled: Causes, quirks: Collection[str], rng: Generator) -> None:
         self._evidence, self.settled, self._rng = evidence, settled, rng
+        self._quirks, self._quirks_tried = quirks, set[int]()
         self.parts: set[Part] = set()
         self.rivals: dict[Idea, list[Edit]] = {}  # that no case tells from the one chosen
         self.hopeless: set[int] = set()  # the actions in which the search has given up
-        self._searches = Counter[int]()
+        self._searches, self._fruitless = Counter[int](), 0
+        self._unexplained = np.zeros(64, np.uint32)  # the cells that are wrong in those
 
     @property
     def causes(self) -> Causes:
@@ -60,11 +64,12 @@ class Peeling:
             self.parts |= {part.within(actions=each) for each in (*alone, together) if each}
 
     def run(self, deadline: Deadline) -> None:
-        ways = (self._retract, self._reuse, self._route, self._search)
+        ways = (self._retract, self._reuse, self._name, self._route, self._search)
         for action in sorted(self._evidence.actions, key=self._size):
             while self._is_open(action) and not deadline.passed:
                 if not any(way(action) for way in ways):
                     self.hopeless.add(action)
+        self._name_in_sequences()
 
     def _size(self, action: int) -> tuple[bool, int]:
         """Transfers come first, since every case has them."""
@@ -86,6 +91,27 @@ class Peeling:
     def _helps(self, part: Part, action: int) -> bool:
         effect = self._evidence.effect(self.causes, self.causes | {str(part)}, action)
         return effect.spoilt < _SPOILT_SHARE * effect.mended
+
+    def _name(self, action: int) -> bool:
+        """The catalogue goes first, since its names and advice are better than an edit's."""
+        if action in self._quirks_tried:
+            return False
+        self._quirks_tried.add(action)
+        seen = self._seen(action)
+        return self._name_from(seen[sample(seen, seen.wrong.any(), _QUIRK_SAMPLE, 0, self._rng)])
+
+    def _name_in_sequences(self) -> None:
+        """A quirk may hide state, which only a later step shows."""
+        wrong = self._evidence.all_under(self.causes).mismatches
+        elsewhere = anywhere(np.isin(wrong.cases.actions(), list(self.hopeless - {NOTHING})))
+        if len(wrong := wrong[(wrong.cases.lengths() > 1) & ~elsewhere]):
+            self._name_from(wrong[np.argsort(wrong.cases.lengths(), kind="stable")[:8]])
+
+    def _name_from(self, wrong: Comparison) -> bool:
+        before = self.settled
+        quirks = find_quirks(self._evidence.all, wrong.under(self.causes), self._quirks)
+        self.settled = before.difference(QUIRKS) | quirks
+        return self.settled != before
 
     def _route(self, action: int) -> bool:
         """Only a command that is wrong in most full states can have gone to other code."""
@@ -109,13 +135,18 @@ class Peeling:
         return fits
 
     def _retract(self, action: int) -> bool:
-        """An edit that was carried over to this action may turn out not to hold in it."""
+        """An edit that was carried over to this action may turn out to reach less far in it."""
         for part in sorted(self.parts, key=str):
             if isinstance(part, Edit) and action in part.scope.actions:
-                effect = self._evidence.effect(self.causes - {str(part)}, self.causes, action)
-                if effect.spoilt > effect.mended:
-                    self.parts.remove(part)
-                    return True
+                without = self.causes - {str(part)}
+                if self._evidence.effect(without, self.causes, action).spoilt:
+                    seen = self._evidence.under(without, action)
+                    found = try_ideas(seen, action, [idea_of(part)], self._rng)
+                    for other in ({each.edit for each in found[:1]}, set()):
+                        cost = self._evidence.cost(without | {*map(str, other)}, [action])
+                        if cost < self._evidence.cost(self.causes, [action]):
+                            self.parts = self.parts - {part} | other
+                            return True
         return False
 
     def _reuse(self, action: int) -> bool:
@@ -130,7 +161,13 @@ class Peeling:
         return False
 
     def _search(self, action: int) -> bool:
+        wrong = np.bitwise_or.reduce(cells.wrong_cells(self._seen(action).mismatches), axis=1)
+        # A bug that no edit expresses would otherwise be searched for in every command that has it.
+        if (wrong & ~self._unexplained).any():
+            self._fruitless = min(self._fruitless, _FRUITLESS - 1)
         for focus in _foci(self._seen(action)):
+            if self._fruitless >= _FRUITLESS:
+                break
             self._searches[action] += 1
             if self._searches[action] > _SEARCHES_AN_ACTION:
                 break
@@ -139,6 +176,8 @@ class Peeling:
                 if found and self._helps(found[0].edit, action):
                     self._adopt(self._told_apart(found, action), action)
                     return True
+            self._fruitless += 1
+        self._unexplained |= wrong
         return False
 
     def _told_apart(self, found: Sequence[Scored], action: int) -> list[Edit]:
@@ -158,44 +197,44 @@ class Peeling:
 
     def _adopt(self, ties: Sequence[Edit], action: int) -> None:
         """Of the edits that fit alike here, the true one also explains the most elsewhere."""
-        ties = [each for edit in ties for each in self._aliases(edit, action)][:_MOST_TIES]
+        tapes = editable(self.causes, action)
+        named = {each for edit in ties for each in aliases(tapes, edit)}
+        ties = sorted(named, key=lambda edit: Scored(edit, 0).rank)[:_MOST_TIES]
         others = [each for each in self._evidence.actions if each != action and self._is_open(each)]
-        best: dict[Idea, dict[int, Scored]] = {idea_of(edit): {} for edit in ties}
-        for other in others:
-            for each in try_ideas(self._seen(other), other, list(best), self._rng):
-                best[idea_of(each.edit)].setdefault(other, each)
-
-        def merit(edit: Edit) -> tuple[object, ...]:
-            return -sum(each.score for each in best[idea_of(edit)].values()), Scored(edit, 0).rank
-
-        chosen = min(ties, key=merit)
-        self.rivals.setdefault(idea_of(chosen), [e for e in ties if merit(e)[0] == merit(chosen)[0]])
+        gains = Counter[Idea]()
+        for other in self._most_alike(others, action):
+            found = try_ideas(self._seen(other), other, list(map(idea_of, ties)), self._rng)
+            gains.update({idea_of(each.edit): each.score for each in reversed(found)})
+        chosen = max(ties, key=lambda edit: gains[idea_of(edit)])
+        alike = [each for each in ties if gains[idea_of(each)] == gains[idea_of(chosen)]]
+        self.rivals.setdefault(idea_of(chosen), alike)
         self.parts.add(chosen)
-        for other in others:
-            self._carry_over(chosen, best[idea_of(chosen)].get(other), other)
+        stages = {node.stage for tape in tapes for node in tape if chosen.touches(node)}
+        forms = [chosen, *(chosen.within(stage=each) for each in stages if len(stages) == 1)]
+        for other in filter(None, others):
+            self._carry_over({each.within(actions=frozenset({other})) for each in forms}, other)
 
-    def _aliases(self, edit: Edit, action: int) -> Iterator[Edit]:
-        """The same nodes by their other names, which reach further in other commands."""
-        nodes = [node for tape in editable(self.causes, action) for node in tape]
-        touched = set(filter(edit.touches, nodes))
-        first = next(node for node in nodes if node in touched)
-        places = [{}, {"stage": first.stage}, {"row": first.row, "column": first.column}]
-        for site in first.sites:
-            named = (replace(edit, site=site).within(**place) for place in places)
-            same = (each for each in named if set(filter(each.touches, nodes)) == touched)
-            yield from list(same)[:1]
+    def _most_alike(self, others: Sequence[int], action: int) -> list[int]:
+        """Those that are wrong in the same registers, from the simplest to the most complex."""
 
-    def _carry_over(self, edit: Edit, best_there: Scored | None, action: int) -> None:
+        def wrong(each: int) -> Mask:
+            return anywhere(self._seen(each).wrong.registers.T)
+
+        alike = sorted((e for e in others if (wrong(e) & wrong(action)).any()), key=self._size)
+        return alike[:: max(1, len(alike) // _COMPARED_ACTIONS)][:_COMPARED_ACTIONS]
+
+    def _carry_over(self, forms: Collection[Edit], action: int) -> None:
         """Where another bug hides whether it holds, assume that it does until that is peeled."""
-        same = edit.within(actions=frozenset({action}))
-        tried = [same] if action and any(map(same.touches, editable(self.causes, action)[0])) else []
+        (tape,) = editable(self.causes, action)
+        reaches = {frozenset(filter(e.touches, tape)): e for e in sorted(forms, key=str)[::-1]}
         effects = {
-            each: self._evidence.effect(self.causes, self.causes | {str(each)}, action)
-            for each in (*tried, *([best_there.edit] if best_there else []))
+            edit: self._evidence.effect(self.causes, self.causes | {str(edit)}, action)
+            for nodes, edit in reaches.items()
+            if nodes
         }
         fitting = [e for e in effects if effects[e].spoilt <= _SPOILT_SHARE * effects[e].mended]
         if fitting:
-            self.parts.add(max(fitting, key=lambda each: effects[each].mended))
+            self.parts.add(max(fitting, key=lambda e: effects[e].mended - 4 * effects[e].spoilt))
 
 
 def _scores(seen: Comparison, action: int, edits: Sequence[Edit]) -> np.ndarray:

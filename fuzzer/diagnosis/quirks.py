@@ -12,11 +12,10 @@ from gtefuzz.models.lanes import Mask, Rows, Words, anywhere
 from gtefuzz.models.causes import Causes, model_with
 from gtefuzz.models.cases import VIA_MASK
 from gtefuzz.fuzzer.oracle import Comparison
-from gtefuzz.models.quirks import clashes
+from gtefuzz.models.quirks import QUIRKS, clashes
 
 Quirks = frozenset[str]
 
-_SAMPLE = 1024
 _REMEMBERED = 6
 # Another bug may spoil a few of the cases in which a quirk matters, but no more.
 _SUPPORT = 0.9
@@ -32,9 +31,6 @@ class _Cases:
     edits: Causes  # which the target has whatever its quirks
     _recent: dict[Quirks, Words] = field(default_factory=dict)
     _costs: dict[Quirks, Rows] = field(default_factory=dict)
-
-    def __getitem__(self, cases: Rows) -> "_Cases":
-        return _Cases(self.cases[cases].trimmed(), self.actual[:, cases], self.compared, self.edits)
 
     def wrong_bits(self, quirks: Quirks) -> Words:
         wrong = self._recent.pop(quirks, None)
@@ -82,18 +78,23 @@ class Verdicts:
         return float((self.agrees.sum() - self.refutes.sum()) / max(1, self.matters.sum()))
 
 
-def find_quirks(seen: Comparison, candidates: Collection[str], start: Quirks, edits: Causes) -> Quirks:
-    """No quirk in the answer is needless, and no case contradicts one."""
+def find_quirks(all_seen: Comparison, wrong: Comparison, candidates: Collection[str]) -> Quirks:
+    """Those that the target has, given some cases that it gets wrong with `wrong.causes`.
+
+    No quirk in the answer is needless, and no case contradicts one.
+    """
+    start, edits = wrong.causes.intersection(QUIRKS), wrong.causes.difference(QUIRKS)
     # The CPU's bugs must not count against a cause in the arithmetic.
-    seen = seen[~anywhere(seen.cases.ops & VIA_MASK)]
-    evidence = _Cases(seen.cases, seen.actual.registers, seen.compared, edits)
-    grown = _grow(evidence, candidates, start)
-    chosen = _prune(evidence, grown)
+    plain = all_seen[~anywhere(all_seen.cases.ops & VIA_MASK)]
+    evidence, sample = (
+        _Cases(each.cases.trimmed(), each.actual.registers, each.compared, edits)
+        for each in (plain, wrong)
+    )
+    grown = _grow(evidence, sample, candidates, start)
+    chosen = start if grown == start else _prune(evidence, grown)
     # A quirk that was pruned may have kept out one that it clashes with.
-    if blocked := [
-        name for name in candidates if name not in grown and clashes(name, grown - chosen)
-    ]:
-        chosen = _prune(evidence, _grow(evidence, blocked, chosen))
+    if blocked := [n for n in candidates if n not in grown and clashes(n, grown - chosen)]:
+        chosen = _prune(evidence, _grow(evidence, sample, blocked, chosen))
     return chosen
 
 
@@ -114,41 +115,23 @@ def _prune(evidence: _Cases, chosen: Quirks) -> Quirks:
         chosen -= set(sorted(doubts, key=doubts.__getitem__)[: (len(doubts) + 1) // 2])
 
 
-def _grow(evidence: _Cases, candidates: Collection[str], chosen: Quirks) -> Quirks:
-    """Add quirks while they explain more. Each is screened on a sample, then tried on all."""
+def _grow(evidence: _Cases, sample: _Cases, candidates: Collection[str], chosen: Quirks) -> Quirks:
+    """Add quirks while they explain more. Each is screened on the sample, then tried on all."""
 
     def joined(name: str) -> Quirks:
         return chosen - clashes(name, chosen) | {name}
 
+    def gain(name: str, cases: _Cases) -> int:
+        return int(cases.costs(chosen).sum() - cases.costs(joined(name)).sum())
+
     def helps(name: str, cases: _Cases) -> bool:
-        fewer = cases.costs(joined(name)).sum() < cases.costs(chosen).sum()
-        return bool(fewer) and cases.verdicts(name, joined(name)).support > 0
+        return gain(name, cases) > 0 and cases.verdicts(name, joined(name)).support > 0
 
-    # Cases of one step are quick to run and explain the most, so sequences wait.
-    short = evidence.cases.lengths() <= 1
-    for pool in (short, ~short):
-        before = None
-        while chosen != before and (wrong := pool & (evidence.costs(chosen) > 0)).any():
-            before = chosen
-            sample = evidence[_varied(evidence, chosen, np.flatnonzero(wrong))]
-            gains = {
-                name: (sample.costs(chosen) - sample.costs(joined(name))).sum()
-                for name in candidates
-                if name not in chosen
-            }
-            for name in sorted(gains, key=lambda name: -gains[name]):
-                if gains[name] > 0 and helps(name, sample) and helps(name, evidence):
-                    chosen = joined(name)
+    before = None
+    while chosen != before and sample.costs(chosen).any():
+        before = chosen
+        for name in sorted({*candidates} - chosen, key=lambda name: (-gain(name, sample), name)):
+            if helps(name, sample) and helps(name, evidence):
+                chosen = joined(name)
+                break
     return chosen
-
-
-def _varied(evidence: _Cases, quirks: Quirks, cases: Rows) -> Rows:
-    """A sample that takes from each pattern of wrong registers in turn, so rare ones are in it."""
-    some = evidence[cases]
-    patterns = np.vstack(
-        [some.cases.last_actions(), np.packbits(some.wrong_bits(quirks) != 0, axis=0)]
-    )
-    _, kinds = np.unique(patterns, axis=1, return_inverse=True)
-    order = np.argsort(kinds.ravel(), kind="stable")
-    ranks = np.arange(len(order)) - np.searchsorted(kinds.ravel()[order], kinds.ravel()[order])
-    return cases[order[np.argsort(ranks, kind="stable")[:_SAMPLE]]]

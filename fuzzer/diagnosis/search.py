@@ -7,13 +7,13 @@ wrong still scores, which is how several bugs are peeled off one at a time.
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby, product
+from itertools import product
 
 import numpy as np
 from numpy.random import Generator
 
 from gtefuzz.fuzzer.diagnosis import cells
-from gtefuzz.fuzzer.diagnosis.candidates import Block, Idea, every_edit, narrowness, these_edits
+from gtefuzz.fuzzer.diagnosis.candidates import Block, Idea, every_edit, moves_a_store, narrowness, these_edits
 from gtefuzz.fuzzer.diagnosis.screen import Scores, Screen, editable
 from gtefuzz.fuzzer.oracle import Comparison
 from gtefuzz.models import registers as reg
@@ -23,7 +23,7 @@ from gtefuzz.models.edits.edit import CHANGES, Edit, Mode
 from gtefuzz.models.lanes import Mask, Rows, Words
 
 # Wrong cases, right cases, and the candidates that go on to the next round.
-_ROUNDS = ((5, 2, 2500), (20, 20, 300), (96, 160, 60), (256, 512, 40))
+_ROUNDS = ((4, 1, 2000), (16, 12, 200), (64, 96, 48), (256, 512, 40))
 _CELLS_AT_ONCE = 1 << 15  # cases times candidates, so that a value stays in the cache
 _RANKS = {name: rank for rank, name in enumerate(CHANGES)}
 _MOSTLY = 0.8
@@ -44,7 +44,7 @@ class Scored:
 
 def search(seen: Comparison, action: int, focus: Mask, rng: Generator) -> list[Scored]:
     """`focus` marks the mismatches to begin with. Returns the best, in order."""
-    first = seen[_sample(seen, focus, 32, 0, rng)]
+    first = seen[sample(seen, focus, 32, 0, rng)]
     blocks = every_edit(editable(seen.causes, action), _wrong_values(first), _entries(first, action))
     return _best(seen, action, focus, blocks, _ROUNDS, rng)
 
@@ -52,7 +52,7 @@ def search(seen: Comparison, action: int, focus: Mask, rng: Generator) -> list[S
 def try_ideas(seen: Comparison, action: int, ideas: Sequence[Idea], rng: Generator) -> list[Scored]:
     """As `search`, among the edits that differ from these only in their scope."""
     blocks = these_edits(editable(seen.causes, action), ideas)
-    return _best(seen, action, seen.wrong.any(), blocks, [(64, 64, 200)], rng)
+    return _best(seen, action, seen.wrong.any(), blocks, [(24, 16, 200)], rng)
 
 
 def disagreements(seen: Comparison, action: int, edits: Sequence[Edit]) -> Scores:
@@ -77,7 +77,7 @@ def _best(
     for number, (wrong, right, kept) in enumerate(rounds):
         if not blocks:
             return []
-        some = seen[_sample(seen, focus if number < 2 else seen.wrong.any(), wrong, right, rng)]
+        some = seen[sample(seen, focus if number < 2 else seen.wrong.any(), wrong, right, rng)]
         screen = Screen(some, action)
         scores = np.hstack([screen.scores(part) for part in _parts(blocks, len(some))])
         inside = np.array([holds(mode, some) for mode in modes], np.float32)
@@ -97,18 +97,18 @@ def _best(
 
 
 def _parts(blocks: Sequence[Block], cases: int) -> Iterator[list[Block]]:
-    """In order. Blocks of one role go together, since they change the same values downstream."""
+    """A store to any register makes every later value wide, so such blocks keep to themselves."""
     part: list[Block] = []
-    for _, alike in groupby(blocks, lambda block: block.site):
-        more = list(alike)
-        if part and cases * sum(map(len, (*part, *more))) > _CELLS_AT_ONCE:
+    for block in blocks:
+        is_full = cases * sum(map(len, (*part, block))) > _CELLS_AT_ONCE
+        if part and (is_full or moves_a_store(block) != moves_a_store(part[-1])):
             yield part
             part = []
-        part += more
+        part.append(block)
     yield part
 
 
-def _sample(seen: Comparison, focus: Mask, wrong: int, right: int, rng: Generator) -> Rows:
+def sample(seen: Comparison, focus: Mask, wrong: int, right: int, rng: Generator) -> Rows:
     """The mismatches take turns by what is wrong in them. Full states reject most candidates."""
     failing = rng.permutation(np.flatnonzero(focus))[: 16 * wrong + 256]
     marked = cells.cells(seen.wrong.registers[:, failing])

@@ -35,7 +35,7 @@ class Bugs:
     crashes: tuple[Crash, ...] = ()
     flakes: tuple[Flake, ...] = ()
     examples: Mapping[str, Case] = field(default_factory=dict)  # of causes and groups, by id
-    evidence: tuple[Case, ...] = ()  # each mismatch that triage has been given
+    evidence: Batch = field(default_factory=Batch.none)  # each mismatch that triage has been given
 
     @property
     def causes(self) -> Causes:

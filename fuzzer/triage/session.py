@@ -158,7 +158,7 @@ class Session:
 
     def take_mismatch(self, seen: Comparison, history: tuple[Batch, ...]) -> set[str]:
         if wrong_again(self._oracle, seen).all():
-            self._learn(evidence=(*self.bugs.evidence, seen.cases.case(0)))
+            self._learn(evidence=Batch.join([self.bugs.evidence, seen.cases.trimmed()]))
             if not self._oracle.runner.budget.spent:
                 self._explain(seen)
         left = seen.under(self.bugs.causes).mismatches
@@ -204,10 +204,10 @@ class Session:
 
     def _gather(self, seen: Comparison) -> tuple[Evidence, Comparison]:
         """Cases near what was seen, an even spread, and the edge corpus, which no seed changes."""
-        earlier = Batch.of([*self.bugs.examples.values(), *self.bugs.evidence])
+        earlier = self.bugs.evidence
         evidence, model = Evidence(seen, self._ask), model_with(self.bugs.causes)
         evidence.ask(earlier)
-        steps = evidence.ask(single_steps(Batch.join([seen.cases, earlier]), model)).mismatches
+        steps = evidence.ask(single_steps(earlier[::-1], model)).mismatches
         start = steps.cases[:1] if len(steps) else seen.cases
         evidence.ask(variations(start, _VARIATIONS, self._rng))
         writes = (WRITE | register for register in reg.SIDE_EFFECTS)

@@ -36,8 +36,7 @@ class Change:
     applies: Callable[[Node], bool]
     # The value may be an array, so that a search tries many at once.
     rewrite: Callable[[Spot, Lanes], Node]
-    # Those that are worth trying, given some that the target was seen to produce.
-    values: Callable[[Spot, Sequence[int]], Sequence[int]] = lambda *_: (0,)
+    values: Callable[[Spot], Sequence[int]] = lambda _: (0,)  # those that are worth trying
     words: Mapping[int, str] = field(default_factory=lambda: {0: ""})  # empty, for any number
     layer: Layer = Layer.PARTS
     looks_ahead: bool = False  # whether it may take a value that is computed later
@@ -61,9 +60,10 @@ def near(value: int) -> list[int]:
     if size < 64:
         return [*range(-1, 65), -value, value << 1, 0xFF, 0x100]
     digits = f"{size:x}"
+    digits = digits if size < 1 << 31 else "1"  # nobody types these in full
     typos = [digits[:at] + new + digits[at + 1 :] for at in range(len(digits)) for new in ("", "0")]
     typos += [digits[:at] + digits[at] + digits[at:] for at in range(len(digits))]
     sizes = [size << 1, size >> 1, size << 1 | 1, size << 4, size >> 4, size << 8, size >> 8]
-    sizes += [int(each, 16) for each in typos] + [size ^ 1 << n for n in range(4 * len(digits))]
+    sizes += [int(each, 16) for each in typos if each] + [size ^ 1 << n for n in range(4 * len(digits)) if size < 1 << 31]
     nearby = [value + step for step in (1, -1, 2, -2)]
     return [*nearby, 0, -value, ~value, *(sign * each for each in sizes if each < 1 << 60)]

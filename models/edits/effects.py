@@ -40,14 +40,15 @@ def _limit(side: str, part: str, relative: bool) -> Change:
         new = {at: Node("add", (old[at], value)) if relative else value for at in positions(spot.node)}
         return spot.with_operands(new)
 
-    def values(spot: Spot, seen: Sequence[int]) -> Sequence[int]:
+    def values(spot: Spot) -> Sequence[int]:
         if relative:
             return (1, -1)
         old = spot.node.operands[positions(spot.node)[0]]
         old = -0x8000 if isinstance(old, Node) else old
         usual = [-each for each in _POWERS] if side == "low" else [each - 1 for each in _POWERS]
         never = -(1 << 61) if side == "low" else 1 << 61
-        return [old, *near(old), *usual, 0x1000, *seen, never]
+        others = [] if part == "-flag-test" else [*near(old), 0x1000]
+        return [old, old + 1, old - 1, 0, *usual, *others, never]
 
     name = f"{side}{part}{'-by' if relative else ''}"
     return Change(name, lambda node: bool(positions(node)), rewrite, values, {})
@@ -68,9 +69,9 @@ def _bit(side: str, relative: bool) -> Change:
 
         return spot.with_operands({at: moved(spot.node.operands[at]) for at in positions})
 
-    values = [step for step in range(-12, 13) if step] if relative else [NO_BIT, *range(32)]
+    values = [step for step in range(-9, 10) if step] if relative else [NO_BIT, *range(11, 32)]
     name = f"{side}{'-' if side else ''}flag{'-by' if relative else ''}"
-    return Change(name, _is_flag, rewrite, lambda *_: values, {} if relative else _BITS)
+    return Change(name, _is_flag, rewrite, lambda _: values, {} if relative else _BITS)
 
 
 def _overwrites(spot: Spot, always: Lanes) -> Node:
@@ -89,7 +90,7 @@ def _stored_aside(spot: Spot, register: Lanes) -> Node:
     return spot.with_operands({0: register if _is_target(spot.node) else 0})
 
 
-def _targets(*_: object) -> Sequence[int]:
+def _targets(_: Spot) -> Sequence[int]:
     return list(_TARGETS)
 
 
@@ -106,7 +107,7 @@ CHANGES = (
         "excess",
         lambda node: node.op == "limit",
         lambda spot, excess: spot.with_operands({5: excess}),
-        lambda *_: list(_EXCESSES),
+        lambda _: list(_EXCESSES),
         _EXCESSES,
     ),
     Change("skipped", lambda node: _is_flag(node) or _is_target(node), _skipped, layer=Layer.WHOLE),
@@ -115,12 +116,12 @@ CHANGES = (
         _is_flag,
         lambda spot, _: spot.with_operands(dict(enumerate(spot.formula.operands[5:3:-1], 4))),
     ),
-    Change("overwrites", _is_flag, _overwrites, lambda *_: (0, 1), {0: "when-set", 1: "always"}),
+    Change("overwrites", _is_flag, _overwrites, lambda _: (0, 1), {0: "when-set", 1: "always"}),
     Change(
         "sets-flag",
         lambda node: _is_flag(node) and not node.operands[5],
         lambda spot, bit: spot.with_operands(dict.fromkeys((4, 5), np.int64(1) << bit)),
-        lambda *_: range(12, 31),
+        lambda _: range(12, 31),
         _BITS,
     ),
     Change("aside-to", lambda node: node.op in ("register", "reloads"), _stored_aside, _targets, _TARGETS),
@@ -128,7 +129,7 @@ CHANGES = (
         "to-by",
         _is_target,
         lambda spot, step: spot.with_operands({0: (spot.node.operands[0] + step) % 64}),
-        lambda *_: [step for step in range(-24, 25) if step],
+        lambda _: [step for step in range(-24, 25) if step],
         {},
     ),
     *(_bit(side, relative=True) for side in ("", "low", "high")),

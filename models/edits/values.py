@@ -2,11 +2,14 @@
 
 from collections.abc import Callable, Sequence
 
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 
 from gtefuzz.models.edits.change import Change, Layer, Spot, near
 from gtefuzz.models.graph.formulas import SIGNS, width_name
-from gtefuzz.models.graph.nodes import OPERANDS, WHOLE, Node
+from gtefuzz.models.graph.nodes import OPERANDS, WHOLE, Node, by_place
 from gtefuzz.models.lanes import Lanes
 
 _ARITHMETIC = ("add", "sub", "mul", "div", "and", "or", "xor", "shl", "shr")
@@ -35,13 +38,13 @@ def _is(*ops: str) -> Callable[[Node], bool]:
     return lambda node: node.op in ops
 
 
-def _these(*values: int) -> Callable[[Spot, Sequence[int]], Sequence[int]]:
-    return lambda *_: values
+def _these(*values: int) -> Callable[[Spot], Sequence[int]]:
+    return lambda _: values
 
 
-def _constants(spot: Spot, seen: Sequence[int]) -> Sequence[int]:
+def _constants(spot: Spot) -> Sequence[int]:
     if spot.node.op == "constant":
-        return [*near(int(spot.node.operands[0])), *seen]
+        return near(int(spot.node.operands[0]))
     source = spot.node.operands[0] if spot.node.op == "use" else spot.node
     usual = {"shift": (*range(17),), "floor": (-0x8000,), "quotient": (0x1FFFF,)}
     return (0, 1, *usual.get(source.role, (2, 3) if source.stage == "main" else ()))
@@ -57,7 +60,7 @@ def _other_op(spot: Spot, which: Lanes) -> Node:
     return _one_of(which, [Node(op, spot.formula.operands) for op in _OP_NAMES])
 
 
-def _other_ops(spot: Spot, _: Sequence[int]) -> Sequence[int]:
+def _other_ops(spot: Spot) -> Sequence[int]:
     family = _ARITHMETIC if spot.node.op in _ARITHMETIC else _COMPARISONS
     return [_OP_NAMES.index(op) for op in family if op != spot.node.op]
 
@@ -105,22 +108,28 @@ def _read_new(spot: Spot, operand: Lanes) -> Node:
     return _field(_peek(_REGISTER[operand], nodes), operand)
 
 
-def _stored_later(spot: Spot, _: Sequence[int]) -> Sequence[int]:
+def _at_hand(spot: Spot) -> Sequence[int]:
+    """A load may slip to any register, and a value to one that the command has to do with."""
+    if spot.node.op == "load":
+        return range(len(OPERANDS))
+    used = [node.operands[0] for node in spot.tape if node.op in ("load", "register")]
+    return [at for at, each in enumerate(OPERANDS) if each.register in used]
+
+
+def _stored_later(spot: Spot) -> Sequence[int]:
     return np.flatnonzero(np.isin(_REGISTER, list(_next_stores(spot)))).tolist()
 
 
-def _stored_before(spot: Spot, _: Sequence[int]) -> Sequence[int]:
+def _stored_before(spot: Spot) -> Sequence[int]:
     earlier = spot.tape[: spot.tape.index(spot.node)]
     stored = [node.operands[2] for node in earlier if node.op == "store"]
     return np.flatnonzero(np.isin(_REGISTER, stored)).tolist()
 
 
-def _sibling(spot: Spot, **place: int | None) -> Node:
+def _sibling(spot: Spot, **place: Any) -> Node:
     """The node that does the same job in another row, column or vertex; or else this one."""
     node = spot.node
-    wanted = {axis: getattr(node, axis) for axis in ("stage", "row", "column", "vertex")} | place
-    alike = (each for each in spot.tape if each.sites[0] == node.sites[0])
-    return next((e for e in alike if all(getattr(e, k) == v for k, v in wanted.items())), node)
+    return by_place(spot.tape).get(replace(node, **place).place, node)
 
 
 def _from_siblings(spot: Spot, which: Lanes, siblings: Sequence[Node]) -> Node:
@@ -171,7 +180,7 @@ CHANGES = (
         "reads",
         _is_operand,
         lambda _, index: Node("load", (_REGISTER[index], _SHIFT[index], _WIDTH[index])),
-        _these(*_OPERAND_WORDS),
+        _at_hand,
         _OPERAND_WORDS,
         Layer.WHOLE,
     ),
@@ -196,7 +205,7 @@ CHANGES = (
         "only",
         _is(*_ARITHMETIC, "wrap", "clamp"),
         lambda spot, at: _one_of(at, [Node("use", (e,)) for e in spot.formula.operands[:2]]),
-        lambda spot, _: (0, 1) if spot.node.op in _ARITHMETIC else (0,),
+        lambda spot: (0, 1) if spot.node.op in _ARITHMETIC else (0,),
         {0: "a", 1: "b"},
         Layer.WHOLE,
     ),
@@ -236,7 +245,7 @@ CHANGES = (
         "entry",
         _is("entry"),
         _entry,
-        lambda _, seen: [i << 8 | entry for i in seen if 0 <= i <= 256 for entry in range(256)],
+        _these(),  # only the entries that wrong cases use are worth trying
         {},
         Layer.AROUND,
     ),

@@ -16,13 +16,16 @@ _ONE = np.int64(1)
 def _wrap(value: Lanes, width: Lanes) -> Lanes:
     if type(width) is int and width > 0:
         return value << 64 - width >> 64 - width
-    spare = 64 - np.abs(width)
-    return np.where(width > 0, value << spare >> spare, value & (_ONE << np.abs(width)) - 1)
+    half = lanes.only_if(width > 0, _ONE << width - 1)
+    return (value + half & (_ONE << abs(width)) - 1) - half
 
 
 def _flag(before: Lanes, value: Lanes, *rest: Lanes) -> Lanes:
     low, high, low_bit, high_bit, keeps = rest
-    raised = lanes.only_if(value < low, low_bit) | lanes.only_if(value > high, high_bit)
+    if low_bit is high_bit:
+        raised = lanes.only_if((value < low) | (value > high), low_bit)
+    else:
+        raised = lanes.only_if(value < low, low_bit) | lanes.only_if(value > high, high_bit)
     if type(keeps) is not int or keeps != -1:
         before = np.where(raised != 0, before & keeps, before)
     return before | raised
@@ -32,6 +35,8 @@ def _limit(value: Lanes, *rest: Lanes) -> Lanes:
     low, high, low_result, high_result, excess = rest
     if type(excess) is int and excess != CLAMPED:
         return value if excess == KEPT else _wrap(value, excess)
+    if type(excess) is int and low is low_result and high is high_result and np.all(low <= high):
+        return np.minimum(np.maximum(value, low), high)
     clamped = np.where(value < low, low_result, np.where(value > high, high_result, value))
     if type(excess) is int:
         return clamped
@@ -138,7 +143,7 @@ class Evaluation:
         """Its own value is what the next stage takes: as a rule, the register that was meant."""
         value, target = _wrap(np.asarray(self.value(value), np.int64), WHOLE), self.value(target)
         if np.ndim(target):
-            for register in np.unique(target).tolist():
+            for register in np.flatnonzero(np.bincount(target.ravel())).tolist():
                 self.stored[register] = np.where(target == register, value, self.register(register))
         else:
             self.stored[int(target)] = value

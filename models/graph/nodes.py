@@ -1,6 +1,7 @@
 """A graph is a tape: its nodes in the order in which the datapath computes them."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from gtefuzz.models import registers as reg
@@ -39,10 +40,15 @@ class Node:
     @property
     def place(self) -> object:
         """The same for the nodes of two graphs that do the same job."""
-        return self.sites[0], self.op, self.stage, self.row, self.column, self.vertex
+        return self.sites[0], self.op == "flag", self.op == "store", self.stage, self.row, self.column, self.vertex
 
 
 Tape = tuple[Node, ...]
+
+
+@lru_cache(maxsize=256)
+def by_place(tape: Tape) -> dict[object, Node]:
+    return {node.place: node for node in reversed(tape)}
 
 
 class Operand(NamedTuple):
