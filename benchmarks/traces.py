@@ -17,8 +17,8 @@ from gtefuzz.fuzzer.replay import replay
 from gtefuzz.fuzzer.run.plan import Plan
 from gtefuzz.fuzzer.runner import Runner
 from gtefuzz.models.batch import Batch
-from gtefuzz.models.execution import run_batch
 from gtefuzz.models.causes import model_with
+from gtefuzz.models.execution import run_batch
 from gtefuzz.models.quirks import QUIRKS
 
 

@@ -10,8 +10,8 @@ from common import batches_of
 from gtefuzz.fuzzer.run.phases import Run
 from gtefuzz.fuzzer.run.plan import Plan
 from gtefuzz.fuzzer.settings import Settings
-from gtefuzz.models.execution import run_batch
 from gtefuzz.models.causes import model_with
+from gtefuzz.models.execution import run_batch
 from gtefuzz.models.quirks import QUIRKS, clashes
 
 

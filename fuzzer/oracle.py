@@ -10,9 +10,9 @@ from gtefuzz.fuzzer.runner import Death, Runner
 from gtefuzz.models.answers import Answers
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import KIND_MASK, READ, REGISTER_MASK
+from gtefuzz.models.causes import Causes, model_with
 from gtefuzz.models.execution import run_batch
 from gtefuzz.models.lanes import Mask, Rows
-from gtefuzz.models.causes import Causes, model_with
 
 NO_CAUSES: Causes = frozenset()
 

@@ -15,9 +15,9 @@ from gtefuzz.fuzzer.triage.minimise import complexity, minimise
 from gtefuzz.models import registers as reg
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import COMMAND
+from gtefuzz.models.causes import model_with
 from gtefuzz.models.commands import Command
 from gtefuzz.models.execution import run_batch
-from gtefuzz.models.causes import model_with
 from gtefuzz.models.quirks import QUIRKS
 
 

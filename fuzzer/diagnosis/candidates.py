@@ -73,7 +73,9 @@ def _sites(tapes: tuple[Tape, ...]) -> dict[str, Reach]:
             scope = Scope(frozenset(), *place[1:])  # type: ignore[arg-type]
             widest.setdefault(frozenset(places[place]), scope)
         # Where only the register tells two scopes apart, their nodes do.
-        sites[site] = {replace(s, actions=frozenset(n.action for n in k)): k for k, s in widest.items()}
+        sites[site] = {
+            replace(s, actions=frozenset(n.action for n in k)): k for k, s in widest.items()
+        }
     return sites
 
 

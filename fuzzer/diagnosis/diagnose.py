@@ -55,7 +55,12 @@ def diagnose(
 
 class _Doctor:
     def __init__(
-        self, evidence: Evidence, known: Diagnosis, accepted: Accepted, deadline: Deadline, rng: Generator
+        self,
+        evidence: Evidence,
+        known: Diagnosis,
+        accepted: Accepted,
+        deadline: Deadline,
+        rng: Generator,
     ) -> None:
         self._evidence, self._known, self._accepted = evidence, known, accepted.causes
         self._has_unnamed_bug = accepted.has_unnamed_bug
@@ -139,7 +144,9 @@ class _Doctor:
         actions = sorted(set(showing.last_actions().tolist()))
         far = probes(actions, _FAR // max(1, len(actions)), self._rng)
         pool = Batch.join([variations(showing, _NEAR, self._rng).trimmed(), far])
-        matters = (run_batch(pool, model_with(self.causes)) ^ run_batch(pool, model_with(without))).any()
+        matters = (
+            run_batch(pool, model_with(self.causes)) ^ run_batch(pool, model_with(without))
+        ).any()
         order = self._rng.permutation(len(pool))
         return pool[order[np.argsort(~matters[order], kind="stable")]]
 
@@ -149,7 +156,9 @@ class _Doctor:
         while failing := [each for each in sorted(self.causes) if not self._holds(each)]:
             self.causes -= {failing[0]}
         if self.causes != self._known.causes:
-            self._hopeless |= {a for a in self._evidence.actions if self._evidence.cost(self.causes, [a])}
+            self._hopeless |= {
+                a for a in self._evidence.actions if self._evidence.cost(self.causes, [a])
+            }
 
     def _holds(self, cause: str) -> bool:
         """An edit may be a part of some bug that is wider, so it must leave nothing wrong."""
@@ -163,7 +172,9 @@ class _Doctor:
         if any(not each.leftovers.any() for each in effects):
             return True
         leftovers = sum(int(each.leftovers.sum()) for each in effects)
-        return bool(matters) and (leftovers <= matters / 50 or (self._has_unnamed_bug and misses <= matters / 50))
+        return bool(matters) and (
+            leftovers <= matters / 50 or (self._has_unnamed_bug and misses <= matters / 50)
+        )
 
     def diagnosis(self) -> Diagnosis:
         rivals = {each: self._known.rivals.get(each, ()) for each in self.causes}
@@ -174,5 +185,7 @@ class _Doctor:
                 rivals[cause] = rivals_of_edits(self._evidence, self.causes, cause, ties)
             elif not parts and not self._deadline.passed:
                 actions = list(self._effects(cause))
-                rivals[cause] = rivals_of_quirk(self._evidence, self.causes, cause, actions, self._rng)
+                rivals[cause] = rivals_of_quirk(
+                    self._evidence, self.causes, cause, actions, self._rng
+                )
         return Diagnosis(self.causes, rivals, frozenset(self._hopeless))

@@ -132,7 +132,11 @@ def _kin(first: Edit, second: Edit) -> bool:
     """Whether the same change at both sites is likelier one line than two."""
     roles = {edit.site.partition(".")[0] for edit in (first, second)}
     is_plain = first.change in ("flag", "is", "to", "wraps", "only", "op", "skipped")
-    return first.site == second.site or (len(roles) == 1 and first.scope == second.scope) or not is_plain
+    return (
+        first.site == second.site
+        or (len(roles) == 1 and first.scope == second.scope)
+        or not is_plain
+    )
 
 
 def _is_lost_to(route: Part, mask: Part) -> bool:

@@ -11,6 +11,7 @@ from gtefuzz.fuzzer.clock import Deadline
 from gtefuzz.fuzzer.diagnosis import cells
 from gtefuzz.fuzzer.diagnosis.candidates import Idea, aliases, idea_of
 from gtefuzz.fuzzer.diagnosis.evidence import Evidence
+from gtefuzz.fuzzer.diagnosis.quirks import find_quirks
 from gtefuzz.fuzzer.diagnosis.screen import editable
 from gtefuzz.fuzzer.diagnosis.search import Scored, disagreements, holds, sample, search, try_ideas
 from gtefuzz.fuzzer.generation.probes import probes
@@ -28,7 +29,6 @@ from gtefuzz.models.edits.edit import Edit
 from gtefuzz.models.execution import run_batch
 from gtefuzz.models.lanes import Mask, anywhere
 from gtefuzz.models.quirks import QUIRKS
-from gtefuzz.fuzzer.diagnosis.quirks import find_quirks
 
 _SEARCHES_AN_ACTION, _FRUITLESS = 8, 4
 _MOST_TIES, _POOL = 24, 512
@@ -39,7 +39,9 @@ _DECODER_SAMPLE, _QUIRK_SAMPLE, _COMPARED_ACTIONS = 48, 256, 3
 class Peeling:
     """`parts` each hold for one command, or for some transfers; merging comes afterwards."""
 
-    def __init__(self, evidence: Evidence, settled: Causes, quirks: Collection[str], rng: Generator) -> None:
+    def __init__(
+        self, evidence: Evidence, settled: Causes, quirks: Collection[str], rng: Generator
+    ) -> None:
         self._evidence, self.settled, self._rng = evidence, settled, rng
         self._quirks, self._quirks_tried = quirks, set[int]()
         self.parts: set[Part] = set()
@@ -115,7 +117,9 @@ class Peeling:
 
     def _route(self, action: int) -> bool:
         """Only a command that is wrong in most full states can have gone to other code."""
-        if action & KIND_MASK != COMMAND or any(action in r.actions for r in routes_of(self.causes)):
+        if action & KIND_MASK != COMMAND or any(
+            action in r.actions for r in routes_of(self.causes)
+        ):
             return False
         seen = self._seen(action)
         some = seen[np.argsort(-np.count_nonzero(seen.cases.state, axis=0))[:_DECODER_SAMPLE]]

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from gtefuzz.fuzzer.oracle import Comparison
 from gtefuzz.models import registers as reg
 from gtefuzz.models.batch import Batch
+from gtefuzz.models.cases import VIA_MASK
+from gtefuzz.models.causes import Causes, model_with
 from gtefuzz.models.execution import run_batch
 from gtefuzz.models.lanes import Mask, Rows, Words, anywhere
-from gtefuzz.models.causes import Causes, model_with
-from gtefuzz.models.cases import VIA_MASK
-from gtefuzz.fuzzer.oracle import Comparison
 from gtefuzz.models.quirks import QUIRKS, clashes
 
 Quirks = frozenset[str]

@@ -47,7 +47,9 @@ def rivals_of_quirk(
     return tuple(rivals.values())[:_MOST_RIVALS]
 
 
-def _is_twin(evidence: Evidence, causes: Causes, cause: str, rival: Edit, actions: Sequence[int]) -> bool:
+def _is_twin(
+    evidence: Evidence, causes: Causes, cause: str, rival: Edit, actions: Sequence[int]
+) -> bool:
     swapped = causes - {cause} | {str(rival)}
     tried = {*actions, *tried_in(swapped, rival)}.intersection(evidence.actions)
     return not any(evidence.effect(causes, swapped, each).matters.any() for each in sorted(tried))

@@ -117,7 +117,7 @@ class _Lanes(Evaluation):
     def _tried(self, node: Node, trials: list[tuple[Rows, Node]]) -> Lanes:
         value = np.empty(self._shape, np.int64)
         value[:] = self.compute(self._rewrites.get(node, node))
-        for self._window, formula in trials:  # noqa: B020
+        for self._window, formula in trials:
             value[:, self._window] = self.compute(formula)
         self._window = None
         return value

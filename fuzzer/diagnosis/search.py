@@ -13,7 +13,14 @@ import numpy as np
 from numpy.random import Generator
 
 from gtefuzz.fuzzer.diagnosis import cells
-from gtefuzz.fuzzer.diagnosis.candidates import Block, Idea, every_edit, moves_a_store, narrowness, these_edits
+from gtefuzz.fuzzer.diagnosis.candidates import (
+    Block,
+    Idea,
+    every_edit,
+    moves_a_store,
+    narrowness,
+    these_edits,
+)
 from gtefuzz.fuzzer.diagnosis.screen import Scores, Screen, editable
 from gtefuzz.fuzzer.oracle import Comparison
 from gtefuzz.models import registers as reg
@@ -45,7 +52,9 @@ class Scored:
 def search(seen: Comparison, action: int, focus: Mask, rng: Generator) -> list[Scored]:
     """`focus` marks the mismatches to begin with. Returns the best, in order."""
     first = seen[sample(seen, focus, 32, 0, rng)]
-    blocks = every_edit(editable(seen.causes, action), _wrong_values(first), _entries(first, action))
+    blocks = every_edit(
+        editable(seen.causes, action), _wrong_values(first), _entries(first, action)
+    )
     return _best(seen, action, focus, blocks, _ROUNDS, rng)
 
 
@@ -158,5 +167,7 @@ def _entries(seen: Comparison, action: int) -> list[int]:
     if action not in (COMMAND | Command.RTPS, COMMAND | Command.RTPT):
         return []
     values = Screen(seen, action).values
-    used = np.concatenate([value.ravel() for node, value in values.items() if node.label == "index"])
+    used = np.concatenate(
+        [value.ravel() for node, value in values.items() if node.label == "index"]
+    )
     return [index for index, _ in Counter(used.tolist()).most_common(3) if 0 <= index <= 256]

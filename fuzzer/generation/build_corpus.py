@@ -18,12 +18,12 @@ from gtefuzz.fuzzer.generation.states import Style, draw
 from gtefuzz.models import registers as reg
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import WRITE
+from gtefuzz.models.causes import model_with
 from gtefuzz.models.commands import LM, SF, Command, mode_bits
 from gtefuzz.models.edges import ValueEdge, all_edges
 from gtefuzz.models.execution import run_batch
 from gtefuzz.models.lanes import Mask, Words
 from gtefuzz.models.observation import inputs
-from gtefuzz.models.causes import model_with
 from gtefuzz.models.quirks import QUIRKS
 
 BATCH = 4096

@@ -22,10 +22,10 @@ from gtefuzz.corpora.records import Event, Found
 from gtefuzz.fuzzer.generation.coverage import witnesses
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import COMMAND, READ, VIA_MASK, VIA_TIMER, VIAS, Case
+from gtefuzz.models.causes import model_with
 from gtefuzz.models.commands import DEFINED
 from gtefuzz.models.execution import run_batch
 from gtefuzz.models.lanes import anywhere
-from gtefuzz.models.causes import model_with
 from gtefuzz.models.quirks import QUIRKS
 
 _LONGEST_FINDING = 200  # in steps

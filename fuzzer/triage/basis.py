@@ -59,10 +59,14 @@ def _like_the_log(commands: list[Command]) -> Batch:
     rng = np.random.default_rng(0)
     values = draw(Style.UNIFORM, range(64), _TRIALS, rng)
     order = [*reg.SIDE_EFFECTS]
-    ops = np.repeat(np.array([[WRITE | each] for each in order] + [[0]], np.uint32), _TRIALS, axis=1)
+    ops = np.repeat(
+        np.array([[WRITE | each] for each in order] + [[0]], np.uint32), _TRIALS, axis=1
+    )
     options = random_words(rng, _TRIALS) & np.uint32(LOGGED_BITS & ~NUMBER_MASK)
     batches = []
     for command in commands or [None]:
         ops[-1] = COMMAND if command else 0
-        batches.append(Batch(values, ops.copy(), np.vstack([values[order], options | int(command or 0)])))
+        batches.append(
+            Batch(values, ops.copy(), np.vstack([values[order], options | int(command or 0)]))
+        )
     return Batch.join(batches)

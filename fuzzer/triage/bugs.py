@@ -6,9 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from gtefuzz.corpora.records import Finding
-from gtefuzz.fuzzer.oracle import NO_CAUSES, Comparison, Oracle
-from gtefuzz.models.causes import Causes
 from gtefuzz.fuzzer.diagnosis.diagnose import Diagnosis
+from gtefuzz.fuzzer.oracle import NO_CAUSES, Comparison, Oracle
 from gtefuzz.fuzzer.runner import Death
 from gtefuzz.fuzzer.triage.crashes import Crash
 from gtefuzz.fuzzer.triage.flakes import Flake
@@ -16,6 +15,7 @@ from gtefuzz.fuzzer.triage.group import Group
 from gtefuzz.fuzzer.triage.localise import Symptom, apparent_symptom, localise, wrong_again
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import COMMAND, Case
+from gtefuzz.models.causes import Causes
 from gtefuzz.models.commands import Command
 from gtefuzz.models.lanes import Mask, anywhere
 

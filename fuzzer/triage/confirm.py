@@ -9,7 +9,6 @@ import numpy as np
 
 from gtefuzz.fuzzer import clock
 from gtefuzz.fuzzer.oracle import NO_CAUSES, Comparison, Oracle
-from gtefuzz.models.causes import Causes
 from gtefuzz.fuzzer.triage import findings
 from gtefuzz.fuzzer.triage.basis import basis_of
 from gtefuzz.fuzzer.triage.findings import Confirmed
@@ -18,6 +17,7 @@ from gtefuzz.fuzzer.triage.localise import OUTPUTS, localise
 from gtefuzz.fuzzer.triage.minimise import Test, complexity, minimise
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import COMMAND, Case, command_names
+from gtefuzz.models.causes import Causes
 from gtefuzz.models.lanes import Mask, anywhere
 
 _MINIMISING_SECONDS, _WITH_RESTARTS_SECONDS = 20.0, 4.0

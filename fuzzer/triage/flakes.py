@@ -9,13 +9,13 @@ from gtefuzz.corpora.records import Finding
 from gtefuzz.fuzzer.generation.recipes import Recipe, expand
 from gtefuzz.fuzzer.generation.states import Style
 from gtefuzz.fuzzer.oracle import Comparison, Oracle
-from gtefuzz.models.causes import Causes
 from gtefuzz.fuzzer.runner import Death
 from gtefuzz.fuzzer.triage.group import STAGES
 from gtefuzz.fuzzer.triage.localise import apparent_symptom, wrong_again
 from gtefuzz.models import registers as reg
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import COMMAND, KIND_MASK, READ, Case, command_names
+from gtefuzz.models.causes import Causes
 from gtefuzz.models.commands import NUMBER_MASK, Command
 from gtefuzz.models.lanes import Mask, Words, anywhere
 from gtefuzz.models.observation import outputs

@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from gtefuzz.fuzzer.oracle import Comparison, Oracle
-from gtefuzz.models.causes import Causes
 from gtefuzz.models import registers as reg
 from gtefuzz.models.answers import Answers
 from gtefuzz.models.batch import Batch
@@ -24,11 +23,11 @@ from gtefuzz.models.cases import (
     VIA_MEMORY,
     WRITE,
 )
+from gtefuzz.models.causes import Causes, model_with
 from gtefuzz.models.commands import NUMBER_MASK, reserved_bits
 from gtefuzz.models.execution import groups, run_batch
 from gtefuzz.models.lanes import Mask, Rows, Words, anywhere, only_if
 from gtefuzz.models.observation import inputs
-from gtefuzz.models.causes import model_with
 
 
 @dataclass(frozen=True)

@@ -11,26 +11,26 @@ from msgspec import structs
 
 from gtefuzz.corpora import edge_corpus
 from gtefuzz.fuzzer.clock import Deadline
+from gtefuzz.fuzzer.diagnosis.diagnose import diagnose
+from gtefuzz.fuzzer.diagnosis.evidence import Evidence
+from gtefuzz.fuzzer.generation.probes import probes, single_steps
 from gtefuzz.fuzzer.generation.variations import under_commands, variations
 from gtefuzz.fuzzer.oracle import Comparison, Oracle
 from gtefuzz.fuzzer.runner import Death
 from gtefuzz.fuzzer.triage import crashes, findings, flakes, naming
 from gtefuzz.fuzzer.triage.bugs import Bugs, symptom_of
+from gtefuzz.fuzzer.triage.circumstances import circumstances
 from gtefuzz.fuzzer.triage.confirm import Bug, Explained, Unexplained, Unplaced, confirm
 from gtefuzz.fuzzer.triage.crashes import Crash
-from gtefuzz.fuzzer.diagnosis.diagnose import diagnose
-from gtefuzz.fuzzer.diagnosis.evidence import Evidence
-from gtefuzz.fuzzer.generation.probes import probes, single_steps
-from gtefuzz.fuzzer.triage.circumstances import circumstances
-from gtefuzz.models import registers as reg
-from gtefuzz.models.causes import model_with
-from gtefuzz.models.edits.sentences import tell
 from gtefuzz.fuzzer.triage.findings import Confirmed
 from gtefuzz.fuzzer.triage.flakes import Flake
 from gtefuzz.fuzzer.triage.group import Group, group_symptoms
 from gtefuzz.fuzzer.triage.localise import Symptom, Symptoms, localise, wrong_again
+from gtefuzz.models import registers as reg
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import COMMAND, NOTHING, WRITE, action_name
+from gtefuzz.models.causes import model_with
+from gtefuzz.models.edits.sentences import tell
 from gtefuzz.models.lanes import Mask
 
 _SECONDS = 120  # for one problem, on a target so slow or so wrong that it uses them

@@ -64,6 +64,8 @@ def near(value: int) -> list[int]:
     typos = [digits[:at] + new + digits[at + 1 :] for at in range(len(digits)) for new in ("", "0")]
     typos += [digits[:at] + digits[at] + digits[at:] for at in range(len(digits))]
     sizes = [size << 1, size >> 1, size << 1 | 1, size << 4, size >> 4, size << 8, size >> 8]
-    sizes += [int(each, 16) for each in typos if each] + [size ^ 1 << n for n in range(4 * len(digits)) if size < 1 << 31]
+    sizes += [int(each, 16) for each in typos if each] + [
+        size ^ 1 << n for n in range(4 * len(digits)) if size < 1 << 31
+    ]
     nearby = [value + step for step in (1, -1, 2, -2)]
     return [*nearby, 0, -value, ~value, *(sign * each for each in sizes if each < 1 << 60)]

@@ -83,7 +83,11 @@ class Edit:
         return replace(self, scope=replace(self.scope, **scope))
 
     def touches(self, node: Node) -> bool:
-        return self.site in node.sites and self.scope.holds(node) and CHANGES[self.change].applies(node)
+        return (
+            self.site in node.sites
+            and self.scope.holds(node)
+            and CHANGES[self.change].applies(node)
+        )
 
     @classmethod
     def parse(cls, text: str) -> "Edit":

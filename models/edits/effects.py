@@ -37,7 +37,9 @@ def _limit(side: str, part: str, relative: bool) -> Change:
 
     def rewrite(spot: Spot, value: Lanes) -> Node:
         old = spot.formula.operands
-        new = {at: Node("add", (old[at], value)) if relative else value for at in positions(spot.node)}
+        new = {
+            at: Node("add", (old[at], value)) if relative else value for at in positions(spot.node)
+        }
         return spot.with_operands(new)
 
     def values(spot: Spot) -> Sequence[int]:
@@ -124,7 +126,13 @@ CHANGES = (
         lambda _: range(12, 31),
         _BITS,
     ),
-    Change("aside-to", lambda node: node.op in ("register", "reloads"), _stored_aside, _targets, _TARGETS),
+    Change(
+        "aside-to",
+        lambda node: node.op in ("register", "reloads"),
+        _stored_aside,
+        _targets,
+        _TARGETS,
+    ),
     Change(
         "to-by",
         _is_target,

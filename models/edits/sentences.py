@@ -35,7 +35,9 @@ def tell(cause: str, causes: Causes = frozenset()) -> Told:
     told = [_route(each) if isinstance(each, Route) else _edit(each, causes) for each in parts]
     mistakes = list(dict.fromkeys(each.mistake for each in told))
     if more := len(mistakes[_MOST_SENTENCES:]):
-        mistakes[_MOST_SENTENCES:] = [f"It shows in {more} more {'place' if more == 1 else 'places'}."]
+        mistakes[_MOST_SENTENCES:] = [
+            f"It shows in {more} more {'place' if more == 1 else 'places'}."
+        ]
     return Told(" ".join(mistakes), told[0].fix)
 
 
@@ -48,7 +50,9 @@ def listed(names: Sequence[str], many: str) -> str:
 def _route(route: Route) -> Told:
     names = [each.name for each in route.commands]
     which, one = " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:]))), len(names) == 1
-    other = Command(route.value).name if route.kind in (decoding.RUNS_AS, decoding.FALLS_INTO) else ""
+    other = (
+        Command(route.value).name if route.kind in (decoding.RUNS_AS, decoding.FALLS_INTO) else ""
+    )
     if route.kind == decoding.MASK:
         mistake = f"Your code masks the opcode with {route.value:#x}, so {which} run as others."
         return Told(mistake, "Take all six bits: mask the command word with 0x3f.")
@@ -71,7 +75,9 @@ def _edit(edit: Edit, causes: Causes) -> Told:
     where = ", ".join(filter(None, _place(edit, actions, nodes)))
     likewise = len({formula(shown_with(node, tape)) for node in tape if edit.touches(node)}) > 1
     rest = ", and likewise in its other rows" if likewise and edit.change != "skipped" else ""
-    mistake = f"{where[0].upper()}{where[1:]}: your code {yours} where the console {consoles}{rest}."
+    mistake = (
+        f"{where[0].upper()}{where[1:]}: your code {yours} where the console {consoles}{rest}."
+    )
     return Told(mistake, f"Change it so that it {consoles}.")
 
 
@@ -123,7 +129,10 @@ def _contrast(edit: Edit, nodes: Sequence[Node], tape: Tape) -> tuple[str, str]:
             return f"leaves {name} as it was", f"stores {name}"
         return f"stores this in {reg.NAMES[target]}", f"stores it in {name}"
     if node.op == "entry" and edit.change == "entry":
-        return f"has {edit.value & 0xFF:#04x} at index {edit.value >> 8:#x} of its table", "has another"
+        return (
+            f"has {edit.value & 0xFF:#04x} at index {edit.value >> 8:#x} of its table",
+            "has another",
+        )
     if node.op == "load" and changed[node].op == "load":
         return f"reads {formula(node, changed)}", f"reads {noun(node)}"
     shown = shown_with(node, tape)
@@ -148,7 +157,7 @@ def _check(edit: Edit, node: Node, subject: str) -> tuple[str, str]:
     if name == "flags-swapped":
         return f"swaps the two overflow bits of {subject}", "has the higher bit for positive"
     side = "low" if name.startswith("low") else "high"
-    if "flag" in name.split("-") and "test" not in name or name == "skipped":
+    if ("flag" in name.split("-") and "test" not in name) or name == "skipped":
         bit = node.operands[4 if side == "low" else 5].bit_length() - 1
         new = -1 if name == "skipped" else bit + value if name.endswith("-by") else value
         when = {"low": " below its limit", "hig": " above its limit"}.get(name[:3], " out of range")
@@ -165,6 +174,10 @@ def _check(edit: Edit, node: Node, subject: str) -> tuple[str, str]:
         return f"saturates {subject} to {new}", f"saturates it to {own}"
     if abs(value) >= 1 << 61:
         return f"has no {edge} limit for {subject}", f"has {own}"
-    does = f"tests the flag of {subject} against" if "flag-test" in name else f"tests {subject} against"
+    does = (
+        f"tests the flag of {subject} against"
+        if "flag-test" in name
+        else f"tests {subject} against"
+    )
     does = does if "test" in name else f"gives {subject} the {edge} limit"
     return f"{does} {new}", f"uses {own}"

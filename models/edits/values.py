@@ -1,7 +1,6 @@
 """Changes to a value: its operator, its operands, its width, or where it comes from."""
 
 from collections.abc import Callable, Sequence
-
 from dataclasses import replace
 from typing import Any
 
@@ -184,7 +183,9 @@ CHANGES = (
         _OPERAND_WORDS,
         Layer.WHOLE,
     ),
-    Change("is", _is_value, lambda _, value: Node("constant", (value,)), _constants, {}, Layer.WHOLE),
+    Change(
+        "is", _is_value, lambda _, value: Node("constant", (value,)), _constants, {}, Layer.WHOLE
+    ),
     Change("op", _is(*SIGNS), _other_op, _other_ops, dict(enumerate(_OP_NAMES)), Layer.WHOLE),
     Change(
         "width",
@@ -214,7 +215,9 @@ CHANGES = (
         _is("sub", "shl", "shr", "div"),
         lambda spot, _: Node(spot.formula.op, spot.formula.operands[::-1]),
     ),
-    Change("rounds", _is("shr"), _rounded, _these(0, 1), {0: "to-zero", 1: "to-nearest"}, Layer.WHOLE),
+    Change(
+        "rounds", _is("shr"), _rounded, _these(0, 1), {0: "to-zero", 1: "to-nearest"}, Layer.WHOLE
+    ),
     *map(_taken_from, ("row", "column", "vertex")),
     Change(
         "index",
@@ -261,5 +264,12 @@ CHANGES = (
         Layer.AROUND,
     ),
     Change("shifts", _is_computed, _shifted, _these(1, -1, 4, -4, 12, -12), {}, Layer.AROUND),
-    Change("sf-shifts", _is_computed, _shifted_by_sf, _these(0, 1), {0: "right", 1: "left"}, Layer.AROUND),
+    Change(
+        "sf-shifts",
+        _is_computed,
+        _shifted_by_sf,
+        _these(0, 1),
+        {0: "right", 1: "left"},
+        Layer.AROUND,
+    ),
 )

@@ -40,7 +40,15 @@ class Node:
     @property
     def place(self) -> object:
         """The same for the nodes of two graphs that do the same job."""
-        return self.sites[0], self.op == "flag", self.op == "store", self.stage, self.row, self.column, self.vertex
+        return (
+            self.sites[0],
+            self.op == "flag",
+            self.op == "store",
+            self.stage,
+            self.row,
+            self.column,
+            self.vertex,
+        )
 
 
 Tape = tuple[Node, ...]

@@ -43,7 +43,10 @@ def _name_formula(node: Node, owner: Node, seen: Counter[object], owners: dict[N
             # By stage, so that a formula has the same names wherever it is used.
             seen[each.stage, each.op] += 1
             count = seen[each.stage, each.op]
-            each.sites, owners[each] = (f"{owner.role}.{each.op}{count if count > 1 else ''}",), owner
+            each.sites, owners[each] = (
+                (f"{owner.role}.{each.op}{count if count > 1 else ''}",),
+                owner,
+            )
 
 
 def _own_operands(node: Node, single: set[Node]) -> list[Node]:
@@ -58,7 +61,9 @@ def _own_operands(node: Node, single: set[Node]) -> list[Node]:
             own = replace(node, op="constant", operands=(taken,), sites=(name,), label="")
         elif taken.op == "load":
             label = OPERAND_NAMES.get(taken.operands, "hidden")
-            own = replace(node, op="load", operands=taken.operands, sites=(name, label), label=label)
+            own = replace(
+                node, op="load", operands=taken.operands, sites=(name, label), label=label
+            )
         elif taken not in single:
             own = replace(node, op="use", operands=(taken,), sites=(name,), label="")
         else:

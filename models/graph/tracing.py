@@ -85,7 +85,9 @@ class Tracer(Gte):
             role, row = (family, register - first) if first <= register <= last else (role, row)
         for fifo, (first, last) in _FIFOS.items():
             if first <= register <= last:
-                role, column = (fifo, None) if register == last else (f"{fifo}-fifo", register - first)
+                role, column = (
+                    (fifo, None) if register == last else (f"{fifo}-fifo", register - first)
+                )
         if self._action == WRITE | register:
             role, row, column = "write", None, None
         place = {"row": row, "column": column}
@@ -132,7 +134,9 @@ class Tracer(Gte):
     def shift_right(self, name: str, value: Lanes, bits: Lanes) -> Lanes:
         shifted = super().shift_right(name, value, bits)
         role = name.removesuffix(" shift")
-        return self.named(role, shifted) if role in ("correction", "reciprocal", "depth") else shifted
+        return (
+            self.named(role, shifted) if role in ("correction", "reciprocal", "depth") else shifted
+        )
 
     def rotate(self, matrix: Matrix, vector: Vector) -> Vector:
         return self.multiply(matrix, vector, ZERO)
