@@ -76,6 +76,10 @@ class Datapath(RegisterFile):
     def shift_right(self, name: str, value: Lanes, bits: Lanes) -> Lanes:
         return value >> bits
 
+    def named(self, role: str, value: Lanes, row: int | None = None) -> Lanes:
+        """Edits and formulas know the value by this name."""
+        return value
+
     # Operands
 
     def matrix(self, first: int) -> Matrix:
@@ -144,7 +148,8 @@ class Datapath(RegisterFile):
             self.r[reg.IR1 + row] = self.limit_ir(row, self.store_mac(row, sums[row]))
         mac3 = self.store_mac(2, sums[2])
         self.r[reg.IR3] = self.check(checks.IR3_VALUE_ONLY, mac3, self.ir_low)
-        self.flag_ir3(depth := self.shift_right("depth shift", sums[2], 12))
+        depth = self.named("depth", self.shift_right("depth shift", sums[2], 12))
+        self.flag_ir3(depth)
         return depth
 
     def flag_ir3(self, depth: Lanes) -> None:
@@ -166,12 +171,14 @@ class Datapath(RegisterFile):
 
     def quotient(self, h: Lanes, sz: Lanes) -> Lanes:
         """One Newton-Raphson step from a table's first guess at the reciprocal."""
-        zeros = 16 - bit_length(sz)
-        divisor = sz << zeros
-        guess = self.reciprocal_guess((divisor - 0x7FC0) >> 7) + 0x101
-        correction = self.shift_right("correction shift", 0x2000080 - divisor * guess, 8)
-        reciprocal = self.shift_right("reciprocal shift", 0x80 + correction * guess, 8)
-        return self.shift_right("quotient shift", (h << zeros) * reciprocal + 0x8000, 16)
+        zeros = self.named("zeros", 16 - bit_length(sz))
+        dividend, divisor = self.named("dividend", h << zeros), self.named("divisor", sz << zeros)
+        index = self.named("index", (divisor - 0x7FC0) >> 7)
+        guess = self.named("guess", self.reciprocal_guess(index) + 0x101)
+        error = self.shift_right("correction shift", 0x2000080 - divisor * guess, 8)
+        refined = 0x80 + self.named("correction", error) * guess
+        reciprocal = self.named("reciprocal", self.shift_right("reciprocal shift", refined, 8))
+        return self.shift_right("quotient shift", dividend * reciprocal + 0x8000, 16)
 
     def reciprocal_guess(self, index: Lanes) -> Lanes:
         return look_up(RECIPROCALS, index)
@@ -241,11 +248,13 @@ class Datapath(RegisterFile):
 
     def depth_cue(self, colour: Vector) -> None:
         """Move a colour toward the far colour by IR0."""
+        colour = [self.named("near-colour", colour[row], row) for row in ROWS]
         self.stage = "far colour distance"
         distances = []
         for row in ROWS:
             total = self.check(checks.SUM[row], (self.r[reg.FAR_COLOUR + row] << 12) - colour[row])
-            distances.append(self.limit_distance(row, self.narrow(row, total)))
+            distance = self.limit_distance(row, self.narrow(row, total))
+            distances.append(self.named("distance", distance, row))
         self.stage = "depth cue"
         ir0 = self.r[reg.IR0]
         self.store([colour[row] + ir0 * distances[row] for row in ROWS])

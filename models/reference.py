@@ -167,6 +167,7 @@ class Gte(Datapath):
             self.ncds(vertex)
 
     def dpcs(self, source: int = reg.RGBC) -> None:
+        self.stage = "source colour"
         self.depth_cue([channel << 16 for channel in self.colour(source)])
         self.push_colour()
 
@@ -175,6 +176,7 @@ class Gte(Datapath):
             self.dpcs(reg.RGB0)
 
     def intpl(self) -> None:
+        self.stage = "source colour"
         self.depth_cue([ir << 12 for ir in self.vector(reg.IR1)])
         self.push_colour()
 

@@ -16,7 +16,8 @@ from gtefuzz.models.lanes import Mask, Rows
 Reach = dict[Scope, frozenset[Node]]
 Idea = tuple[str, str, int]  # an edit without its scope
 _SEEN_AT_MOST = 8
-_OF_ANY_CHECK = ("skipped", "overwrites", "flags-swapped", "excess")
+SHARED_SITES = ("check", "limiter")  # of the checks of several roles
+_OF_ANY_CHECK = ("skipped", "joins", "forgets", "flags-swapped", "excess", "compares", "-by")
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,7 @@ def _sites(tapes: tuple[Tape, ...]) -> dict[str, Reach]:
 def _usual(tapes: tuple[Tape, ...]) -> list[Block]:
     """A set of nodes that two sites share is tried once."""
     tape_of = {node: tape for tape in tapes for node in tape}
-    blocks, taken = [], set()
+    blocks, taken = [], set[frozenset[Node]]()
     for site, reach in _sites(tapes).items():
         fresh = {scope: nodes for scope, nodes in reach.items() if nodes not in taken}
         taken.update(fresh.values())
@@ -99,8 +100,7 @@ def _is_plausible(site: str, change: Change) -> bool:
     """No line gives checks of different roles the same limit or bit, or a whole stage one store."""
     if site == "stage":
         return change.name == "skipped"
-    is_shared = site in ("check", "limiter")
-    return not is_shared or change.name.endswith("-by") or change.name in _OF_ANY_CHECK
+    return site not in SHARED_SITES or change.name.endswith(_OF_ANY_CHECK)
 
 
 def moves_a_store(block: Block) -> bool:
@@ -134,13 +134,15 @@ def every_edit(tapes: tuple[Tape, ...], seen: Sequence[int], entries: Sequence[i
 def _takes_seen(site: str) -> tuple[str, ...]:
     if site.endswith("-limit") or site == "quotient-cap":
         return "high", "low", "high-result", "low-result"
-    return ("is",) if site.endswith(".in") or site == "quotient.select.b" else ()
+    is_given = site.endswith(".in") or site.startswith("write") or site == "quotient.select.b"
+    return ("is",) if is_given else ()
 
 
 def aliases(tapes: tuple[Tape, ...], edit: Edit) -> Iterator[Edit]:
     """The same change to the same nodes by each of their names, which differ in other commands."""
     nodes = [node for tape in tapes for node in tape if edit.touches(node)]
-    ideas = [(site, edit.change, edit.value) for site in nodes[0].sites]
+    sites = (site for site in nodes[0].sites if _is_plausible(site, CHANGES[edit.change]))
+    ideas = [(site, edit.change, edit.value) for site in sites]
     for block in these_edits(tapes, ideas):
         same = (at for at, (_, touched) in enumerate(block.scopes) if touched == {*nodes})
         yield from (block.edit(at).within(mode=edit.scope.mode) for at in same)

@@ -21,7 +21,7 @@ def cells_of(register: int, bits: Lanes) -> Lanes:
 
 def cells(bits: Words) -> Words:
     """As `cells_of`, for all 64 registers."""
-    found = (bits != 0).astype(np.uint32)
+    found: Words = (bits != 0).astype(np.uint32)
     for register in (*_PACKED, reg.FLAG):
         if found[register].any():
             found[register] = cells_of(register, bits[register])
@@ -36,3 +36,7 @@ def count(marked: Words) -> Rows:
     """For each case."""
     counts: Rows = np.bitwise_count(marked).sum(axis=0, dtype=np.intp)
     return counts
+
+
+def cost(seen: Comparison) -> int:
+    return int(count(wrong_cells(seen.mismatches)).sum())

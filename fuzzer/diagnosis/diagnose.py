@@ -15,7 +15,8 @@ from gtefuzz.fuzzer.diagnosis.rivals import rivals_of_edits, rivals_of_quirk
 from gtefuzz.fuzzer.generation.probes import probes, single_steps
 from gtefuzz.fuzzer.generation.variations import variations
 from gtefuzz.models.batch import Batch
-from gtefuzz.models.causes import Causes, model_with, parts_of
+from gtefuzz.models.cases import KIND_MASK, WRITE
+from gtefuzz.models.causes import Causes, model_with, parts_of, reach_of
 from gtefuzz.models.edits.edit import Edit
 from gtefuzz.models.execution import run_batch
 from gtefuzz.models.quirks import QUIRKS
@@ -142,6 +143,10 @@ class _Doctor:
         simple = showing[showing.lengths() <= 1]
         showing = simple if len(simple) else showing
         actions = sorted(set(showing.last_actions().tolist()))
+        # A write that goes astray is undone by the later writes of a whole state.
+        edits = (each for each in parts_of(cause) if isinstance(each, Edit))
+        reach = (action for edit in edits for action in reach_of(self.causes, edit))
+        actions = sorted({*actions, *(each for each in reach if each & KIND_MASK == WRITE)})
         far = probes(actions, _FAR // max(1, len(actions)), self._rng)
         pool = Batch.join([variations(showing, _NEAR, self._rng).trimmed(), far])
         matters = (

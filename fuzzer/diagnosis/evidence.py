@@ -108,8 +108,7 @@ class Evidence:
         return seen
 
     def cost(self, causes: Causes, actions: Iterable[int]) -> int:
-        wrong = (self.under(causes, each).mismatches for each in actions)
-        return sum(int(cells.count(cells.wrong_cells(each)).sum()) for each in wrong if len(each))
+        return sum(cells.cost(self.under(causes, each)) for each in actions)
 
     def effect(self, before: Causes, after: Causes, action: int) -> Effect:
         return effect_between(self.under(before, action), self.under(after, action))

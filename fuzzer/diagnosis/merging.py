@@ -7,14 +7,14 @@ from itertools import combinations, product
 
 from gtefuzz.fuzzer.diagnosis.candidates import Idea, idea_of
 from gtefuzz.fuzzer.diagnosis.evidence import Evidence
-from gtefuzz.models.cases import COMMAND, KIND_MASK, NOTHING, REGISTER_MASK, WRITE
+from gtefuzz.models.cases import COMMAND, KIND_MASK, NOTHING, READ, REGISTER_MASK, WRITE
 from gtefuzz.models.causes import Causes, Part, cause_of, reach_of
 from gtefuzz.models.commands import NUMBER_MASK
 from gtefuzz.models.edits import decoding
 from gtefuzz.models.edits.decoding import Route
 from gtefuzz.models.edits.edit import Edit, Scope
 from gtefuzz.models.lanes import anywhere
-from gtefuzz.models.registers import SIDE_EFFECTS
+from gtefuzz.models.registers import STORED
 
 _CHANCE = 0.02  # of the cases that an edit changes, those in which another bug may undo it
 
@@ -24,11 +24,10 @@ def tried_in(causes: Causes, part: Part) -> list[int]:
     if isinstance(part, Route):
         return [COMMAND | each for each in part.commands]
 
-    def is_step(action: int) -> bool:
-        has_effects = action & KIND_MASK == WRITE and action & REGISTER_MASK in SIDE_EFFECTS
-        return has_effects or action & KIND_MASK == COMMAND
-
-    return sorted({action if is_step(action) else NOTHING for action in reach_of(causes, part)})
+    reach = reach_of(causes, part)
+    steps = {action for action in reach if action & KIND_MASK != READ}
+    is_loaded = any(each & KIND_MASK == WRITE and each & REGISTER_MASK in STORED for each in steps)
+    return sorted(steps | {NOTHING} if is_loaded or steps != reach else steps)
 
 
 class Merging:
@@ -56,7 +55,8 @@ class Merging:
         """If no command that the run left out is spoken for, and none fits worse."""
         now, then = self._with(self._parts), self._with(self._parts - {*old} | {*new})
         actions = sorted(self._actions([*old, *new]))
-        if not self._actions(new) <= {*self._evidence.actions, *self._actions(old)}:
+        untried = self._actions(new) - {*self._evidence.actions, *self._actions(old)}
+        if any(each & KIND_MASK == COMMAND for each in untried):
             return False
         for action in (each for each in actions if each in self._evidence.actions):
             if self._evidence.cost(then, [action]) > self._evidence.cost(now, [action]):
@@ -94,7 +94,7 @@ class Merging:
             return True
         shared = self._actions([first]) & self._actions([second])
         alike = first.change == second.change and first.site == second.site
-        if alike and self._actions([first]) == self._actions([second]):
+        if alike and (NOTHING in shared or self._actions([first]) == self._actions([second])):
             return True
         if not shared and NOTHING not in self._actions([first, second]):
             return False

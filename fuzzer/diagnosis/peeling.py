@@ -20,7 +20,7 @@ from gtefuzz.fuzzer.oracle import Comparison
 from gtefuzz.models import registers as reg
 from gtefuzz.models.answers import Answers
 from gtefuzz.models.batch import Batch
-from gtefuzz.models.cases import COMMAND, KIND_MASK, NOTHING, REGISTER_MASK
+from gtefuzz.models.cases import COMMAND, KIND_MASK, NOTHING, READ, REGISTER_MASK, WRITE
 from gtefuzz.models.causes import Causes, Part, model_with, reach_of, routes_of
 from gtefuzz.models.commands import Command
 from gtefuzz.models.edits import decoding
@@ -31,7 +31,7 @@ from gtefuzz.models.lanes import Mask, anywhere
 from gtefuzz.models.quirks import QUIRKS
 
 _SEARCHES_AN_ACTION, _FRUITLESS = 8, 4
-_MOST_TIES, _POOL = 24, 512
+_MOST_TIES, _POOL, _TRANSFER_SAMPLE = 24, 512, 512
 _SPOILT_SHARE = 0.1  # two bugs may cancel in a flag, so a true edit can spoil a little
 _DECODER_SAMPLE, _QUIRK_SAMPLE, _COMPARED_ACTIONS = 48, 256, 3
 
@@ -131,7 +131,7 @@ class Peeling:
         routes = [Route(kind, value, frozenset({action})) for kind, value in kinds]
 
         def cost(causes: Causes) -> int:
-            return int(cells.count(cells.wrong_cells(some.under(causes))).sum())
+            return cells.cost(some.under(causes))
 
         best = min(routes, key=lambda route: cost(seen.causes | {str(route)}))
         fits = cost(seen.causes | {str(best)}) < cost(seen.causes) / 3
@@ -178,7 +178,8 @@ class Peeling:
             if found := search(self._seen(action), action, focus, self._rng):
                 found = [each for each in found if each.edit not in self.parts]
                 if found and self._helps(found[0].edit, action):
-                    self._adopt(self._told_apart(found, action), action)
+                    adopt = self._adopt_transfer if action == NOTHING else self._adopt
+                    adopt(self._told_apart(found, action), action)
                     return True
             self._fruitless += 1
         self._unexplained |= wrong
@@ -217,6 +218,20 @@ class Peeling:
         forms = [chosen, *(chosen.within(stage=each) for each in stages if len(stages) == 1)]
         for other in filter(None, others):
             self._carry_over({each.within(actions=frozenset({other})) for each in forms}, other)
+
+    def _adopt_transfer(self, ties: Sequence[Edit], _: int) -> None:
+        """Only a command tells a wrong write from a wrong read."""
+        seen = self._evidence.all_under(self.causes)
+        some = seen[sample(seen, seen.wrong.any(), _TRANSFER_SAMPLE, _TRANSFER_SAMPLE // 2, self._rng)]
+        sides = ([e for e in ties if min(e.scope.actions) & KIND_MASK == kind] for kind in (WRITE, READ))
+        costs = {
+            edit: cells.cost(some.under(self.causes | {str(edit)}))
+            for side in sides
+            for edit in side[: _MOST_TIES // 4]
+        }
+        best = [edit for edit in ties if costs.get(edit) == min(costs.values())]
+        self.rivals.setdefault(idea_of(best[0]), best)
+        self.parts.add(best[0])
 
     def _most_alike(self, others: Sequence[int], action: int) -> list[int]:
         """Those that are wrong in the same registers, from the simplest to the most complex."""

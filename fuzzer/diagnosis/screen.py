@@ -16,7 +16,7 @@ from gtefuzz.models.causes import Causes, edits_of, graph_of, model_with, tape_o
 from gtefuzz.models.edits.edit import rewritten, steps_at
 from gtefuzz.models.execution import load
 from gtefuzz.models.graph.evaluation import Evaluation
-from gtefuzz.models.graph.nodes import NOWHERE, Node, Tape
+from gtefuzz.models.graph.nodes import FIELD_TARGETS, NOWHERE, Node, Tape
 from gtefuzz.models.lanes import Lanes, Rows
 
 _READS = tuple(READ | register for register in range(64))
@@ -24,10 +24,14 @@ _LOADS = tuple(WRITE | register for register in reg.STORED)
 Scores = NDArray[np.int16]
 
 
-def editable(causes: Causes, action: int) -> tuple[Tape, ...]:
-    """With no step, a case still writes and reads every register."""
-    actions = (*_LOADS, *_READS) if action == NOTHING else (action,)
-    return tuple(tape_of(causes, each) for each in actions)
+def editable(causes: Causes, action: int, wrong: Comparison | None = None) -> tuple[Tape, ...]:
+    """With no step, a case still writes and reads every register: those that are `wrong` count."""
+    if action != NOTHING:
+        return (tape_of(causes, action),)
+    reads = [each for each in _READS if not wrong or wrong.wrong.registers[each & REGISTER_MASK].any()]
+    loads = (node for each in reads for node in tape_of(causes, each) if node.op == "load")
+    sources = {WRITE | node.operands[0] for node in loads}
+    return tuple(tape_of(causes, each) for each in (*sorted(sources.intersection(_LOADS)), *reads))
 
 
 class Screen:
@@ -77,6 +81,10 @@ class Screen:
         return scores
 
 
+def _keeps_part(store: Node) -> bool:
+    return store.operands[1].operands[0] in FIELD_TARGETS
+
+
 def _column(words: Any) -> Lanes:
     return words.view(np.int32).astype(np.int64)[:, np.newaxis]
 
@@ -101,6 +109,7 @@ class _Lanes(Evaluation):
                     node in self._rewrites
                     or not changed.isdisjoint(node.operands)
                     or (node.op == "load" and node.operands[0] in spoilt)
+                    or (node.op == "store" and node.operands[2] in spoilt and _keeps_part(node))
                 ):
                     before = dict(self.stored) if node.op == "store" else None
                     self.values[node] = self.compute(self._rewrites.get(node, node))

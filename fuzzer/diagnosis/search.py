@@ -14,6 +14,7 @@ from numpy.random import Generator
 
 from gtefuzz.fuzzer.diagnosis import cells
 from gtefuzz.fuzzer.diagnosis.candidates import (
+    SHARED_SITES,
     Block,
     Idea,
     every_edit,
@@ -27,7 +28,7 @@ from gtefuzz.models import registers as reg
 from gtefuzz.models.cases import COMMAND, KIND_MASK
 from gtefuzz.models.commands import OPTIONS, Command, option
 from gtefuzz.models.edits.edit import CHANGES, Edit, Mode
-from gtefuzz.models.lanes import Mask, Rows, Words
+from gtefuzz.models.lanes import Lanes, Mask, Rows, Words
 
 # Wrong cases, right cases, and the candidates that go on to the next round.
 _ROUNDS = ((4, 1, 2000), (16, 12, 200), (64, 96, 48), (256, 512, 40))
@@ -46,21 +47,21 @@ class Scored:
         """The best first, and of equals the one that an author would sooner have written."""
         edit, scope = self.edit, self.edit.scope
         plainness = len(scope.mode), _RANKS[edit.change] + 12 * narrowness(scope), abs(edit.value)
-        return -self.score, *plainness, len(edit.site), str(edit)
+        return -self.score, *plainness, edit.site in SHARED_SITES, len(edit.site), str(edit)
 
 
 def search(seen: Comparison, action: int, focus: Mask, rng: Generator) -> list[Scored]:
     """`focus` marks the mismatches to begin with. Returns the best, in order."""
     first = seen[sample(seen, focus, 32, 0, rng)]
     blocks = every_edit(
-        editable(seen.causes, action), _wrong_values(first), _entries(first, action)
+        editable(seen.causes, action, seen[focus]), _wrong_values(first), _entries(first, action)
     )
     return _best(seen, action, focus, blocks, _ROUNDS, rng)
 
 
 def try_ideas(seen: Comparison, action: int, ideas: Sequence[Idea], rng: Generator) -> list[Scored]:
     """As `search`, among the edits that differ from these only in their scope."""
-    blocks = these_edits(editable(seen.causes, action), ideas)
+    blocks = these_edits(editable(seen.causes, action, seen.mismatches), ideas)
     return _best(seen, action, seen.wrong.any(), blocks, [(24, 16, 200)], rng)
 
 
@@ -92,9 +93,10 @@ def _best(
         inside = np.array([holds(mode, some) for mode in modes], np.float32)
         by_mode = inside @ scores.astype(np.float32)
         best, ends = by_mode.max(axis=0), np.cumsum(list(map(len, blocks)))
-        # Ties at the cut are broken by chance, lest the sites that come first take all the places.
+        # The blocks take turns at the cut, lest one with many equal values take all the places.
+        turns = np.concatenate([_turns(part, rng) for part in np.split(best, ends[:-1])])
         chosen = np.zeros(len(best), bool)
-        chosen[np.lexsort((rng.random(len(best)), -best))[:kept]] = True
+        chosen[np.lexsort((turns, -best))[:kept]] = True
         chosen &= best > 0
         found = list(zip(by_mode.argmax(axis=0)[chosen], best[chosen], strict=True))
         parts = zip(blocks, np.split(chosen, ends[:-1]), strict=True)
@@ -103,6 +105,11 @@ def _best(
     pairs = zip(edits, found, strict=True)
     scored = (Scored(edit.within(mode=modes[mode]), int(score)) for edit, (mode, score) in pairs)
     return sorted(scored, key=lambda each: each.rank)
+
+
+def _turns(scores: Scores, rng: Generator) -> Lanes:
+    chance = rng.random(len(scores))
+    return np.lexsort((chance, -scores)).argsort() + chance
 
 
 def _parts(blocks: Sequence[Block], cases: int) -> Iterator[list[Block]]:

@@ -13,7 +13,7 @@ class Layer(IntEnum):
     """The order in which several changes to one node are made."""
 
     PARTS = 0  # its op or operands
-    WHOLE = 1
+    WHOLE = 1  # of several, the last one counts
     AROUND = 2
 
 

@@ -13,11 +13,12 @@ from gtefuzz.models import registers as reg
 from gtefuzz.models.cases import COMMAND, READ, WRITE, action_name
 from gtefuzz.models.commands import OPTIONS, Command
 from gtefuzz.models.edits import effects, values
-from gtefuzz.models.edits.change import Change, Spot
+from gtefuzz.models.edits.change import Change, Layer, Spot
 from gtefuzz.models.graph.nodes import Node, Tape
 from gtefuzz.models.lanes import Lanes
 
-CHANGES = {each.name: each for each in (*effects.CHANGES[:13], *values.CHANGES, *effects.CHANGES)}
+# Where several fit alike, the earlier is the likelier mistake.
+CHANGES = {each.name: each for each in (*effects.USUAL, *values.CHANGES, *effects.RARE)}
 COMMANDS = tuple(COMMAND | each for each in Command)
 TRANSFERS = tuple(kind | each for kind in (WRITE, READ) for each in range(len(reg.NAMES)))
 ACTIONS = {action_name(each).replace(" ", "-"): each for each in (*COMMANDS, *TRANSFERS)}
@@ -112,9 +113,10 @@ def rewritten(node: Node, tape: Tape, steps: Sequence[Step]) -> Node:
             others = [*steps[:index], *steps[index + 1 :]]
             inside = rewritten(node, tape, [*others, (change, value, ())])
             return _in_mode(node, mode, inside, rewritten(node, tape, others))
-    formula = Node(node.op, node.operands, action=node.action)
+    formula = own = Node(node.op, node.operands, action=node.action)
     for change, value, _ in sorted(steps, key=lambda step: step[0].layer):
-        formula = change.rewrite(Spot(node, tape, formula), value)
+        formula = change.rewrite(Spot(node, tape, formula if change.layer is Layer.AROUND else own), value)
+        own = formula if change.layer is Layer.PARTS else own
     return formula
 
 

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from gtefuzz.models import registers as reg
+from gtefuzz.models.cases import KIND_MASK, WRITE
 from gtefuzz.models.edits.change import Change, Layer, Spot, near
-from gtefuzz.models.graph.nodes import CLAMPED, FLAG_OPERANDS, KEPT, LIMIT_OPERANDS, NOWHERE, Node
+from gtefuzz.models.graph.nodes import CLAMPED, FIELD_TARGETS, JOINS, TARGET_NAMES, FLAG_OPERANDS, KEPT, LIMIT_OPERANDS, NOWHERE, Node
 from gtefuzz.models.lanes import Lanes
 
 NO_BIT = -1
 _BITS = {**{bit: str(bit) for bit in range(32)}, NO_BIT: "none"}
-_TARGETS = {NOWHERE: "nowhere", **{each: reg.NAMES[each] for each in reg.STORED}}
 _EXCESSES = {KEPT: "kept", CLAMPED: "clamped", 16: "s16", -16: "u16", -8: "u8", 32: "s32"}
 _EXCESSES |= {width: f"s{width}" for width in range(33, 64)} | {-44: "u44"}
 _POWERS = [1 << bits for bits in (4, 5, 7, 8, 9, 10, 11, 12, 14, 15, 16, 17, 31, 32, 42, 43, 44)]
@@ -76,9 +76,23 @@ def _bit(side: str, relative: bool) -> Change:
     return Change(name, _is_flag, rewrite, lambda _: values, {} if relative else _BITS)
 
 
-def _overwrites(spot: Spot, always: Lanes) -> Node:
-    before = Node("select", (always, 0, spot.formula.operands[0]))
-    return spot.with_operands({0: before, 6: 0})
+def _joined(side: str) -> Change:
+    positions = [at for at, name in enumerate(FLAG_OPERANDS) if name.endswith(f"{side}-joins")]
+    ways = dict(enumerate(JOINS[1:], 1))
+
+    def rewrite(spot: Spot, way: Lanes) -> Node:
+        return spot.with_operands(dict.fromkeys(positions, way))
+
+    return Change(f"{side}{'-' if side else ''}joins", _is_flag, rewrite, lambda _: list(ways), ways)
+
+
+def _unsigned(spot: Spot, bits: Lanes) -> Node:
+    """Flipping the top bit makes a signed comparison of an unsigned one."""
+    mask, top = np.where(bits == 32, 0xFFFFFFFF, -1), np.iinfo(np.int64).min
+    numbers = (1, 2, 3) if _is_flag(spot.node) else (0, 1, 2, 3, 4)
+    old = spot.formula.operands
+    new = spot.with_operands({at: Node("xor", (Node("and", (old[at], mask)), top)) for at in numbers})
+    return new if _is_flag(spot.node) else Node("wrap", (Node("xor", (new, top)), 32))
 
 
 def _skipped(spot: Spot, _: Lanes) -> Node:
@@ -92,19 +106,23 @@ def _stored_aside(spot: Spot, register: Lanes) -> Node:
     return spot.with_operands({0: register if _is_target(spot.node) else 0})
 
 
-def _targets(_: Spot) -> Sequence[int]:
-    return list(_TARGETS)
+def _targets(spot: Spot) -> Sequence[int]:
+    """A command stores whole registers, but a write may be taken apart."""
+    is_write = spot.node.action & KIND_MASK == WRITE
+    return [*reg.STORED, *(FIELD_TARGETS if is_write else ())]
 
 
 def _is_target(node: Node) -> bool:
     return node.op == "register"
 
 
-CHANGES = (
-    Change("to", _is_target, lambda spot, to: spot.with_operands({0: to}), _targets, _TARGETS),
+USUAL = (
+    Change("to", _is_target, lambda spot, to: spot.with_operands({0: to}), _targets, TARGET_NAMES, Layer.WHOLE),
     *(_bit(side, relative=False) for side in ("", "low", "high")),
     *(_limit(side, part, relative=False) for part in _PARTS for side in ("high", "low")),
     Change("low-follows-lm", _is_check, _follows_lm),
+)
+RARE = (
     Change(
         "excess",
         lambda node: node.op == "limit",
@@ -118,7 +136,16 @@ CHANGES = (
         _is_flag,
         lambda spot, _: spot.with_operands(dict(enumerate(spot.formula.operands[5:3:-1], 4))),
     ),
-    Change("overwrites", _is_flag, _overwrites, lambda _: (0, 1), {0: "when-set", 1: "always"}),
+    *map(_joined, ("", "low", "high")),
+    Change("forgets", _is_flag, lambda spot, _: spot.with_operands({0: 0})),
+    Change(
+        "compares",
+        lambda node: _is_flag(node) or (node.op == "limit" and node.operands[5] == CLAMPED),
+        _unsigned,
+        lambda _: (32, 64),
+        {32: "u32", 64: "u64"},
+        Layer.WHOLE,
+    ),
     Change(
         "sets-flag",
         lambda node: _is_flag(node) and not node.operands[5],
@@ -131,11 +158,11 @@ CHANGES = (
         lambda node: node.op in ("register", "reloads"),
         _stored_aside,
         _targets,
-        _TARGETS,
+        TARGET_NAMES,
     ),
     Change(
         "to-by",
-        _is_target,
+        lambda node: _is_target(node) and node.operands[0] < NOWHERE,
         lambda spot, step: spot.with_operands({0: (spot.node.operands[0] + step) % 64}),
         lambda _: [step for step in range(-24, 25) if step],
         {},

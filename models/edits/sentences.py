@@ -11,12 +11,13 @@ from gtefuzz.models.edits import decoding
 from gtefuzz.models.edits.decoding import Route
 from gtefuzz.models.edits.edit import CHANGES, Edit, rewrites
 from gtefuzz.models.graph.formulas import formula, noun, number
-from gtefuzz.models.graph.nodes import CLAMPED, KEPT, NOWHERE, Node, Tape
+from gtefuzz.models.graph.nodes import CLAMPED, KEPT, NOWHERE, TARGET_NAMES, Node, Tape
 from gtefuzz.models.quirks import QUIRKS
 
 _MOST_NAMES, _MOST_SENTENCES = 4, 3
 _COLOUR_STAGES = ("light-colour", "tint", "far-colour-distance", "depth-cue", "colour")
 _CLASSES = {"signed-16": "signed 16-bit", "unsigned-16": "unsigned 16-bit", "whole": "32-bit"}
+_CLASSES |= {"halves": "paired", "bytes": "colour"}
 _CHECKS = {"sum": "44-bit sum", "mac0-sum": "32-bit sum", "overflow": "H minus twice SZ3"}
 _CHECKS |= {"ir-limit": "IR", "ir3-flag": "depth", "quotient-cap": "quotient"}
 
@@ -98,7 +99,7 @@ def _place(edit: Edit, actions: Sequence[int], nodes: Sequence[Node]) -> list[st
         words.append(f"{str(stage).replace('-', ' ')} stage")
     if isinstance(row := common("row"), int):
         names = ("red", "green", "blue") if stage in _COLOUR_STAGES else ()
-        names = ("X", "Y", "Z") if stage in ("project", "transform") else names  # type: ignore[assignment]
+        names = ("X", "Y", "Z") if stage in ("project", "transform") else names
         words.append(names[row] if names else f"row {row + 1}")
     if isinstance(column := common("column"), int) and nodes[0].role == "sum":
         words.append(f"product {column + 1}")
@@ -124,10 +125,10 @@ def _contrast(edit: Edit, nodes: Sequence[Node], tape: Tape) -> tuple[str, str]:
         return _check(edit, node, "a value" if edit.site in ("check", "limiter") else subject)
     if node.op in ("register", "reloads"):
         home, target = node.operands[0], int(changed[node].operands[0])
-        name = reg.NAMES[home]
+        name = TARGET_NAMES[home]
         if edit.change == "skipped" or target == NOWHERE:
             return f"leaves {name} as it was", f"stores {name}"
-        return f"stores this in {reg.NAMES[target]}", f"stores it in {name}"
+        return f"stores this in {TARGET_NAMES.get(target) or reg.NAMES[target]}", f"stores it in {name}"
     if node.op == "entry" and edit.change == "entry":
         return (
             f"has {edit.value & 0xFF:#04x} at index {edit.value >> 8:#x} of its table",
@@ -152,15 +153,18 @@ def _check(edit: Edit, node: Node, subject: str) -> tuple[str, str]:
         return f"{yours} {subject}", f"{its} it"
     if name == "low-follows-lm":
         return f"lets lm set the lower limit of {subject}", "ignores lm there"
-    if name == "overwrites":
-        return f"assigns FLAG when it checks {subject}", "adds its bit with |="
+    when = {"low": " below its limit", "hig": " above its limit"}.get(name[:3], " out of range")
+    if name.endswith("joins") or name == "forgets":
+        sign = ("=", "=", "^=", "+=", "&=")[value]
+        return f"puts the bit for {subject}{when} into FLAG with {sign}", "uses |="
+    if name == "compares":
+        return f"compares {subject} with its limits as unsigned", "compares it as signed"
     if name == "flags-swapped":
         return f"swaps the two overflow bits of {subject}", "has the higher bit for positive"
     side = "low" if name.startswith("low") else "high"
     if ("flag" in name.split("-") and "test" not in name) or name == "skipped":
         bit = node.operands[4 if side == "low" else 5].bit_length() - 1
         new = -1 if name == "skipped" else bit + value if name.endswith("-by") else value
-        when = {"low": " below its limit", "hig": " above its limit"}.get(name[:3], " out of range")
         yours, its = (f"FLAG bit {each}" if each >= 0 else "no flag" for each in (new, bit))
         return f"sets {yours} for {subject}{when}", f"sets {its}"
     old = node.operands[(2 if side == "low" else 3) - (node.op == "limit")]

@@ -158,7 +158,7 @@ def _taken_from(axis: str) -> Change:
         return _is_computed(node) and getattr(node, axis) is not None
 
     words = dict(enumerate([*(str(first + each) for each in range(3)), "next", "previous"]))
-    return Change(f"from-{axis}", applies, rewrite, _these(*words), words, looks_ahead=True)
+    return Change(f"from-{axis}", applies, rewrite, _these(*words), words, Layer.WHOLE, True)
 
 
 def _transposed(spot: Spot, way: Lanes) -> Node:
@@ -173,7 +173,6 @@ def _entry(spot: Spot, packed: Lanes) -> Node:
     return Node("select", (here, packed & 0xFF, spot.formula))
 
 
-# Where several fit alike, the earlier is the likelier mistake.
 CHANGES = (
     Change(
         "reads",
@@ -182,9 +181,6 @@ CHANGES = (
         _at_hand,
         _OPERAND_WORDS,
         Layer.WHOLE,
-    ),
-    Change(
-        "is", _is_value, lambda _, value: Node("constant", (value,)), _constants, {}, Layer.WHOLE
     ),
     Change("op", _is(*SIGNS), _other_op, _other_ops, dict(enumerate(_OP_NAMES)), Layer.WHOLE),
     Change(
@@ -211,6 +207,9 @@ CHANGES = (
         Layer.WHOLE,
     ),
     Change(
+        "is", _is_value, lambda _, value: Node("constant", (value,)), _constants, {}, Layer.WHOLE
+    ),
+    Change(
         "swapped",
         _is("sub", "shl", "shr", "div"),
         lambda spot, _: Node(spot.formula.op, spot.formula.operands[::-1]),
@@ -225,6 +224,7 @@ CHANGES = (
         _transposed,
         _these(0, 1, 2),
         {0: "transposed", 1: "row-twice", 2: "column-twice"},
+        Layer.WHOLE,
         looks_ahead=True,
     ),
     Change(

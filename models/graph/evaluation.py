@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gtefuzz.models import lanes
-from gtefuzz.models.graph.nodes import CLAMPED, KEPT, WHOLE, Node, Tape
+from gtefuzz.models.graph.nodes import CLAMPED, FIELD_TARGETS, KEPT, WHOLE, Node, Tape
 from gtefuzz.models.lanes import Lanes
 
 Rewrites = Mapping[Node, Node]
@@ -21,14 +21,15 @@ def _wrap(value: Lanes, width: Lanes) -> Lanes:
 
 
 def _flag(before: Lanes, value: Lanes, *rest: Lanes) -> Lanes:
-    low, high, low_bit, high_bit, keeps = rest
-    if low_bit is high_bit:
-        raised = lanes.only_if((value < low) | (value > high), low_bit)
-    else:
-        raised = lanes.only_if(value < low, low_bit) | lanes.only_if(value > high, high_bit)
-    if type(keeps) is not int or keeps != -1:
-        before = np.where(raised != 0, before & keeps, before)
-    return before | raised
+    low, high, low_bit, high_bit, low_joins, high_joins = rest
+    if type(low_joins) is int and type(high_joins) is int and not low_joins | high_joins:
+        if low_bit is high_bit:
+            return before | lanes.only_if((value < low) | (value > high), low_bit)
+        return before | lanes.only_if(value < low, low_bit) | lanes.only_if(value > high, high_bit)
+    for outside, bit, joins in (value < low, low_bit, low_joins), (value > high, high_bit, high_joins):
+        ways = before | bit, bit, before ^ bit, before + bit, before & bit
+        before = np.where(outside & (bit != 0), _choose(joins, *ways), before)
+    return before
 
 
 def _limit(value: Lanes, *rest: Lanes) -> Lanes:
@@ -142,11 +143,14 @@ class Evaluation:
     def _store(self, _: Node, value: Any, target: Any, home: int, reloads: Any) -> Lanes:
         """Its own value is what the next stage takes: as a rule, the register that was meant."""
         value, target = _wrap(np.asarray(self.value(value), np.int64), WHOLE), self.value(target)
-        if np.ndim(target):
-            for register in np.flatnonzero(np.bincount(target.ravel())).tolist():
-                self.stored[register] = np.where(target == register, value, self.register(register))
-        else:
-            self.stored[int(target)] = value
+        for each in np.flatnonzero(np.bincount(np.ravel(target))).tolist():
+            register, word = each, value
+            if field := FIELD_TARGETS.get(each):
+                register = field.register
+                word = _wrap(field.insert(self.register(register), value), WHOLE)
+            if np.ndim(target):
+                word = np.where(target == each, word, self.register(register))
+            self.stored[register] = word
         reloads = self.value(reloads)
         if type(reloads) is int:
             return self.register(home) if reloads else value

@@ -11,9 +11,12 @@ NOWHERE = SLOTS  # the register of a store that is dropped
 WHOLE = 32  # the width of a load that takes a register as it is stored
 # A `limit` node keeps or clamps what is out of range, or else wraps it to a width.
 KEPT, CLAMPED = 0, 1
+# How a `flag` node puts its bit into FLAG, by the operator that does so in C.
+JOINS = ("or", "assign", "xor", "add", "and")
 
 # The operands of the two nodes that make a check. Each limit has several, which may slip apart.
-FLAG_OPERANDS = ("before", "value", "low", "high", "low-bit", "high-bit", "keeps")
+FLAG_OPERANDS = ("before", "value", "low", "high", "low-bit", "high-bit")
+FLAG_OPERANDS += ("low-joins", "high-joins")
 LIMIT_OPERANDS = ("value", "low", "high", "low-result", "high-result", "excess")
 
 
@@ -76,3 +79,12 @@ def _operands(register: int) -> list[Operand]:
 
 OPERANDS = tuple(each for register in reg.STORED for each in _operands(register))
 OPERAND_NAMES = {each[1:]: each.name for each in OPERANDS}
+# A store's target is a register, or else one of these fields of a register that has several.
+FIELD_TARGETS = dict(
+    enumerate((f for r in reg.STORED for f in reg.FIELDS[r] if f.name != reg.NAMES[r]), NOWHERE + 1)
+)
+TARGET_NAMES = {
+    NOWHERE: "nowhere",
+    **{each: reg.NAMES[each] for each in reg.STORED},
+    **{target: each.name for target, each in FIELD_TARGETS.items()},
+}

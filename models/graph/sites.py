@@ -8,15 +8,15 @@ part of a cause, and so must not change.
 from collections import Counter, defaultdict
 from dataclasses import replace
 
+from gtefuzz.models.cases import COMMAND, KIND_MASK
 from gtefuzz.models.graph.nodes import OPERAND_NAMES, Node, Tape
 
 # The operands that an edit may change apart from their node, by position. For other ops, all.
-_SLOTS = {
-    **dict.fromkeys(("store", "output", "entry"), {0: "in"}),
-    "named": {0: "in"},
+_SLOTS: dict[str, dict[int, str]] = {
+    **{op: {0: "in"} for op in ("store", "output", "entry", "named")},
     "flag": {1: "tested"},
     "wrap": {0: "a"},
-    **dict.fromkeys(("limit", "register", "reloads", "input"), {}),
+    **{op: {} for op in ("limit", "register", "reloads", "input")},
 }
 
 
@@ -61,9 +61,8 @@ def _own_operands(node: Node, single: set[Node]) -> list[Node]:
             own = replace(node, op="constant", operands=(taken,), sites=(name,), label="")
         elif taken.op == "load":
             label = OPERAND_NAMES.get(taken.operands, "hidden")
-            own = replace(
-                node, op="load", operands=taken.operands, sites=(name, label), label=label
-            )
+            sites = (name, label) if node.action & KIND_MASK == COMMAND else (name,)
+            own = replace(node, op="load", operands=taken.operands, sites=sites, label=label)
         elif taken not in single:
             own = replace(node, op="use", operands=(taken,), sites=(name,), label="")
         else:

@@ -10,13 +10,14 @@ from gtefuzz.models.cases import COMMAND, KIND_MASK, REGISTER_MASK, WRITE
 from gtefuzz.models.checks import Check, Excess
 from gtefuzz.models.commands import Command
 from gtefuzz.models.datapath import ZERO, Matrix, Vector, reciprocal_entry
-from gtefuzz.models.graph.nodes import CLAMPED, KEPT, WHOLE, Node, Tape
+from gtefuzz.models.graph.nodes import CLAMPED, FIELD_TARGETS, KEPT, WHOLE, Node, Tape
 from gtefuzz.models.graph.sites import with_sites
-from gtefuzz.models.lanes import Lanes, Symbolic
+from gtefuzz.models.lanes import Lanes, Symbolic, signed
 from gtefuzz.models.reference import Gte
 
 _EXCESS = {Excess.KEPT: KEPT, Excess.CLAMPED: CLAMPED, Excess.WRAPPED: 44}
 _FAMILIES = {"mac": (reg.MAC1, reg.MAC3), "ir": (reg.IR1, reg.IR3)}
+_PARTS = {16: ("low", "high"), 8: ("red", "green", "blue", "code")}
 _FIFOS = {"sz": (reg.SZ0, reg.SZ3), "sxy": (reg.SXY0, reg.SXY2), "rgb": (reg.RGB0, reg.RGB2)}
 
 
@@ -69,14 +70,49 @@ class Tracer(Gte):
             self.nodes.append(node)
         return Symbol(self, node)
 
-    def named(self, role: str, value: Lanes, row: int | None = None) -> Symbol:
+    def named(self, role: str, value: Lanes, row: int | None = None) -> Lanes:
         return self.emit("named", value, sites=(role,), label=role, row=row)
 
     def __getitem__(self, register: int) -> Lanes:
         return self.emit("load", register, 0, WHOLE)
 
     def __setitem__(self, register: int, value: Lanes) -> None:
-        self._store(register, value)
+        if self._is_transferred_whole(register, value, "input"):
+            self._store_fields(register, value)
+        else:
+            self._store(register, value)
+
+    def _is_transferred_whole(self, register: int, value: Lanes, op: str) -> bool:
+        """An emulator keeps the fields of such a register apart, and may slip on each."""
+        is_plain = isinstance(value, Symbol) and value.node.op == op
+        return is_plain and register < 64 and len(reg.FIELDS[register]) > 1
+
+    def _store_fields(self, register: int, value: Lanes) -> None:
+        self.stage = _class_of(register)
+        for column, field in enumerate(reg.FIELDS[register]):
+            part = value >> field.shift if field.shift else value
+            if field.is_signed:
+                part = signed(part, field.bits)
+            else:
+                part = part & (1 << field.bits) - 1
+            target = next(number for number, each in FIELD_TARGETS.items() if each == field)
+            role = f"write-{_PARTS[field.bits][column]}"
+            operands = part, self.emit("register", target, sites=(role, "stage")), register, 1
+            self.emit("store", *operands, sites=(role,), label=field.name)
+
+    def packed(self, value: Lanes) -> Lanes:
+        """What a read gives, from the fields that it is made of."""
+        register = value.node.operands[0] if isinstance(value, Symbol) and value.node.operands else 0
+        if not isinstance(register, int) or not self._is_transferred_whole(register, value, "load"):
+            return value
+        self.stage, word = _class_of(register), 0
+        for column, field in enumerate(reg.FIELDS[register]):
+            part = self.emit("load", register, field.shift, 16 if field.is_signed else -8)
+            if field.is_signed and not field.shift:
+                part = self.emit("wrap", part, -field.bits)
+            role = f"read-{_PARTS[field.bits][column]}"
+            word = word | self.emit("named", part << field.shift if field.shift else part, sites=(role,))
+        return word
 
     def _store(self, register: int, value: Lanes) -> Symbol:
         name = reg.NAMES[register] if register < 64 else "hidden"
@@ -110,7 +146,7 @@ class Tracer(Gte):
         value = self.emit("named", value, sites=(f"{check.role}.in",), **place)
         bits = (check.low_flag, check.high_flag)
         self._flags = self.emit(
-            "flag", self._flags, value, low, high, *bits, -1, sites=(*sites, "stage"), **place
+            "flag", self._flags, value, low, high, *bits, 0, 0, sites=(*sites, "stage"), **place
         )
         excess = _EXCESS[check.excess]
         return self.emit(
@@ -131,13 +167,6 @@ class Tracer(Gte):
         self._flags = self.named("flags-at-start", 0)
         self.stage = ""
 
-    def shift_right(self, name: str, value: Lanes, bits: Lanes) -> Lanes:
-        shifted = super().shift_right(name, value, bits)
-        role = name.removesuffix(" shift")
-        return (
-            self.named(role, shifted) if role in ("correction", "reciprocal", "depth") else shifted
-        )
-
     def rotate(self, matrix: Matrix, vector: Vector) -> Vector:
         return self.multiply(matrix, vector, ZERO)
 
@@ -148,7 +177,6 @@ class Tracer(Gte):
         return self._store(reg.MAC1 + row, self.narrow(row, total))
 
     def reciprocal_guess(self, index: Lanes) -> Lanes:
-        index = self.named("index", index)
         return self.emit("entry", reciprocal_entry(index), index, sites=("table",), label="table")
 
     def divide(self, sz: Lanes) -> Lanes:
@@ -157,9 +185,6 @@ class Tracer(Gte):
     def push_depth(self, sz: Lanes) -> None:
         super().push_depth(sz)
         self._in_sz3 = self.nodes[-1].label == "SZ3"
-
-    def limit_distance(self, row: int, distance: Lanes) -> Lanes:
-        return self.named("distance", super().limit_distance(row, distance), row)
 
     def five_bit_channel(self, ir: Lanes) -> Lanes:
         self._channels += 1
@@ -172,7 +197,9 @@ def _class_of(register: int) -> str:
         return ""
     if register in reg.SIGNED_16:
         return "signed-16"
-    return "unsigned-16" if register in reg.UNSIGNED_16 else "whole"
+    if register in reg.UNSIGNED_16:
+        return "unsigned-16"
+    return {1: "whole", 2: "halves", 4: "bytes"}[len(reg.FIELDS[register])]
 
 
 @lru_cache(maxsize=2048)
@@ -187,7 +214,7 @@ def trace(model: type[Gte], action: int) -> Tape:
         tracer.write(number, tracer.emit("input"))
     else:
         tracer.stage = _class_of(number)
-        tracer.emit("output", tracer.read(number), sites=("read",), label=reg.NAMES[number])
+        tracer.emit("output", tracer.packed(tracer.read(number)), sites=("read",), label=reg.NAMES[number])
     return with_sites(tracer.nodes)
 
 
