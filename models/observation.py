@@ -61,10 +61,6 @@ class RangeReading(Reading):
     def nearest(self, zone: Lanes) -> Lanes:
         return select(zone > 3, self.check.high + zone - 4, self.low + zone - 2)
 
-    def flag(self) -> Lanes:
-        below, above = self.value < self.low, self.value > self.check.high
-        return only_if(below, self.check.low_flag) | only_if(above, self.check.high_flag)
-
 
 @dataclass(slots=True)
 class ShiftReading(Reading):

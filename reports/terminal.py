@@ -17,6 +17,7 @@ from gtefuzz.reports import wording
 from gtefuzz.reports.differences import one_line
 
 _SECONDS_A_LINE = 5
+_NEXT_LINE = "\n" + " " * 13  # under the start of a detail
 _COLOURS = {"new": "red", "known": "yellow", "fixed": "green"}
 
 
@@ -106,6 +107,10 @@ class Terminal:
         for finding in result.findings:
             self._describe(result, finding)
         self._print("")
+        if failing := [each for each in wording.pass_rates(result) if each.passed < each.cases]:
+            self._print(f"Pass rates: {', '.join(f'{each.command} {each}' for each in failing)}")
+        if against := wording.against_command(result):
+            self._print(f"Look past these causes: {against}")
         for number, behaviour in _by_behaviour(result.undefined):
             self._print(f"Undefined {number}: {behaviour}")
         if result.pauses:
@@ -129,13 +134,16 @@ class Terminal:
         self._print(f"  {finding.summary}")
         if finding.status == "fixed":
             return
+        rivals = (f"{words} ({cause})" for cause, words in wording.rivals(result, finding))
         details = {
             "Fix": finding.fix,
+            "Cause": finding.cause if finding.cause != finding.id else "",
+            "Or else": _NEXT_LINE.join(rivals),
             "Commands": ", ".join(finding.commands),
             "Wrong": one_line(finding.differences[0]) if finding.differences else "",
             "Rests on": wording.BASES.get(finding.basis or "", ""),
             "Trace": wording.REACHES[finding.reach] if result.traces else "",
-            "Stderr": f"\n{'':13}".join(wording.last_lines(finding.stderr)),
+            "Stderr": _NEXT_LINE.join(wording.last_lines(finding.stderr)),
             "Case": "" if finding.minimised else wording.NOT_MINIMISED,
             "Accepted": finding.reason,
             "Reproduce": wording.repro_command(result, finding, self._folder),

@@ -2,8 +2,11 @@
 
 import shlex
 from pathlib import Path
+from typing import NamedTuple
 
 from gtefuzz.corpora.records import Finding, RunResult
+from gtefuzz.models.causes import Causes
+from gtefuzz.models.edits.sentences import tell
 
 _STDERR_LINES = 8
 BASES = {
@@ -63,6 +66,47 @@ def last_lines(stderr: str) -> list[str]:
 
 def repro_command(result: RunResult, finding: Finding, folder: Path) -> str:
     return command_line(result, "repro", folder / finding.file)
+
+
+def causes_found(result: RunResult) -> Causes:
+    return frozenset(e.cause for e in result.findings if e.cause and e.status != "fixed")
+
+
+def against_command(result: RunResult) -> str:
+    """One that looks past the bugs whose causes are known, if there are any."""
+    if result.against or not (causes := causes_found(result)):
+        return ""
+    return command_line(result, "run", "--against", f"model:{'+'.join(sorted(causes))}")
+
+
+def rivals(result: RunResult, finding: Finding) -> list[tuple[str, str]]:
+    """Each cause that fits as well as the finding's own, and the same in words."""
+    others = causes_found(result) - {finding.cause}
+    return [(each, tell(each, others).mistake) for each in finding.rivals]
+
+
+class PassRate(NamedTuple):
+    command: str
+    passed: int
+    cases: int
+
+    def __str__(self) -> str:
+        """Rounded down, so only a command that never fails has 100%."""
+        tenths = 1000 * self.passed // self.cases
+        return "<0.1%" if self.passed and not tenths else f"{tenths / 10:g}%"
+
+
+def pass_rates(result: RunResult) -> list[PassRate]:
+    """The worst first. A report with mismatches but no count of them has none."""
+    failed = result.failed_by_command
+    if result.divergences and not failed:
+        return []
+    rates = (
+        PassRate(command, cases - failed.get(command, 0), cases)
+        for command, cases in result.cases_by_command.items()
+        if cases
+    )
+    return sorted(rates, key=lambda each: (each.passed / each.cases, each.command))
 
 
 def printable(text: str) -> str:

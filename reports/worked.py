@@ -1,149 +1,178 @@
-"""A case worked step by step on the reference, marking where a target first parts from it."""
+"""A case worked step by step on the reference, with a mark where a target parts from it."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
 
 from gtefuzz.corpora.case_text import format_step
-from gtefuzz.corpora.records import Difference, Finding
+from gtefuzz.corpora.records import Difference, Finding, RunResult
 from gtefuzz.models import registers as reg
-from gtefuzz.models.cases import COMMAND, READ, Case, Step
-from gtefuzz.models.execution import Machine
-from gtefuzz.models.lanes import Lanes
-from gtefuzz.models.observation import Observer, RangeReading, Reading, ShiftReading
-from gtefuzz.models.register_file import Storage
+from gtefuzz.models.cases import COMMAND, KIND_MASK, READ, Case, Step
+from gtefuzz.models.causes import Causes
+from gtefuzz.models.edits.sentences import listed, tell
+from gtefuzz.models.graph.nodes import NOWHERE, TARGET_NAMES
 from gtefuzz.reports.differences import one_line
+from gtefuzz.reports.marking import BEFORE_ALL, Mark, Parting, Working, sources
+from gtefuzz.reports.row_text import row_text
+from gtefuzz.reports.wording import causes_found
+from gtefuzz.reports.worksheet import Row, Sheet, is_option
+
+_WIDTH = 100
+_INDENTS = {"step": 0, "stage": 2, "row": 4, "note": 4}
 
 
 @dataclass
 class Line:
-    label: str
-    value: str = ""
+    kind: Literal["step", "stage", "row", "note"]  # a note follows the marked line
+    text: str
+    values: str = ""
     verdict: str = ""
-    is_step: bool = False  # a line of the case, with what follows it indented below
-    disagreement: str = ""  # on the earliest line that the target's output contradicts
+    marked: bool = False
 
 
-@dataclass
-class _Notebook:
-    """Storage that notes each value, and remembers which line put it in its register."""
+def work(case: Case, answers: Mapping[int, int], suspects: Iterable[Causes] = ()) -> list[Line]:
+    """`answers` holds what the target gave, by the position of a read step.
 
-    values: Storage
-    lines: list[Line] = field(default_factory=list)
-    origins: dict[int, int] = field(default_factory=dict)
-    checks: dict[int, RangeReading] = field(default_factory=dict)  # of the last command, by line
-    noting: bool = False
-
-    def __getitem__(self, register: int) -> Lanes:
-        return self.values[register]
-
-    def __setitem__(self, register: int, value: Lanes) -> None:
-        self.values[register] = value
-        self.origins.pop(register, None)
-        if self.noting:
-            self.origins[register] = len(self.lines)
-            verdict = "" if register != reg.FLAG else "bit 31 is added when it is read"
-            self.lines.append(
-                Line(f"store {reg.NAMES[register]}", f"{value & 0xFFFFFFFF:#010x}", verdict)
-            )
-
-
-class _Narrator(Observer):
-    def __init__(self, storage: Storage) -> None:
-        self.book = _Notebook(storage)
-        super().__init__(self.book)
-
-    def observe(self, reading: Reading) -> Lanes:
-        if isinstance(reading, RangeReading):
-            self.book.checks[len(self.book.lines)] = reading
-        # A shift by nothing, and the far colour's path where it is not taken, teach nothing.
-        idle = isinstance(reading, ShiftReading) and not reading.bits
-        unused = reading.stage == "dropped far colour" and self.word >> 13 & 3 != 2
-        if not idle and not unused:
-            self.book.lines.append(Line(reading.label, f"{reading.value:#x}", _verdict(reading)))
-        elif isinstance(reading, RangeReading):
-            del self.book.checks[len(self.book.lines)]
-        return reading.result
-
-    def push(self, oldest: int, newest: int, value: Lanes) -> None:
-        origins = self.book.origins
-        for register in range(oldest, newest):
-            self.book.values[register] = self.book.values[register + 1]
-            origins.pop(register, None)
-            if register + 1 in origins:
-                origins[register] = origins[register + 1]
-        self.book[newest] = value
-
-
-def _verdict(reading: Reading) -> str:
-    if isinstance(reading, ShiftReading):
-        return f"shifted by {reading.bits}: {reading.result:#x}"
-    if not isinstance(reading, RangeReading):
-        return f"holds {reading.result:#x}"
-    if reading.low <= reading.value <= reading.check.high:
-        return "at the limit" if reading.value in (reading.low, reading.check.high) else "in range"
-    side = (
-        f"below {reading.low:#x}"
-        if reading.value < reading.low
-        else f"above {reading.check.high:#x}"
-    )
-    fate = reading.check.excess.name.lower()
-    if reading.result != reading.value:
-        fate += f" to {reading.result:#x}"
-    flag = f"sets FLAG bit {reading.flag().bit_length() - 1}" if reading.flag() else "no flag"
-    return f"{side}: {fate}, {flag}"
-
-
-def work(case: Case, answers: Mapping[int, int]) -> list[Line]:
-    """`answers` holds what the target gave, by the position of a read step."""
-    machine = Machine(_Narrator)
-    assert isinstance(machine.gte, _Narrator)
-    book, suspects = machine.gte.book, []
+    The first of the `suspects` to give one of its wrong answers is taken to be the target.
+    """
+    reference = Working(case.steps)
+    wrong = {at: gave for at, gave in answers.items() if gave != reference.answers[at]}
+    contradicted = {at: sources(reference, at, gave) for at, gave in wrong.items()}
+    mark, notes = _parting(reference, wrong, suspects) or _symptom(reference, wrong, contradicted)
+    wanted = [each for marks in contradicted.values() for each in marks]
+    lines = []
+    if mark and mark.position == BEFORE_ALL:
+        lines += [Line("step", "every case first writes 0 to each register", marked=True), *notes]
     for position, step in enumerate(case.steps):
-        book.noting = step.kind == COMMAND
-        if book.noting:
-            book.checks.clear()
-        book.lines.append(heading := Line(format_step(step), is_step=True))
-        expected = machine.step(*step)
-        if step.kind != READ:
+        right = Step(step.op, reference.answers[position]) if step.kind == READ else step
+        gave = f"the target gave {wrong[position]:#010x}" if position in wrong else ""
+        lines.append(Line("step", format_step(right), verdict=gave))
+        here = mark if mark and mark.position == position else None
+        rows = [e.ours for e in (*wanted, here) if e and e.position == position and e.ours]
+        if here and not here.ours and not here.theirs:
+            lines[-1].marked = True
+            lines += notes
+        if rows or here or step.kind == COMMAND:
+            sheet = reference.sheet(position)
+            rows += _results(sheet) if step.kind == COMMAND else []
+            lines += _row_lines(sheet, _with_operands(rows), here, notes)
+        if here and here.theirs and not here.ours:
+            lines += notes
+    return lines
+
+
+def _parting(
+    reference: Working, wrong: Mapping[int, int], suspects: Iterable[Causes]
+) -> tuple[Mark, list[Line]] | None:
+    for causes in filter(None, suspects if wrong else ()):
+        try:
+            target = Working(reference.steps, causes)
+        except ValueError:  # a report may hold causes that clash, or that this release lacks
             continue
-        heading.label = format_step(Step(step.op, expected))
-        actual = answers.get(position, expected)
-        if actual != expected:
-            difference = Difference(reg.NAMES[step.register], expected, actual)
-            heading.verdict = f"the target gave {actual:#010x}"
-            suspects.append((_source(book, step.register, difference), one_line(difference)))
-    if suspects:
-        line, disagreement = min(suspects)
-        book.lines[line].disagreement = disagreement
-    return book.lines
+        reads = [at for at, gave in wrong.items() if target.answers[at] == gave]
+        if mark := Parting(reference, target).first(reads):
+            return mark, [_targets_line(mark, target)]
+    return None
 
 
-def _source(book: _Notebook, register: int, difference: Difference) -> int:
-    """The line that produced what was read; or else the read's own."""
-    here = len(book.lines) - 1
-    if register != reg.FLAG or register not in book.origins:
-        return book.origins.get(reg.SXY2 if register == reg.SXYP else register, here)
-    lines = [here]
-    for bit in (
-        1 << n for n in range(12, 31) if (difference.expected ^ difference.actual) >> n & 1
-    ):
-        owners = {
-            line: each
-            for line, each in book.checks.items()
-            if bit in (each.check.low_flag, each.check.high_flag)
-        }
-        if difference.expected & bit:
-            lines += [line for line, each in owners.items() if each.flag() == bit]
-        elif owners:
-            lines.append(min(owners, key=lambda line: _margin(owners[line])))
-    return min(lines)
+def _targets_line(mark: Mark, target: Working) -> Line:
+    row = mark.theirs
+    if mark.position == BEFORE_ALL:
+        held = zip(reg.NAMES, target.states[0], strict=False)
+        spoilt = listed([name for name, value in held if value], "registers")
+        return Line("note", f"in the target that leaves other than 0 in {spoilt}", marked=True)
+    if route := target.route(mark.position):
+        return Line("note", tell(str(route)).mistake, marked=True)
+    if not row or row.register == NOWHERE:
+        check = mark.ours and mark.ours.is_check
+        does = "makes no such check here" if check else "does not store this"
+        return Line("note", f"the target {does}", marked=True)
+    name = row.name if row.target is None else TARGET_NAMES.get(row.target) or reg.NAMES[row.target]
+    if taker := _takers(target.sheet(mark.position)).get(row):
+        name = taker.name
+    text = row_text(row, (), name, mark.ours)
+    who = "the target has" if mark.ours else "the target also has"
+    return Line("note", f"{who} {text.formula}", text.values, text.verdict, marked=True)
 
 
-def _margin(reading: RangeReading) -> int:
-    return int(min(abs(reading.value - reading.low), abs(reading.check.high - reading.value)))
+def _symptom(
+    reference: Working, wrong: Mapping[int, int], contradicted: Mapping[int, Sequence[Mark]]
+) -> tuple[Mark | None, list[Line]]:
+    def order(read: int) -> tuple[int, int]:
+        position, row, _ = contradicted[read][0]
+        return position, row.index if row else 0
+
+    if not wrong:
+        return None, []
+    read = min(wrong, key=order)
+    name = reg.NAMES[reference.steps[read].register]
+    difference = one_line(Difference(name, reference.answers[read], wrong[read]))
+    text = f"the first result that the target contradicts: {difference}"
+    doubt = "The mistake may be here, in what feeds this, or on the way to the read."
+    return contradicted[read][0], [Line("note", text, verdict=doubt, marked=True)]
 
 
-def work_finding(finding: Finding) -> list[Line]:
+def _results(sheet: Sheet) -> list[Row]:
+    stores = (row for register in sheet.stores for row in sheet.stores_to(register))
+    return [row for row in stores if row.result]
+
+
+def _with_operands(rows: Iterable[Row]) -> set[Row]:
+    """These rows, and those that feed them and are neither zero nor idle."""
+    shown, waiting = set(rows), list(rows)
+    seen = set(shown)
+    while waiting:
+        for leaf in waiting.pop().term.leaves(skip_zero_products=True):
+            for row in leaf.rows:
+                bears = row.raised if leaf.op == "flag" else row.result or row.acts
+                if bears and row not in seen:
+                    seen.add(row)
+                    waiting.append(row)
+                    if not (row.is_idle or is_option(row) or row.node.op == "entry"):
+                        shown.add(row)
+    return shown
+
+
+def _takers(sheet: Sheet) -> dict[Row, Row]:
+    """For a check, the row that takes its result as it is."""
+    plain = (row for row in sheet.rows.values() if not row.is_check and not row.term.taken.op)
+    return {each: row for row in plain for each in row.term.taken.rows if each.is_check}
+
+
+def _row_lines(
+    sheet: Sheet, shown: set[Row], mark: Mark | None, notes: list[Line]
+) -> Iterator[Line]:
+    _, marked, theirs = mark or Mark(0)
+    # A check and the store of its result are one line of an emulator.
+    takers = {c: t for c, t in _takers(sheet).items() if c in shown and t is not marked}
+    place = ""
+    for row in (r for r in sheet.rows.values() if r in shown and r not in takers.values()):
+        last, place = place, _place(row)
+        if place != last and place:
+            yield Line("stage", place)
+        text = row_text(row, shown, takers.get(row, row).name, theirs if row is marked else None)
+        yield Line("row", *text, marked=row is marked)
+        if row is marked:
+            yield from notes
+
+
+def _place(row: Row) -> str:
+    node = row.node
+    if node.action & KIND_MASK != COMMAND:
+        return ""
+    vertex = "" if node.vertex is None else f"vertex {node.vertex}"
+    stage = "" if node.stage == "main" else node.stage.replace("-", " ")
+    return ", ".join(filter(None, (vertex, stage)))
+
+
+def suspects_for(finding: Finding, result: RunResult) -> list[Causes]:
+    """Its own cause; and all of the run's, since a case may be unable to avoid another bug."""
+    if not finding.cause:
+        return []
+    return [frozenset({finding.cause}), causes_found(result)]
+
+
+def work_finding(finding: Finding, result: RunResult) -> list[Line]:
     case = finding.cases()[-1]
     gave = {(each.name, each.expected): each.actual for each in finding.differences}
     answers = {
@@ -151,17 +180,17 @@ def work_finding(finding: Finding) -> list[Line]:
         for position, step in enumerate(case.steps)
         if step.kind == READ
     }
-    return work(case, answers)
+    return work(case, answers, suspects_for(finding, result))
 
 
 def as_text(lines: list[Line]) -> str:
-    width = max((len(line.label) for line in lines if not line.is_step), default=0)
     rows = []
     for line in lines:
-        label = line.label if line.is_step else f"    {line.label:{width}} {line.value:>15}"
-        rows.append(f"{'>>' if line.disagreement else '  '} {label}  {line.verdict}".rstrip())
-        if line.disagreement:
-            rows.append(
-                f">>     the earliest step that the target disagrees with: {line.disagreement}"
-            )
+        margin = f"{'>>' if line.marked else '':3}{'':{_INDENTS[line.kind]}}"
+        rows.append(margin + line.text)
+        for gap, part in ((" ", line.values), ("   ", line.verdict)):
+            if part and len(rows[-1] + gap + part) > _WIDTH:
+                rows.append(f"{margin}    {part}")
+            elif part:
+                rows[-1] += gap + part
     return "\n".join(rows)

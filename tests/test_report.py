@@ -1,11 +1,13 @@
 from pathlib import Path
 
 import pytest
+from conftest import ROOT
 from msgspec.structs import replace
 
-from gtefuzz.corpora.records import RunResult, read_result
+from gtefuzz.corpora.records import Finding, Finished, RunResult, read_result
 from gtefuzz.reports.pages import report_page
 from gtefuzz.reports.step_summary import step_summary
+from gtefuzz.reports.terminal import Terminal
 
 MARKUP = '<img src=x onerror="throw 1"> | `x` [a](b)'
 
@@ -24,6 +26,8 @@ def test_the_report_in_a_browser(cli, page):
         "RTPS",
         "console data",
         "Edge coverage",
+        "Pass rates",
+        "--against model:single-overflow-check",
     ):
         assert words in text
     page.click("summary")
@@ -46,6 +50,37 @@ def test_the_report_in_a_browser(cli, page):
         assert (page.locator("article").count(), page.locator("img").count()) == (count, 0)
         assert MARKUP in page.inner_text("header")
         assert page.evaluate("document.documentElement.scrollWidth") <= 360
+
+
+def shown(result, capsys):
+    Terminal(Path("run"))(Finished(result))
+    return capsys.readouterr().out, report_page(result, Path("run"))
+
+
+def test_a_cause_comes_with_its_rivals_and_a_command_that_looks_past_it(capsys):
+    causes = {"cause": "IR2:reads=IR1@SQR", "rivals": ("IR2:reads=IR3@SQR",)}
+    finding = Finding(id="sqr-mac2", kind="mismatch", summary="", case="", **causes)
+    fixed = replace(finding, id="signed-h", cause="signed-h", rivals=(), status="fixed")
+    for text in shown(RunResult(target="mame", seed=1, findings=(finding, fixed)), capsys):
+        assert "gtefuzz run --against model:IR2:reads=IR1@SQR --target mame" in text
+        assert "your code reads IR3 where the console reads IR2" in text
+
+
+def test_a_pass_rate_is_never_rounded_to_all_or_none(capsys):
+    failed = {"OP": 1, "SQR": 99_999, "GPF": 100_000, "GPL": 50_000}
+    cases = dict.fromkeys([*failed, "NCS"], 100_000)
+    result = RunResult(target="demo", seed=1, cases_by_command=cases, failed_by_command=failed)
+    terminal, page = shown(result, capsys)
+    assert "Pass rates: GPF 0%, SQR <0.1%, GPL 50%, OP 99.9%\n" in terminal
+    assert (page.count(">100%<"), page.count(">99.9%<")) == (1, 1)
+
+
+@pytest.mark.parametrize("counted", [{}, {"RTPS": 100}])
+def test_a_released_report_claims_no_pass_rate(counted, capsys):
+    result = read_result(ROOT / "tests" / "released" / "39fa22c" / "run")
+    for text in shown(replace(result, cases_by_command=counted), capsys):
+        assert result.findings[0].id in text
+        assert "Pass rates" not in text
 
 
 @pytest.mark.parametrize("character", "<>|`[]*_")

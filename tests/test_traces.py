@@ -118,7 +118,7 @@ def test_one_changed_read_is_reported_at_its_line_and_reduced(cli, fog):
     assert (replayed.status, replayed.out.startswith(f"t.gte:{number}: OTZ")) == (1, True)
     (case,) = read_cases(cli.folder / "reduced" / f"t-line-{number}.gte")
     assert len(case.steps) == 6
-    assert "store OTZ" in cli("explain", "reduced").out.partition(">>")[2].splitlines()[0]
+    assert cli("explain", "reduced").out.partition("\n>>")[2].split()[0] == "OTZ"
 
 
 def test_a_targets_first_wrong_read_becomes_a_small_case(cli, fog):

@@ -101,20 +101,6 @@ def test_minimising_keeps_what_the_test_asks_for(case):
     assert wanted or not smaller.steps
 
 
-@pytest.mark.parametrize(
-    ("file", "quirk", "marked"),
-    [
-        ("pcsxr-partial-sums", "single-overflow-check", "row 1 sum after product 1"),
-        ("ares-float-product", "screen-x-through-float", "store SXY2"),
-    ],
-)
-def test_explain_marks_the_earliest_step_that_the_target_disagrees_with(cli, file, quirk, marked):
-    explained = cli("explain", CASES / f"{file}.gte", "--target", f"model:{quirk}")
-    marks = [line for line in explained.out.splitlines() if line.startswith(">>")]
-    assert (explained.status, len(marks), marked in marks[0]) == (0, 2, True)
-    assert ">>" not in cli("explain", CASES / f"{file}.gte").out
-
-
 def test_the_documented_bisection_finds_the_commit_and_skips_broken_builds(cli, tmp_path):
     run = cli.fuzz(build_example(tmp_path, OTZ_BUG))
     page = (CASES.parent.parent / "docs" / "findings.md").read_text()

@@ -1,7 +1,8 @@
 """The commands that work on stored cases."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import islice, takewhile
 from pathlib import Path
 
@@ -11,19 +12,22 @@ from gtefuzz.adapters.catalog import REFERENCE
 from gtefuzz.corpora.case_text import format_cases
 from gtefuzz.corpora.files import InputError, write_atomically, writing_to
 from gtefuzz.corpora.reading import case_files, read_cases
+from gtefuzz.corpora.records import read_result
 from gtefuzz.fuzzer.cli import options
 from gtefuzz.fuzzer.replay import Verdict, replay
 from gtefuzz.fuzzer.runner import Runner
 from gtefuzz.fuzzer.triage.reduce_trace import reduce_trace, steps_of
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import READ, Case, read
+from gtefuzz.models.causes import Causes
 from gtefuzz.models.execution import run_batch
+from gtefuzz.models.quirks import DEMO
 from gtefuzz.reports.differences import one_line
 from gtefuzz.reports.exports.formats import FORMATS
 from gtefuzz.reports.exports.vectors import Inexpressible, vectors
 from gtefuzz.reports.terminal import progress
 from gtefuzz.reports.wording import counted, last_lines, printable
-from gtefuzz.reports.worked import as_text, work
+from gtefuzz.reports.worked import as_text, suspects_for, work
 
 _LONGEST_EXPLAINED = 1000
 _LONGEST_UNREDUCED = 16
@@ -119,24 +123,38 @@ def _reduce(runner: Runner, file: Path, verdict: Verdict, out: Path | None) -> N
 @click.option("--case", "only", metavar="NAME", help="Only the case of this name.")
 def explain(path: Path, target: str, timeout: float | None, only: str | None) -> None:
     """Work a case step by step, and mark where the target parts from the reference."""
-    cases = (case for file in case_files([path]) for case in read_cases(file))
+    cases = ((file, case) for file in case_files([path]) for case in read_cases(file))
     chosen = []
-    for case in (each for each in cases if only in (None, each.name)):
+    for file, case in (each for each in cases if only in (None, each[1].name)):
         if len(case.steps) > _LONGEST_EXPLAINED:
             raise InputError(
                 f"{path}: too long to explain; `gtefuzz repro` reduces a trace to a case"
             )
-        chosen.append(case)
+        chosen.append((file, case))
     if not chosen:
         raise InputError(f"{path} has no case named {only!r}")
     with Runner(target, timeout) as runner:
-        for case in chosen:
+        for file, case in chosen:
             if case.name:
                 _say(f"case {case.name}")
-            _say(_explanation(case, runner, target))
+            _say(_explanation(case, runner, target, _suspects(file, target)))
 
 
-def _explanation(case: Case, runner: Runner, target: str) -> str:
+def _suspects(file: Path, target: str) -> Iterator[Causes]:
+    """What may be wrong with the target: as its name says, or as the file's own run found."""
+    kind, _, names = target.partition(":")
+    if kind == "model":
+        yield frozenset(names.split("+")) - {"reference"}
+    elif target == "demo":
+        yield DEMO
+    else:
+        with suppress(InputError):  # most files are in no run's folder
+            result = read_result(file.resolve().parent.parent)
+            for finding in (e for e in result.findings if Path(e.file).name == file.name):
+                yield from suspects_for(finding, result)
+
+
+def _explanation(case: Case, runner: Runner, target: str, suspects: Iterable[Causes]) -> str:
     batch = Batch.of([case])
     reference = run_batch(batch).registers[:, 0]
     stored = {at: step.value for at, step in enumerate(case.steps) if step.kind == READ}
@@ -157,8 +175,8 @@ def _explanation(case: Case, runner: Runner, target: str) -> str:
         for register in sorted(each for each in unread if actual[each] != reference[each]):
             answers[len(case.steps)] = actual[register]
             case = Case((*case.steps, read(register, 0)))
-    lines = work(case, answers)
-    return as_text(lines) + "\n" + ("" if any(line.disagreement for line in lines) else note)
+    lines = work(case, answers, suspects)
+    return as_text(lines) + "\n" + ("" if any(line.marked for line in lines) else note)
 
 
 @click.command()
