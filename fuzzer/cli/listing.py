@@ -16,7 +16,8 @@ _SDK_FILES = ("gtefuzz.h", "example.c", "gtefuzz.rs", "gtefuzz_target.py")
 _OTHER_TARGETS = {
     "demo": "built in: the reference with three mistakes that the manuals lead to",
     "model:reference": "built in: the reference model",
-    "model:QUIRK+QUIRK": "built in: the reference with quirks; see `gtefuzz quirks`",
+    "model:CAUSE+CAUSE": "built in: the reference with mistakes, each a name from `gtefuzz quirks`"
+    f"\n{'':19}or an edit from a report, such as IR2:reads=IR1@SQR",
     "NAME:PATH": "your own build of an emulator above",
     "libretro:PATH": "any PlayStation libretro core; add ,KEY=VALUE for a core option",
     "rom:COMMAND": "any other emulator, given {rom}, {exe} or {dir}",
