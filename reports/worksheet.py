@@ -86,7 +86,7 @@ class Row:
         return self.is_check and not self.acts and self.node.label not in _VARIABLES
 
     def leaf(self) -> Term:
-        name = self.name if self.node.label in _VARIABLES else noun(self.node)
+        name = noun(self.node) if self.name == self.node.label else self.name
         return Term(self.result, name=name, rows=(self,))
 
 
@@ -141,9 +141,8 @@ class _Writer:
         if node.op == "flag":
             self._terms[node] = self._flag(node, own)
         elif node.op == "limit":
-            name = _VARIABLES.get(node.label, node.label)
             term, low, high, _, _, excess = map(self._term, own.operands)
-            row = self._row(node, name, term, floor=low, **self._flagging)
+            row = self._row(node, term, floor=low, **self._flagging)
             row.clamps = excess.value == CLAMPED
             # A mistake may give the flag other limits than the value has.
             if not row.tested or (not row.raised and row.result != row.term.value):
@@ -153,17 +152,16 @@ class _Writer:
             self._store(node, own)
         elif node.label and node.op != "load":
             term = self._term(own.operands[0]) if own.op == node.op else self._build(own)
-            name = {"entry": noun(node), "output": "result"}.get(node.op, node.label)
-            row = self._row(node, name, term)
+            row = self._row(node, term)
             if node.role == "flags-at-start":
                 self._raisers += (row,)
         else:
             self._terms[node] = self._build(own)
 
-    def _row(self, node: Node, name: str, term: Term, **details: Any) -> Row:
+    def _row(self, node: Node, term: Term, **details: Any) -> Row:
         self._places[place := node.place] += 1
         key, result = (place, self._places[place]), int(self._recording.values[node])
-        row = Row(node, key, len(self.sheet.rows), name, term, result, **details)
+        row = Row(node, key, len(self.sheet.rows), _name(node), term, result, **details)
         self.sheet.rows[key] = row
         self._terms[node] = row.leaf()
         return row
@@ -178,7 +176,7 @@ class _Writer:
         if node.label == "FLAG":
             for leaf in term.leaves():
                 leaf.rows = self._raisers if leaf.op == "flag" else leaf.rows
-        row = self._row(node, node.label, term, target=target, register=register)
+        row = self._row(node, term, target=target, register=register)
         if register != NOWHERE:
             self.sheet.stores.setdefault(register, {})[target] = row
 
@@ -232,6 +230,13 @@ class _Writer:
             return parts[1 + parts[0].value % (len(parts) - 1)]
         term = Term(value, op, parts)
         return term.taken if op == "select" and _is_mode(parts[0]) else term
+
+
+def _name(node: Node) -> str:
+    if node.op == "named" and node.row is not None:
+        return f"{node.label}{node.row + 1}"
+    names = {"entry": noun(node), "output": "result"}
+    return names.get(node.op) or _VARIABLES.get(node.label, node.label)
 
 
 def _is_mode(test: Term) -> bool:

@@ -50,6 +50,12 @@ def marks_in(output):
         ("IR2:reads=IR1@SQR", TWO_COMMANDS, "MAC2 = (IR2 * IR2)", "MAC2 = (IR1 * IR1)"),
         ("IR2:reads=IR1@GPF", TWO_COMMANDS, "MAC2 = (IR0 * IR2)", "MAC2 = (IR0 * IR1)"),
         ("sum.mul:from-row=1@row2,SQR", SQR, "MAC2 = (IR2 * IR2)", "MAC2 = (IR1 * IR1)"),
+        (
+            "distance:from-row=1@row2,DPCS",
+            "write RFC 0x10; write IR0 0x1000; command dpcs sf=1, lm=0",
+            "distance2 = ((GFC << 12) - near-colour2)",
+            "distance2 = distance1",
+        ),
         ("depth.shr.b:is=11", RTPS, "depth = ", ">> 11 = 0x800"),
         ("guess.add.b:is=0x181", RTPS, "guess = table[index] + 0x101", "+ 0x181"),
         ("ir-limit:high=0x7ffe", BIG_SQR, "IR2 = MAC2", "above 0x7ffe: clamped to 0x7ffe"),
