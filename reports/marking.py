@@ -125,8 +125,8 @@ class Parting:
         ours, theirs = (sheet.rows.get(key) for sheet in sheets)
         rows = [row for row in (ours, theirs) if row]
         if by_flag:
-            bits = (_flag_effect(ours) ^ _flag_effect(theirs)) & (sheets[0].flags ^ sheets[1].flags)
-            if not bits:
+            bits = sheets[0].flags ^ sheets[1].flags
+            if _flag_effect(ours, bits) == _flag_effect(theirs, bits):
                 return False
         elif ours and theirs and _outcome(ours) == _outcome(theirs):
             return False
@@ -151,8 +151,8 @@ class Parting:
                     yield True
 
 
-def _flag_effect(row: Row | None) -> int:
-    return row.raised | row.cleared if row else 0
+def _flag_effect(row: Row | None, bits: int) -> tuple[int, int]:
+    return (row.raised & bits, row.cleared & bits) if row else (0, 0)
 
 
 def _outcome(row: Row) -> tuple[int, int | None, int]:

@@ -52,7 +52,7 @@ def _tree(term: Term, shown: Collection[Row], in_full: bool) -> Any:
         if not parts:
             value = _as_shown(term.name, term.value)
             return Node("load", (value,), label=term.name) if term.name else value
-        if op == "select" and not in_full:
+        if op == "mode" or (op == "select" and not in_full):
             return tree(term.taken)
         if op == "wrap" and term.value == parts[0].value:
             return tree(parts[0])

@@ -13,7 +13,7 @@ from gtefuzz.models.causes import Causes, graph_of
 from gtefuzz.models.commands import OPTIONS
 from gtefuzz.models.graph.evaluation import Evaluation, Rewrites
 from gtefuzz.models.graph.formulas import formula, noun
-from gtefuzz.models.graph.nodes import CLAMPED, FIELD_TARGETS, FLAG_OPERANDS, NOWHERE, Node
+from gtefuzz.models.graph.nodes import CLAMPED, FIELD_TARGETS, NOWHERE, Node
 from gtefuzz.models.lanes import Lanes, signed
 
 # An author has a variable for what these checks give, so they have a row even when idle.
@@ -35,7 +35,9 @@ class Term:
 
     @property
     def taken(self) -> "Term":
-        """The branch that a `select` takes, and otherwise itself."""
+        """The branch that a choice takes, and otherwise itself."""
+        if self.op == "mode":
+            return self.parts[1].taken
         return self.parts[1 if self.parts[0].value else 2] if self.op == "select" else self
 
     def branches(self) -> list[bool]:
@@ -141,7 +143,7 @@ class _Writer:
         if node.op == "flag":
             self._terms[node] = self._flag(node, own)
         elif node.op == "limit":
-            term, low, high, _, _, excess = map(self._term, own.operands)
+            term, low, high, _, _, excess = map(self._term, _legible(node, own, 0))
             row = self._row(node, term, floor=low, **self._flagging)
             row.clamps = excess.value == CLAMPED
             # A mistake may give the flag other limits than the value has.
@@ -185,14 +187,14 @@ class _Writer:
         before = self._term(node.operands[0]).value
         self._flagging = {"cleared": before & ~after}
         if own.op == "flag":
-            part = dict(zip(FLAG_OPERANDS, map(self._term, own.operands), strict=True))
-            value, low, high = (part[each].value for each in ("value", "low", "high"))
-            low_bit, high_bit = part["low-bit"].value, part["high-bit"].value
+            value, low, high, low_bit, high_bit = (self._term(e).value for e in own.operands[1:6])
+            raised = low_bit * (value < low) | high_bit * (value > high)
+            tested, *limits = map(self._term, _legible(node, own, 1)[1:4])
             self._flagging |= {
-                "tested": part["value"],
-                "limits": (low, high),
+                "tested": tested,
+                "limits": tuple(each.value for each in limits),
                 "bits": low_bit | high_bit,
-                "raised": (low_bit * (value < low) | high_bit * (value > high) | ~before) & after,
+                "raised": (raised | ~before) & after,
             }
         return Term(after, "flag", name="bits set above")
 
@@ -226,10 +228,19 @@ class _Writer:
             name = formula(node)
             return Term(value, name=name if name.startswith("the ") else f"({name})")
         parts = tuple(map(self._term, operands))
+        # Of a choice by the command's word, only the test and the branch taken are kept.
         if op == "choose":
-            return parts[1 + parts[0].value % (len(parts) - 1)]
-        term = Term(value, op, parts)
-        return term.taken if op == "select" and _is_mode(parts[0]) else term
+            options = dict(enumerate(parts[1:]))
+            return Term(value, "mode", (parts[0], options.get(parts[0].value, options[0])))
+        if op == "select" and _is_mode(parts[0]):
+            return Term(value, "mode", (parts[0], parts[1 if parts[0].value else 2]))
+        return Term(value, op, parts)
+
+
+def _legible(check: Node, own: Node, value_at: int) -> tuple[Any, ...]:
+    """A check's operands as edited, unless the edit recodes them to compare in another way."""
+    plain = own.op == check.op and own.operands[value_at] is check.operands[value_at]
+    return own.operands if plain else check.operands
 
 
 def _name(node: Node) -> str:

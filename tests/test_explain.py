@@ -61,6 +61,13 @@ def marks_in(output):
         ("ir-limit:high=0x7ffe", BIG_SQR, "IR2 = MAC2", "above 0x7ffe: clamped to 0x7ffe"),
         ("ir-limit:flag=24@row2", BIG_SQR, "IR2 = MAC2", "sets FLAG bit 24"),
         ("ir-limit:high=0xf@row2", SQR, "IR2 = MAC2 = 16 within", "clamped to 15"),
+        ("ir-limit:compares=u32", NEGATIVE, "IR1 = MAC1", "clamped to 0x7fff"),
+        (
+            "cv.and.b:is=1",
+            f"write TRX 0x1; {FAR}",
+            "cv = (word >> 13) & 3",
+            "cv = (word >> 13) & 1",
+        ),
         ("lm.shr.b:is=11", NEGATIVE, "lm = (word >> 10) & 1", "(word >> 11) & 1"),
         ("ir:skipped@row2,SQR", SQR, "IR2 = MAC2", "does not store this"),
         ("ir:to=IR0@row2,SQR", SQR, "IR2 = MAC2", "IR0 = MAC2"),
