@@ -1,14 +1,15 @@
-"""A cause is a quirk, or some edits joined by `/`. A model with causes has all their mistakes."""
+"""A cause is a quirk or an edit, or a few joined by `/`. A model may have any set of causes."""
 
 from collections.abc import Iterable
 from functools import lru_cache
 
 import numpy as np
 
-from gtefuzz.models.cases import COMMAND, READ, WRITE
+from gtefuzz.models.cases import COMMAND, NOTHING, READ, WRITE
 from gtefuzz.models.commands import DEFINED
 from gtefuzz.models.edits.decoding import Redirected, Route, Routed
-from gtefuzz.models.edits.edit import ACTIONS, CHANGES, Edit, rewrites
+from gtefuzz.models.edits.edit import ACTIONS, CHANGES, COMMANDS, Edit, rewrites
+from gtefuzz.models.edits.scoped_quirk import ScopedQuirk
 from gtefuzz.models.execution import Model
 from gtefuzz.models.graph.evaluation import Evaluation
 from gtefuzz.models.graph.nodes import NOWHERE, Node, Tape
@@ -19,18 +20,28 @@ from gtefuzz.models.reference import Gte
 from gtefuzz.models.register_file import Storage
 
 Causes = frozenset[str]
-Part = Edit | Route
+Part = Edit | Route | ScopedQuirk
 _PASSES_AHEAD = 3  # enough for each row to take what the row before it stored
 
 
 @lru_cache(maxsize=4096)
 def parts_of(cause: str) -> tuple[Part, ...]:
-    """None, for a quirk."""
-    if cause in QUIRKS:
-        return ()
-    if not {*cause} & {*":@="}:
-        raise ValueError(f"there is no quirk {cause!r}; `gtefuzz quirks` lists them")
-    return tuple(Route.parse(each) or Edit.parse(each) for each in cause.split("/"))
+    return tuple(map(_part, cause.split("/")))
+
+
+def _part(text: str) -> Part:
+    if part := ScopedQuirk.parse(text) or Route.parse(text):
+        return part
+    if not {*text} & {*":="}:
+        raise ValueError(
+            f"there is no quirk {text.partition('@')[0]!r}; `gtefuzz quirks` lists them"
+        )
+    return Edit.parse(text)
+
+
+def actions_of(part: Part) -> frozenset[int]:
+    """Those that it is kept to. None means any."""
+    return part.scope.actions if isinstance(part, Edit) else part.actions
 
 
 def cause_of(parts: Iterable[Part]) -> str:
@@ -46,6 +57,12 @@ def edits_of(causes: Causes, action: int) -> tuple[Edit, ...]:
     return tuple(e for e in _parts(causes) if isinstance(e, Edit) and e.scope.reaches(action))
 
 
+def quirks_of(causes: Causes, action: int | None) -> frozenset[str]:
+    """Those that hold in an action, or with None, in any."""
+    quirks = (each for each in _parts(causes) if isinstance(each, ScopedQuirk))
+    return frozenset(each.name for each in quirks if action is None or each.reaches(action))
+
+
 @lru_cache(maxsize=512)
 def routes_of(causes: Causes) -> tuple[Route, ...]:
     return tuple(each for each in _parts(causes) if isinstance(each, Route))
@@ -55,11 +72,16 @@ def routes_of(causes: Causes) -> tuple[Route, ...]:
 def tape_of(causes: Causes, action: int) -> Tape:
     """With the quirks and routes, and before the edits."""
     routes = tuple(each for each in routes_of(causes) if action in each.actions)
-    return trace(_traceable(causes.intersection(QUIRKS), routes), action)
+    return _traced(quirks_of(causes, action), routes, action)
+
+
+@lru_cache(maxsize=2048)
+def _traced(quirks: frozenset[str], routes: tuple[Route, ...], action: int) -> Tape:
+    return trace(_routed(quirks, routes), action)
 
 
 @lru_cache(maxsize=512)
-def _traceable(quirks: Causes, routes: tuple[Route, ...]) -> Model:
+def _routed(quirks: frozenset[str], routes: tuple[Route, ...]) -> Model:
     model = with_quirks(quirks)
     return type("RoutedGte", (Routed, model), {"routes": routes}) if routes else model
 
@@ -129,14 +151,15 @@ class _Edited(Gte):
         if number in DEFINED and self._is_edited(COMMAND | number):
             self._take(COMMAND | number, word)
         else:
-            super().execute(number, word)
+            model = _routed(quirks_of(self.causes, COMMAND | number), routes_of(self.causes))
+            model(self.r).execute(number, word)
 
 
 @lru_cache(maxsize=512)
 def model_with(causes: Causes) -> Model:
     """Raises ValueError for a cause that it cannot read."""
-    parts, model = _parts(causes), with_quirks(causes.intersection(QUIRKS))
-    if not parts:
+    model = with_quirks(quirks_of(causes, NOTHING))
+    if causes <= QUIRKS.keys():
         return model
     members = {"causes": causes, "routes": routes_of(causes), "_touched": {}}
     return type("EditedGte", (Redirected, _Edited, model), members)
@@ -151,6 +174,8 @@ def reach_of(causes: Causes, edit: Edit) -> frozenset[int]:
 def checked_model(causes: Causes) -> Model:
     """For causes that a user typed: an edit that changes nothing must not pass for one."""
     model = model_with(causes)
+    for action in COMMANDS:
+        with_quirks(quirks_of(causes, action))
     for edit in _parts(causes):
         if isinstance(edit, Edit) and not reach_of(causes, edit):
             raise ValueError(f"{edit} names no part of the datapath that it could change")

@@ -26,7 +26,8 @@ class Gte(Datapath):
         self.decode()
         self.raised = defaultdict(bool)
         self.run(number)
-        self.r[reg.FLAG] = self.kept_flags() | self.collect_flags()
+        flags = self.named("flags", self.kept_flags() | self.collect_flags())
+        self.r[reg.FLAG] = flags | self.error_bit(flags)
 
     def option(self, name: str) -> Lanes:
         return option(self.word, name)

@@ -27,7 +27,7 @@ class RegisterFile:
         elif register in reg.UNSIGNED_16:
             self.r[register] = value & 0xFFFF
         elif register == reg.FLAG:
-            self.r[register] = value & reg.FLAG_WRITABLE
+            self.r[register] = value & reg.FLAG_WRITABLE | self.error_bit(value)
         elif register == reg.SXYP:
             self.push(reg.SXY0, reg.SXY2, value)
         elif register == reg.IRGB:
@@ -44,10 +44,11 @@ class RegisterFile:
             return red | green << 5 | blue << 10
         if register == reg.LZCR:
             return self.leading_bits(self.r[reg.LZCS])
-        if register == reg.FLAG:
-            flag = self.r[reg.FLAG]
-            return flag | only_if(flag & reg.FLAG_ERRORS != 0, -0x80000000)
         return self.r[register]
+
+    def error_bit(self, flag: Lanes) -> Lanes:
+        """Bit 31 of FLAG is set with any bit that counts as an error."""
+        return only_if(flag & reg.FLAG_ERRORS != 0, -0x80000000)
 
     def push(self, oldest: int, newest: int, value: Lanes) -> None:
         for register in range(oldest, newest):

@@ -5,11 +5,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import product
+from typing import Any
 
 import numpy as np
 
 from gtefuzz.models.edits.change import Change, Spot
-from gtefuzz.models.edits.edit import CHANGES, Edit, Scope
+from gtefuzz.models.edits.edit import CHANGES, Edit, Scope, places_of
 from gtefuzz.models.graph.nodes import Node, Tape
 from gtefuzz.models.lanes import Mask, Rows
 
@@ -61,17 +62,16 @@ def narrowness(scope: Scope) -> int:
 @lru_cache(maxsize=256)
 def _sites(tapes: tuple[Tape, ...]) -> dict[str, Reach]:
     """For each site, the widest scope that gives each set of its nodes."""
-    members: dict[str, dict[tuple[object, ...], set[Node]]] = defaultdict(lambda: defaultdict(set))
+    members: dict[str, dict[tuple[Any, ...], set[Node]]] = defaultdict(lambda: defaultdict(set))
     for node in (node for tape in tapes for node in tape):
-        own = node.action if len(tapes) > 1 else None
-        axes = (own, node.stage, node.row, node.column, node.vertex)
-        for place, site in product(product(*({None: 0, each: 0} for each in axes)), node.sites):
+        axes = (None, node.action if len(tapes) > 1 else None), *places_of(node)
+        for place, site in product(product(*map(dict.fromkeys, axes)), node.sites):
             members[site][place].add(node)
     sites: dict[str, Reach] = {}
     for site, places in members.items():
         widest: dict[frozenset[Node], Scope] = {}
         for place in sorted(places, key=lambda place: -place.count(None)):
-            scope = Scope(frozenset(), *place[1:])  # type: ignore[arg-type]
+            scope = Scope(frozenset(), *place[1:])
             widest.setdefault(frozenset(places[place]), scope)
         # Where only the register tells two scopes apart, their nodes do.
         sites[site] = {

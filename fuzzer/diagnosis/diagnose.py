@@ -1,6 +1,5 @@
 """Look for causes, test each on cases that the search never saw, and keep those that hold."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -18,8 +17,8 @@ from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import KIND_MASK, WRITE
 from gtefuzz.models.causes import Causes, model_with, parts_of, reach_of
 from gtefuzz.models.edits.edit import Edit
+from gtefuzz.models.edits.scoped_quirk import ScopedQuirk
 from gtefuzz.models.execution import run_batch
-from gtefuzz.models.quirks import QUIRKS
 
 _ROUNDS = 4
 _NEAR, _FAR = 1024, 1536  # the fresh cases that a cause is tested on
@@ -46,12 +45,16 @@ def diagnose(
 ) -> Diagnosis:
     doctor = _Doctor(evidence, known, accepted, deadline, rng)
     for _ in range(_ROUNDS):
-        before = doctor.causes
         doctor.search()
-        if (doctor.test() and (doctor.causes == before or doctor.is_complete)) or deadline.passed:
+        doctor.test()
+        if not doctor.open_actions() or deadline.passed:
             break
     doctor.drop_unproven()
     return doctor.diagnosis()
+
+
+def _is_named(cause: str) -> bool:
+    return all(isinstance(each, ScopedQuirk) for each in parts_of(cause))
 
 
 class _Doctor:
@@ -68,73 +71,47 @@ class _Doctor:
         self._deadline, self._rng = deadline, rng
         self.causes, self._tested = known.causes | accepted.causes, set(known.causes)
         self._hopeless, self._ties = set(known.hopeless), dict[object, list[Edit]]()
-        self._barred: set[str] = set()  # quirks that only fitted with the help of an edit
 
-    @property
-    def is_complete(self) -> bool:
-        return not len(self._evidence.all_under(self.causes).mismatches)
+    def open_actions(self) -> set[int]:
+        tried = (each for each in self._evidence.actions if each not in self._hopeless)
+        return {each for each in tried if self._evidence.cost(self.causes, [each])}
 
     def search(self) -> None:
-        self.causes -= set(filter(self._is_refuted, self.causes))
-        before = self.causes
-        self.causes = self._peeled(before, self._barred)
-        if doubtful := self._overlapping(self.causes.intersection(QUIRKS) - before):
-            other = self._peeled(before, self._barred | doubtful)
-            if self._cost(other) <= self._cost(self.causes) and len(other) < len(self.causes):
-                self.causes, self._barred = other, self._barred | doubtful
-
-    def _peeled(self, causes: Causes, barred: set[str]) -> Causes:
-        settled = causes.intersection([*QUIRKS, *self._accepted])
-        peeling = Peeling(self._evidence, settled, QUIRKS.keys() - barred, self._rng)
-        peeling.start_from(part for cause in causes - settled for part in parts_of(cause))
+        settled = self.causes & self._accepted
+        settled -= set(filter(self._is_refuted, settled))
+        found = self.causes - self._accepted
+        peeling = Peeling(self._evidence, settled, self._rng)
+        peeling.start_from(part for cause in found for part in parts_of(cause))
         peeling.hopeless, began = set(self._hopeless), set(peeling.parts)
         peeling.run(self._deadline)
         self._hopeless, self._ties = peeling.hopeless, peeling.rivals | self._ties
-        if peeling.parts == began:
-            return causes - settled | peeling.settled
-        return peeling.settled | Merging(self._evidence, peeling.settled, peeling.parts).causes()
-
-    def _cost(self, causes: Causes) -> int:
-        return self._evidence.cost(causes, self._evidence.actions)
+        if peeling.parts != began:
+            found = Merging(self._evidence, settled, peeling.parts).causes()
+        self.causes = settled | found
 
     def _effects(self, cause: str) -> dict[int, Effect]:
         """In each action where it matters."""
         parts, without = parts_of(cause), self.causes - {cause}
         actions = {action for part in parts for action in tried_in(self.causes, part)}
-        tried = (each for each in self._evidence.actions if each in actions or not parts)
+        tried = (each for each in self._evidence.actions if each in actions)
         effects = {each: self._evidence.effect(without, self.causes, each) for each in tried}
         return {action: effect for action, effect in effects.items() if effect.matters.any()}
 
-    def _overlapping(self, quirks: Causes) -> Causes:
-        """Those that change what an edit does too, so that one wider edit may be the truth."""
-        edits = self.causes.difference(QUIRKS, self._accepted)
-        if not quirks or not edits or len(self.causes) > 4:
-            return frozenset()
-
-        def reach(causes: Iterable[str]) -> np.ndarray:
-            changed = (e.changed for cause in causes for e in self._effects(cause).values())
-            return np.any([np.zeros(64), *(each.any(axis=1) for each in changed)], axis=0)
-
-        edited = reach(edits)
-        return frozenset(name for name in quirks if (reach([name]) & edited).any())
-
     def _is_refuted(self, cause: str) -> bool:
         effects = self._effects(cause).values()
-        refuting = sum(int(each.refutes.sum()) for each in effects)
-        return refuting > _MISSED_SHARE * sum(int(each.matters.sum()) for each in effects)
+        counts = [(int(each.refutes.sum()), int(each.matters.sum())) for each in effects]
+        refuting, matters = map(sum, zip((0, 0), *counts, strict=True))
+        in_one = any(some > 2 + 2 * _MISSED_SHARE * of for some, of in counts)
+        return in_one or bool(refuting > _MISSED_SHARE * matters)
 
-    def test(self) -> bool:
-        """Returns whether the fresh cases showed nothing new."""
-        passed = True
+    def test(self) -> None:
         for cause in sorted(self.causes - self._tested):
             seen = self._evidence.ask(self._fresh_cases(cause)).under(self.causes)
             if effect_between(seen.under(self.causes - {cause}), seen).matters.any():
                 self._tested.add(cause)
-            if len(wrong := seen.mismatches):
-                new = set(wrong.cases.last_actions().tolist()) - self._hopeless
-                passed &= not new
-                self._evidence.ask(single_steps(wrong.cases[:64], model_with(self.causes)))
-        return passed
+            wrong = seen.mismatches
+            if len(sequences := wrong.cases[wrong.cases.lengths() > 1][:64]):
+                self._evidence.ask(single_steps(sequences, model_with(self.causes)))
 
     def _fresh_cases(self, cause: str) -> Batch:
         """Those in which it matters come first, for a target too slow to answer all."""
@@ -170,7 +147,7 @@ class _Doctor:
         effects = self._effects(cause).values()
         matters = sum(int(each.matters.sum()) for each in effects)
         misses = sum(int(each.misses.sum()) for each in effects)
-        if cause in QUIRKS or cause in self._accepted or cause in self._known.causes:
+        if _is_named(cause) or cause in self._accepted or cause in self._known.causes:
             return not self._is_refuted(cause)
         if self._is_refuted(cause):
             return False
@@ -188,7 +165,7 @@ class _Doctor:
             if len(parts) == 1 and isinstance(parts[0], Edit):
                 ties = self._ties.get(idea_of(parts[0]), [])
                 rivals[cause] = rivals_of_edits(self._evidence, self.causes, cause, ties)
-            elif not parts and not self._deadline.passed:
+            elif _is_named(cause) and not self._deadline.passed:
                 actions = list(self._effects(cause))
                 rivals[cause] = rivals_of_quirk(
                     self._evidence, self.causes, cause, actions, self._rng

@@ -1,7 +1,7 @@
 """What the target answered to cases of one step, by action, and how well some causes fit that."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,7 +10,7 @@ from gtefuzz.fuzzer.diagnosis import cells
 from gtefuzz.fuzzer.oracle import Comparison
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import COMMAND, KIND_MASK, NOTHING, REGISTER_MASK, VIA_MASK, WRITE
-from gtefuzz.models.causes import Causes, parts_of, routes_of
+from gtefuzz.models.causes import Causes, actions_of, parts_of, routes_of
 from gtefuzz.models.commands import DEFINED
 from gtefuzz.models.edits.decoding import Route, destination_of
 from gtefuzz.models.execution import groups
@@ -18,6 +18,8 @@ from gtefuzz.models.lanes import Mask, Words, anywhere
 
 Ask = Callable[[Batch], Comparison]
 _REMEMBERED = 256
+# Two bugs may meet in a case, and may cancel in a flag, so a true cause can seem a little wrong.
+_SPOILT_SHARE = _MISSED_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,19 @@ class Effect:
     @cached_property
     def spoilt(self) -> int:
         return int(cells.count(self.wrong_after & ~self.wrong_before).sum())
+
+    @property
+    def gain(self) -> int:
+        return self.mended - 2 * self.spoilt
+
+    @property
+    def helps(self) -> bool:
+        return self.spoilt < _SPOILT_SHARE * self.mended
+
+    @property
+    def fits(self) -> bool:
+        """Whether the target nearly always does just what the cause says."""
+        return self.helps and bool(self.misses.sum() <= _MISSED_SHARE * self.matters.sum())
 
     @property
     def misses(self) -> Mask:
@@ -71,7 +86,13 @@ class Evidence:
         self._by_action: dict[int, Comparison] = {}
         self._known: dict[tuple[int, Causes], Comparison] = {}
         self._all_under: dict[Causes, Comparison] = {}
+        self._compared = seen.compared
         self.add(seen)
+
+    def set_aside(self, registers: Mask) -> None:
+        """After a step these are no longer compared, since they are wrong even without one."""
+        self._compared = self.all.compared & ~registers
+        self._known.clear()
 
     @property
     def actions(self) -> list[int]:
@@ -101,7 +122,9 @@ class Evidence:
 
     def under(self, causes: Causes, action: int) -> Comparison:
         key = action, bearing_on(causes, action)
-        seen = self._known.pop(key, None) or self._by_action[action].under(key[1])
+        if not (seen := self._known.pop(key, None)):
+            seen = self._by_action[action].under(key[1])
+            seen = replace(seen, compared=self._compared) if action else seen
         self._known[key] = seen
         if len(self._known) > _REMEMBERED:
             del self._known[next(iter(self._known))]
@@ -121,9 +144,9 @@ def bearing_on(causes: Causes, action: int) -> Causes:
 
     def bears(cause: str) -> bool:
         parts = parts_of(cause)
-        if not parts or any(isinstance(each, Route) for each in parts):
+        if any(isinstance(each, Route) for each in parts):
             return True
-        scopes = (edit.scope.actions for edit in parts if not isinstance(edit, Route))
+        scopes = map(actions_of, parts)
         return any(not s or any(a == action or a & KIND_MASK != COMMAND for a in s) for s in scopes)
 
     return frozenset(filter(bears, causes))

@@ -3,26 +3,30 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
-from itertools import combinations, product
+from itertools import combinations, permutations, product
 
 from gtefuzz.fuzzer.diagnosis.candidates import Idea, idea_of
 from gtefuzz.fuzzer.diagnosis.evidence import Evidence
 from gtefuzz.models.cases import COMMAND, KIND_MASK, NOTHING, READ, REGISTER_MASK, WRITE
-from gtefuzz.models.causes import Causes, Part, cause_of, reach_of
+from gtefuzz.models.causes import Causes, Part, actions_of, cause_of, quirks_of, reach_of
 from gtefuzz.models.commands import NUMBER_MASK
 from gtefuzz.models.edits import decoding
 from gtefuzz.models.edits.decoding import Route
-from gtefuzz.models.edits.edit import Edit, Scope
+from gtefuzz.models.edits.edit import COMMANDS, Edit, Scope
+from gtefuzz.models.edits.scoped_quirk import ScopedQuirk
 from gtefuzz.models.lanes import anywhere
-from gtefuzz.models.registers import STORED
+from gtefuzz.models.quirks import clashes
+from gtefuzz.models.registers import FLAG, STORED
 
-_CHANCE = 0.02  # of the cases that an edit changes, those in which another bug may undo it
+_CHANCE = 0.1  # of the cases that an edit changes, those in which another bug may undo it
 
 
 def tried_in(causes: Causes, part: Part) -> list[int]:
     """The actions whose cases show a part."""
     if isinstance(part, Route):
         return [COMMAND | each for each in part.commands]
+    if isinstance(part, ScopedQuirk):
+        return sorted(part.actions or (NOTHING, *COMMANDS))
 
     reach = reach_of(causes, part)
     steps = {action for action in reach if action & KIND_MASK != READ}
@@ -35,15 +39,53 @@ class Merging:
         self._evidence, self._settled, self._parts = evidence, settled, set(parts)
 
     def causes(self) -> Causes:
-        for part in sorted(self._parts, key=str):
+        # A quirk that no single step shows was tested on sequences.
+        for part in sorted((each for each in self._parts if actions_of(each)), key=str):
             self._replace({part}, set())
         self._merge_routes()
+        for first, second in permutations(self._edits(), 2):
+            self._unify(first, second)
+        for edits in self._edits().values():
+            self._widen(edits)
+        self._merge_quirks()
+        return frozenset(map(cause_of, self._by_mistake()))
+
+    def _edits(self) -> dict[Idea, set[Edit]]:
         alike: dict[Idea, set[Edit]] = defaultdict(set)
         for edit in (each for each in self._parts if isinstance(each, Edit)):
             alike[idea_of(edit)].add(edit)
-        for _, edits in sorted(alike.items()):
-            any(self._replace(edits, wider) for wider in _wider_forms(edits))
-        return frozenset(map(cause_of, self._by_mistake()))
+        return dict(sorted(alike.items()))
+
+    def _unify(self, first: Idea, second: Idea) -> None:
+        """What was chosen in a simple command may only have been one of several that fit there."""
+        edits, (site, change, value) = self._edits(), second
+        is_near = first[0].partition(".")[0] == site.partition(".")[0] or first[1:] == second[1:]
+        if is_near and first in edits and second in edits:
+            self._replace(edits[first], {Edit(site, change, value, e.scope) for e in edits[first]})
+
+    def _widen(self, edits: set[Edit]) -> None:
+        """A quirk may be no more than this same mistake, as some commands show it."""
+        forms = list(_wider_forms(edits))
+        for quirk in self._quirks():
+            reaches = self._actions(quirk) <= self._actions(forms[0])
+            if reaches and self._replace(edits | quirk, forms[0]):
+                return
+        any(self._replace(edits, wider) for wider in forms)
+
+    def _quirks(self) -> list[set[ScopedQuirk]]:
+        alike: dict[str, set[ScopedQuirk]] = defaultdict(set)
+        for each in self._parts:
+            if isinstance(each, ScopedQuirk) and each.actions:
+                alike[each.name].add(each)
+        return [some for _, some in sorted(alike.items())]
+
+    def _merge_quirks(self) -> None:
+        for some in self._quirks():
+            name = min(each.name for each in some)
+            is_free = not clashes(name, quirks_of(self._with(self._parts), None))
+            if not (is_free and self._replace(some, {ScopedQuirk(name)})):
+                actions = frozenset(self._actions(some))
+                self._parts = self._parts - some | {ScopedQuirk(name, actions)}
 
     def _with(self, parts: Iterable[Part]) -> Causes:
         return self._settled | {*map(str, parts)}
@@ -52,10 +94,11 @@ class Merging:
         return {action for part in parts for action in tried_in(self._with(self._parts), part)}
 
     def _replace(self, old: Collection[Part], new: Collection[Part]) -> bool:
-        """If no command that the run left out is spoken for, and none fits worse."""
+        """If no edit then speaks for a command that the run left out, and none fits worse."""
         now, then = self._with(self._parts), self._with(self._parts - {*old} | {*new})
         actions = sorted(self._actions([*old, *new]))
-        untried = self._actions(new) - {*self._evidence.actions, *self._actions(old)}
+        spoken_for = self._actions(each for each in new if not isinstance(each, ScopedQuirk))
+        untried = spoken_for - {*self._evidence.actions, *self._actions(old)}
         if any(each & KIND_MASK == COMMAND for each in untried):
             return False
         for action in (each for each in actions if each in self._evidence.actions):
@@ -90,6 +133,11 @@ class Merging:
     def _are_one(self, first: Part, second: Part) -> bool:
         if isinstance(first, Route) or isinstance(second, Route):
             return _is_lost_to(first, second) or _is_lost_to(second, first)
+        if isinstance(first, ScopedQuirk) or isinstance(second, ScopedQuirk):
+            return False
+        reach, other = (reach_of(self._with(self._parts), each) for each in (first, second))
+        if reach == other and reach.isdisjoint(COMMANDS):
+            return True
         if (first.change, first.value) == (second.change, second.value) and _kin(first, second):
             return True
         shared = self._actions([first]) & self._actions([second])
@@ -101,14 +149,16 @@ class Merging:
         return self._needs(first, second) or self._needs(second, first)
 
     def _needs(self, edit: Edit, other: Edit) -> bool:
-        """Whether it does nothing, or does harm, unless the other is made too."""
-        without = self._with(self._parts - {edit, other})
-        changed = spoilt = 0
-        for action in sorted(self._actions([edit]) & {*self._evidence.actions})[:3]:
+        """Whether it does nothing, or spoils values, unless the other is made too."""
+        without, both = self._with(self._parts - {edit, other}), self._with(self._parts)
+        shared = self._actions([edit]) & self._actions([other]) or self._actions([edit])
+        changed = spoilt = together = 0
+        for action in sorted(shared & {*self._evidence.actions})[:3]:
             effect = self._evidence.effect(without, without | {str(edit)}, action)
             changed += int(effect.matters.sum())
-            spoilt += int((effect.matters & ~anywhere(effect.wrong_before)).sum())
-        return not changed or spoilt > _CHANCE * changed
+            spoilt += int((anywhere(effect.changed[:FLAG]) & ~anywhere(effect.wrong_before)).sum())
+            together += int(self._evidence.effect(both - {str(edit)}, both, action).matters.sum())
+        return bool(together) and (not changed or spoilt > _CHANCE * changed)
 
 
 def _wider_forms(edits: Collection[Edit]) -> Iterator[set[Edit]]:

@@ -8,10 +8,9 @@ import numpy as np
 from numpy.random import Generator
 
 from gtefuzz.fuzzer.clock import Deadline
-from gtefuzz.fuzzer.diagnosis import cells
+from gtefuzz.fuzzer.diagnosis import cells, quirks
 from gtefuzz.fuzzer.diagnosis.candidates import Idea, aliases, idea_of
-from gtefuzz.fuzzer.diagnosis.evidence import Evidence
-from gtefuzz.fuzzer.diagnosis.quirks import find_quirks
+from gtefuzz.fuzzer.diagnosis.evidence import Effect, Evidence, effect_between
 from gtefuzz.fuzzer.diagnosis.screen import editable
 from gtefuzz.fuzzer.diagnosis.search import Scored, disagreements, holds, sample, search, try_ideas
 from gtefuzz.fuzzer.generation.probes import probes
@@ -21,49 +20,52 @@ from gtefuzz.models import registers as reg
 from gtefuzz.models.answers import Answers
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import COMMAND, KIND_MASK, NOTHING, READ, REGISTER_MASK, WRITE
-from gtefuzz.models.causes import Causes, Part, model_with, reach_of, routes_of
-from gtefuzz.models.commands import Command
+from gtefuzz.models.causes import Causes, Part, actions_of, model_with, reach_of, routes_of, tape_of
+from gtefuzz.models.commands import CYCLES, Command
 from gtefuzz.models.edits import decoding
 from gtefuzz.models.edits.decoding import Route, destination_of
-from gtefuzz.models.edits.edit import Edit
+from gtefuzz.models.edits.edit import COMMANDS, Edit
+from gtefuzz.models.edits.scoped_quirk import ScopedQuirk
 from gtefuzz.models.execution import run_batch
 from gtefuzz.models.lanes import Mask, anywhere
 from gtefuzz.models.quirks import QUIRKS
 
-_SEARCHES_AN_ACTION, _FRUITLESS = 8, 4
+_SEARCHES_AN_ACTION, _FRUITLESS = 10, 4
+_NEARLY = 0.9  # as good as the best
 _MOST_TIES, _POOL, _TRANSFER_SAMPLE = 24, 512, 512
-_SPOILT_SHARE = 0.1  # two bugs may cancel in a flag, so a true edit can spoil a little
-_DECODER_SAMPLE, _QUIRK_SAMPLE, _COMPARED_ACTIONS = 48, 256, 3
+_DECODER_SAMPLE, _QUIRK_SAMPLE, _COMPARED_ACTIONS = 48, 128, 3
 
 
 class Peeling:
     """`parts` each hold for one command, or for some transfers; merging comes afterwards."""
 
-    def __init__(
-        self, evidence: Evidence, settled: Causes, quirks: Collection[str], rng: Generator
-    ) -> None:
-        self._evidence, self.settled, self._rng = evidence, settled, rng
-        self._quirks, self._quirks_tried = quirks, set[int]()
+    def __init__(self, evidence: Evidence, settled: Causes, rng: Generator) -> None:
+        self._evidence, self._settled, self._rng = evidence, settled, rng
         self.parts: set[Part] = set()
         self.rivals: dict[Idea, list[Edit]] = {}  # that no case tells from the one chosen
         self.hopeless: set[int] = set()  # the actions in which the search has given up
         self._searches, self._fruitless = Counter[int](), 0
         self._unexplained = np.zeros(64, np.uint32)  # the cells that are wrong in those
+        self._half_fitting: list[ScopedQuirk] = []  # which an edit may outdo
 
     @property
     def causes(self) -> Causes:
-        return self.settled | {*map(str, self.parts)}
+        return self._settled | {*map(str, self.parts)}
 
     def start_from(self, parts: Iterable[Part]) -> None:
+        parts = list(parts)
+        causes = self._settled | {*map(str, parts)}
         for part in parts:
             if isinstance(part, Route):
                 actions = (frozenset({action}) for action in part.actions)
                 self.parts |= {replace(part, actions=each) for each in actions} or {part}
-                continue
-            reach = reach_of(self.settled, part)
-            alone = {frozenset({each}) for each in reach if each & KIND_MASK == COMMAND}
-            together = reach.difference(*alone)
-            self.parts |= {part.within(actions=each) for each in (*alone, together) if each}
+            elif isinstance(part, ScopedQuirk):
+                self.parts |= {quirks.for_action(part.name, a) for a in part.actions or COMMANDS}
+            else:
+                reach = reach_of(causes, part)
+                alone = {frozenset({each}) for each in reach if each & KIND_MASK == COMMAND}
+                together = reach.difference(*alone)
+                self.parts |= {part.within(actions=each) for each in (*alone, together) if each}
 
     def run(self, deadline: Deadline) -> None:
         ways = (self._retract, self._reuse, self._name, self._route, self._search)
@@ -71,11 +73,22 @@ class Peeling:
             while self._is_open(action) and not deadline.passed:
                 if not any(way(action) for way in ways):
                     self.hopeless.add(action)
+            if action == NOTHING:
+                self._set_aside_transfers()
         self._name_in_sequences()
+
+    def _set_aside_transfers(self) -> None:
+        """A command that takes a register which is wrong anyway cannot be judged."""
+        wrong = anywhere(self._seen(NOTHING).wrong.registers.T)
+        self._evidence.set_aside(wrong)
+        for action in filter(None, self._evidence.actions if wrong.any() else ()):
+            loads = (node for node in tape_of(self.causes, action) if node.op == "load")
+            if any(node.operands[0] < 64 and wrong[node.operands[0]] for node in loads):
+                self.hopeless.add(action)
 
     def _size(self, action: int) -> tuple[bool, int]:
         """Transfers come first, since every case has them."""
-        return action != NOTHING, sum(map(len, editable(self.settled, action)))
+        return action != NOTHING, CYCLES.get(action ^ COMMAND, 0)
 
     def _seen(self, action: int) -> Comparison:
         return self._evidence.under(self.causes, action)
@@ -90,30 +103,50 @@ class Peeling:
             return False
         return bool(len(self._seen(action).mismatches))
 
-    def _helps(self, part: Part, action: int) -> bool:
-        effect = self._evidence.effect(self.causes, self.causes | {str(part)}, action)
-        return effect.spoilt < _SPOILT_SHARE * effect.mended
+    def _effect(self, part: Part, action: int) -> Effect:
+        causes = self.causes | {str(part)}
+        if isinstance(part, ScopedQuirk):
+            causes = quirks.joined(self.causes, part, action) or self.causes
+        return self._evidence.effect(self.causes, causes, action)
 
     def _name(self, action: int) -> bool:
-        """The catalogue goes first, since its names and advice are better than an edit's."""
-        if action in self._quirks_tried:
-            return False
-        self._quirks_tried.add(action)
         seen = self._seen(action)
-        return self._name_from(seen[sample(seen, seen.wrong.any(), _QUIRK_SAMPLE, 0, self._rng)])
+        some = seen[sample(seen, seen.wrong.any(), _QUIRK_SAMPLE, _QUIRK_SAMPLE, self._rng)]
+        is_command = action & KIND_MASK == COMMAND
+        names = [name for name, each in QUIRKS.items() if each.is_in_commands == is_command]
+        effects = {e: self._effect(e, action) for e in quirks.best_quirks(some, action, names)}
+        most = max((each.gain for each in effects.values()), default=0)
+        self._half_fitting = [each for each in effects if 0 < effects[each].gain == most]
+        return self._adopt_quirk([e for e in self._half_fitting if effects[e].fits], action)
+
+    def _adopt_quirk(self, ties: Sequence[ScopedQuirk], action: int) -> bool:
+        """Of those that fit alike here, the true one does the most good elsewhere."""
+        if not ties:
+            return False
+        others = [e for e in self._evidence.actions if e & KIND_MASK == COMMAND and e != action]
+        effects = {
+            quirk: {a: self._effect(quirks.for_action(quirk.name, a), a) for a in others}
+            for quirk in ties
+            if quirk.actions
+        }
+        chosen = max(ties, key=lambda each: sum(e.gain for e in effects.get(each, {}).values()))
+        for each in (action, *(a for a, effect in effects.get(chosen, {}).items() if effect.helps)):
+            self._join(quirks.for_action(chosen.name, each), each)
+        return True
+
+    def _join(self, quirk: ScopedQuirk, action: int) -> None:
+        causes = quirks.joined(self.causes, quirk, action) or self.causes
+        self.parts = {each for each in (*self.parts, quirk) if str(each) in causes}
 
     def _name_in_sequences(self) -> None:
         """A quirk may hide state, which only a later step shows."""
-        wrong = self._evidence.all_under(self.causes).mismatches
-        elsewhere = anywhere(np.isin(wrong.cases.actions(), list(self.hopeless - {NOTHING})))
-        if len(wrong := wrong[(wrong.cases.lengths() > 1) & ~elsewhere]):
-            self._name_from(wrong[np.argsort(wrong.cases.lengths(), kind="stable")[:8]])
-
-    def _name_from(self, wrong: Comparison) -> bool:
-        before = self.settled
-        quirks = find_quirks(self._evidence.all, wrong.under(self.causes), self._quirks)
-        self.settled = before.difference(QUIRKS) | quirks
-        return self.settled != before
+        seen = self._evidence.all_under(self.causes)
+        elsewhere = anywhere(np.isin(seen.cases.actions(), list(self.hopeless - {NOTHING})))
+        wrong = seen[seen.wrong.any() & (seen.cases.lengths() > 1) & ~elsewhere][:_QUIRK_SAMPLE]
+        names = [name for name, each in QUIRKS.items() if not each.is_in_commands]
+        for quirk in quirks.best_quirks(wrong, NOTHING, names)[:1] if len(wrong) else ():
+            if effect_between(seen, seen.under(self.causes | {str(quirk)})).fits:
+                self.parts.add(quirk)
 
     def _route(self, action: int) -> bool:
         """Only a command that is wrong in most full states can have gone to other code."""
@@ -139,55 +172,58 @@ class Peeling:
         return fits
 
     def _retract(self, action: int) -> bool:
-        """An edit that was carried over to this action may turn out to reach less far in it."""
+        """What was carried over to this action may turn out to reach less far in it."""
         for part in sorted(self.parts, key=str):
-            if isinstance(part, Edit) and action in part.scope.actions:
-                without = self.causes - {str(part)}
-                if self._evidence.effect(without, self.causes, action).spoilt:
-                    seen = self._evidence.under(without, action)
-                    found = try_ideas(seen, action, [idea_of(part)], self._rng)
-                    for other in ({each.edit for each in found[:1]}, set()):
-                        cost = self._evidence.cost(without | {*map(str, other)}, [action])
-                        if cost < self._evidence.cost(self.causes, [action]):
-                            self.parts = self.parts - {part} | other
-                            return True
+            if isinstance(part, Route) or action not in actions_of(part):
+                continue
+            without = self.causes - {str(part)}
+            if not self._evidence.effect(without, self.causes, action).spoilt:
+                continue
+            ideas = [idea_of(part)] if isinstance(part, Edit) else []
+            found = try_ideas(self._evidence.under(without, action), action, ideas, self._rng)
+            for other in ({each.edit for each in found[:1]}, set[Edit]()):
+                cost = self._evidence.cost(without | {*map(str, other)}, [action])
+                if cost < self._evidence.cost(self.causes, [action]):
+                    self.parts = self.parts - {part} | other
+                    return True
         return False
 
     def _reuse(self, action: int) -> bool:
         """One line of an emulator may be several scopes here."""
         ideas = {idea_of(part) for part in self.parts if isinstance(part, Edit)}
         found = try_ideas(self._seen(action), action, sorted(ideas), self._rng)
-        for edit in (each.edit for each in found[:1] if each.edit not in self.parts):
-            effect = self._evidence.effect(self.causes, self.causes | {str(edit)}, action)
-            if effect.mended and effect.misses.sum() <= _SPOILT_SHARE * effect.matters.sum():
-                self.parts.add(edit)
-                return True
-        return False
+        fitting = {each.edit for each in found[:1] if self._effect(each.edit, action).fits}
+        self.parts |= fitting
+        return bool(fitting)
 
     def _search(self, action: int) -> bool:
         wrong = np.bitwise_or.reduce(cells.wrong_cells(self._seen(action).mismatches), axis=1)
         # A bug that no edit expresses would otherwise be searched for in every command that has it.
         if (wrong & ~self._unexplained).any():
             self._fruitless = min(self._fruitless, _FRUITLESS - 1)
+        to_beat = max((self._effect(each, action).gain for each in self._half_fitting), default=0)
         for focus in _foci(self._seen(action)):
-            if self._fruitless >= _FRUITLESS:
-                break
             self._searches[action] += 1
-            if self._searches[action] > _SEARCHES_AN_ACTION:
+            if self._fruitless >= _FRUITLESS or self._searches[action] > _SEARCHES_AN_ACTION:
                 break
-            if found := search(self._seen(action), action, focus, self._rng):
-                found = [each for each in found if each.edit not in self.parts]
-                if found and self._helps(found[0].edit, action):
-                    adopt = self._adopt_transfer if action == NOTHING else self._adopt
-                    adopt(self._told_apart(found, action), action)
-                    return True
+            found = search(self._seen(action), action, focus, self._rng)
+            if found and (effect := self._effect(found[0].edit, action)).helps:
+                if effect.gain * _NEARLY <= to_beat:
+                    break
+                adopt = self._adopt_transfer if action == NOTHING else self._adopt
+                adopt(self._told_apart(found, action), action)
+                return True
+            if to_beat:
+                break
             self._fruitless += 1
+        if self._adopt_quirk(self._half_fitting, action):
+            return True
         self._unexplained |= wrong
         return False
 
     def _told_apart(self, found: Sequence[Scored], action: int) -> list[Edit]:
         """Ask the target the cases in which the best differ. Returns those that are still best."""
-        close = [each.edit for each in found if each.score >= 0.9 * found[0].score]
+        close = [each.edit for each in found if each.score >= _NEARLY * found[0].score]
         seen = self._seen(action)
         near = variations(seen.mismatches.cases, _POOL, self._rng)
         pool = Batch.join([near, probes([action], _POOL // 2, self._rng)]).prefix(1)
@@ -222,8 +258,12 @@ class Peeling:
     def _adopt_transfer(self, ties: Sequence[Edit], _: int) -> None:
         """Only a command tells a wrong write from a wrong read."""
         seen = self._evidence.all_under(self.causes)
-        some = seen[sample(seen, seen.wrong.any(), _TRANSFER_SAMPLE, _TRANSFER_SAMPLE // 2, self._rng)]
-        sides = ([e for e in ties if min(e.scope.actions) & KIND_MASK == kind] for kind in (WRITE, READ))
+        some = seen[
+            sample(seen, seen.wrong.any(), _TRANSFER_SAMPLE, _TRANSFER_SAMPLE // 2, self._rng)
+        ]
+        sides = (
+            [e for e in ties if min(e.scope.actions) & KIND_MASK == kind] for kind in (WRITE, READ)
+        )
         costs = {
             edit: cells.cost(some.under(self.causes | {str(edit)}))
             for side in sides
@@ -243,17 +283,11 @@ class Peeling:
         return alike[:: max(1, len(alike) // _COMPARED_ACTIONS)][:_COMPARED_ACTIONS]
 
     def _carry_over(self, forms: Collection[Edit], action: int) -> None:
-        """Where another bug hides whether it holds, assume that it does until that is peeled."""
         (tape,) = editable(self.causes, action)
         reaches = {frozenset(filter(e.touches, tape)): e for e in sorted(forms, key=str)[::-1]}
-        effects = {
-            edit: self._evidence.effect(self.causes, self.causes | {str(edit)}, action)
-            for nodes, edit in reaches.items()
-            if nodes
-        }
-        fitting = [e for e in effects if effects[e].spoilt <= _SPOILT_SHARE * effects[e].mended]
-        if fitting:
-            self.parts.add(max(fitting, key=lambda e: effects[e].mended - 4 * effects[e].spoilt))
+        effects = {edit: self._effect(edit, action) for nodes, edit in reaches.items() if nodes}
+        if fitting := [edit for edit, effect in effects.items() if effect.helps]:
+            self.parts.add(max(fitting, key=lambda edit: effects[edit].gain))
 
 
 def _scores(seen: Comparison, action: int, edits: Sequence[Edit]) -> np.ndarray:

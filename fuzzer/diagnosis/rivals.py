@@ -58,5 +58,5 @@ def _is_twin(
 def _formula_of(causes: Causes, edit: Edit) -> object:
     for action in sorted(edit.scope.actions) or tried_in(causes, edit):
         for node in filter(edit.touches, tape_of(causes, action) if action else ()):
-            return node.role, node.op in ("flag", "limit")
-    return edit.site.partition(".")[0], False
+            return node.role
+    return edit.site.partition(".")[0]

@@ -28,7 +28,9 @@ def editable(causes: Causes, action: int, wrong: Comparison | None = None) -> tu
     """With no step, a case still writes and reads every register: those that are `wrong` count."""
     if action != NOTHING:
         return (tape_of(causes, action),)
-    reads = [each for each in _READS if not wrong or wrong.wrong.registers[each & REGISTER_MASK].any()]
+    reads = [
+        each for each in _READS if not wrong or wrong.wrong.registers[each & REGISTER_MASK].any()
+    ]
     loads = (node for each in reads for node in tape_of(causes, each) if node.op == "load")
     sources = {WRITE | node.operands[0] for node in loads}
     return tuple(tape_of(causes, each) for each in (*sorted(sources.intersection(_LOADS)), *reads))

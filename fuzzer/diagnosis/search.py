@@ -46,7 +46,9 @@ class Scored:
     def rank(self) -> tuple[object, ...]:
         """The best first, and of equals the one that an author would sooner have written."""
         edit, scope = self.edit, self.edit.scope
-        plainness = len(scope.mode), _RANKS[edit.change] + 12 * narrowness(scope), abs(edit.value)
+        ignores_option = edit.site in OPTIONS and edit.change == "is"
+        rank = -1 if ignores_option else _RANKS[edit.change]
+        plainness = len(scope.mode), rank + 4 * narrowness(scope), abs(edit.value)
         return -self.score, *plainness, edit.site in SHARED_SITES, len(edit.site), str(edit)
 
 

@@ -12,6 +12,7 @@ from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import COMMAND, KIND_MASK, READ, VIA_MASK
 from gtefuzz.models.commands import NUMBER_MASK, SF, Command, mode_bits, reserved_bits
 from gtefuzz.models.execution import Model, run_batch
+from gtefuzz.models.lanes import Lanes
 
 _STYLES = (Style.GAME, Style.SCALED, Style.SPARSE, Style.BOUNDARY, Style.UNIFORM, Style.SCALED)
 _MORE_MODES = {COMMAND | Command.MVMVA: 4}
@@ -25,7 +26,7 @@ def probes(actions: Iterable[int], count: int, rng: Generator) -> Batch:
         styles = (*_STYLES, *[Style.DIVIDER] * 2 * divides)
         each = max(1, count * _MORE_MODES.get(action, 1) // len(styles))
         state = np.hstack([draw(style, reg.STORED, each, rng) for style in styles])
-        values = random_words(rng, state.shape[1])
+        values: Lanes = random_words(rng, state.shape[1])
         if action & KIND_MASK == COMMAND:
             number = action & NUMBER_MASK
             reserved = values & reserved_bits(number)

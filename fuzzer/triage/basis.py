@@ -45,7 +45,7 @@ def basis_of(
     batch = _like_the_log([Command[name] for name in commands])
     if cause:
         wrong = (run_batch(batch, model_with(frozenset({cause}))) ^ run_batch(batch)).any()
-        spoilt = wrong.reshape(-1, _TRIALS).any(axis=0)
+        spoilt = anywhere(wrong.reshape(-1, _TRIALS))
     else:
         with oracle.runner.within(_SECONDS):
             seen: Comparison = oracle.compare(batch[:_TRIALS], causes)
@@ -64,9 +64,9 @@ def _like_the_log(commands: list[Command]) -> Batch:
     )
     options = random_words(rng, _TRIALS) & np.uint32(LOGGED_BITS & ~NUMBER_MASK)
     batches = []
-    for command in commands or [None]:
+    for command in [*commands] or [0]:
         ops[-1] = COMMAND if command else 0
         batches.append(
-            Batch(values, ops.copy(), np.vstack([values[order], options | int(command or 0)]))
+            Batch(values, ops.copy(), np.vstack([values[order], options | int(command)]))
         )
     return Batch.join(batches)

@@ -50,7 +50,7 @@ class Bug(ABC):
         reference = seen.under(NO_CAUSES)
         blamed, others = self.blame(oracle, seen)
         blamed &= reference.wrong.words != 0
-        untouched = others.expected.words == reference.expected.words
+        untouched: Mask = others.expected.words == reference.expected.words
         if apart is Apart.WHOLLY:
             return blamed & untouched.all(axis=0) & self.is_alone(seen)
         return blamed & untouched if apart is Apart.IN_ITS_READS else blamed

@@ -10,8 +10,8 @@ from gtefuzz.models import registers as reg
 from gtefuzz.models.cases import READ, action_name
 from gtefuzz.models.causes import Causes, checked_model, model_with, parts_of
 from gtefuzz.models.edits.decoding import Route
+from gtefuzz.models.edits.scoped_quirk import ScopedQuirk
 from gtefuzz.models.execution import Machine
-from gtefuzz.models.quirks import QUIRKS
 
 
 def free_id(name: str, taken: Collection[str]) -> str:
@@ -20,11 +20,11 @@ def free_id(name: str, taken: Collection[str]) -> str:
 
 
 def id_of_cause(cause: str) -> str:
-    if cause in QUIRKS:
-        return cause
     part = parts_of(cause)[-1 if "opcode-mask" in cause else 0]
     if isinstance(part, Route):
         return part.kind
+    if isinstance(part, ScopedQuirk):
+        return part.name
     actions = sorted(part.scope.actions)
     place = action_name(actions[0]) if len(actions) == 1 else part.scope.stage or ""
     words = f"{place} {part.site.partition('.')[0]} {part.change}".lower()

@@ -57,8 +57,10 @@ class Routed(Gte):
             super().run(further.value)
 
 
-class Redirected(Routed):
+class Redirected(Gte):
     """A command that runs as another has that one's edits too."""
+
+    routes: tuple[Route, ...] = ()
 
     def execute(self, number: int, word: Lanes) -> None:
         destination = destination_of(self.routes, number)

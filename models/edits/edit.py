@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from operator import contains
 from typing import Any
 
 from gtefuzz.models import registers as reg
@@ -24,7 +25,16 @@ TRANSFERS = tuple(kind | each for kind in (WRITE, READ) for each in range(len(re
 ACTIONS = {action_name(each).replace(" ", "-"): each for each in (*COMMANDS, *TRANSFERS)}
 AXES = {"row": 1, "column": 1, "vertex": 0}  # each with the number of its first, as users count
 
+NOT_LAST, _NOT_LAST = -1, "vertex0-1"  # for what is only done after the loop over the vertices
+
 Mode = tuple[tuple[str, int], ...]  # options of the command word, with their values
+
+
+def places_of(node: Node) -> list[tuple[Any, ...]]:
+    """The stages, rows, columns and vertices that a scope with this node in it may have."""
+    places: list[tuple[Any, ...]] = [(None, e) for e in (node.stage, node.row, node.column, node.vertex)]
+    places[-1] += (NOT_LAST,) * (node.vertex in (0, 1))
+    return places
 
 
 @dataclass(frozen=True)
@@ -42,14 +52,14 @@ class Scope:
         return not self.actions or action in self.actions
 
     def holds(self, node: Node) -> bool:
-        places = ((getattr(self, axis), getattr(node, axis)) for axis in ("stage", *AXES))
-        return self.reaches(node.action) and all(own in (None, its) for own, its in places)
+        own = self.stage, self.row, self.column, self.vertex
+        return self.reaches(node.action) and all(map(contains, places_of(node), own))
 
     def words(self) -> list[str]:
         places = ((axis, getattr(self, axis)) for axis in AXES)
         return [
             *filter(None, [self.stage]),
-            *(f"{axis}{at + AXES[axis]}" for axis, at in places if at is not None),
+            *(_NOT_LAST if at == NOT_LAST else f"{axis}{at + AXES[axis]}" for axis, at in places if at is not None),
             *(f"{name}={value}" for name, value in self.mode),
             *(name for name, action in ACTIONS.items() if action in self.actions),
         ]
@@ -63,6 +73,8 @@ class Scope:
                 change = {"actions": scope.actions | {ACTIONS[word]}}
             elif place := re.fullmatch(rf"({'|'.join(AXES)})(\d)", word):
                 change = {place[1]: int(place[2]) - AXES[place[1]]}
+            elif word == _NOT_LAST:
+                change = {"vertex": NOT_LAST}
             elif mode := re.fullmatch(rf"({'|'.join(OPTIONS)})=([0-3])", word):
                 change = {"mode": (*scope.mode, (mode[1], int(mode[2])))}
             scope = replace(scope, **change)
@@ -115,7 +127,9 @@ def rewritten(node: Node, tape: Tape, steps: Sequence[Step]) -> Node:
             return _in_mode(node, mode, inside, rewritten(node, tape, others))
     formula = own = Node(node.op, node.operands, action=node.action)
     for change, value, _ in sorted(steps, key=lambda step: step[0].layer):
-        formula = change.rewrite(Spot(node, tape, formula if change.layer is Layer.AROUND else own), value)
+        formula = change.rewrite(
+            Spot(node, tape, formula if change.layer is Layer.AROUND else own), value
+        )
         own = formula if change.layer is Layer.PARTS else own
     return formula
 

@@ -7,7 +7,17 @@ import numpy as np
 from gtefuzz.models import registers as reg
 from gtefuzz.models.cases import KIND_MASK, WRITE
 from gtefuzz.models.edits.change import Change, Layer, Spot, near
-from gtefuzz.models.graph.nodes import CLAMPED, FIELD_TARGETS, JOINS, TARGET_NAMES, FLAG_OPERANDS, KEPT, LIMIT_OPERANDS, NOWHERE, Node
+from gtefuzz.models.graph.nodes import (
+    CLAMPED,
+    FIELD_TARGETS,
+    FLAG_OPERANDS,
+    JOINS,
+    KEPT,
+    LIMIT_OPERANDS,
+    NOWHERE,
+    TARGET_NAMES,
+    Node,
+)
 from gtefuzz.models.lanes import Lanes
 
 NO_BIT = -1
@@ -83,7 +93,9 @@ def _joined(side: str) -> Change:
     def rewrite(spot: Spot, way: Lanes) -> Node:
         return spot.with_operands(dict.fromkeys(positions, way))
 
-    return Change(f"{side}{'-' if side else ''}joins", _is_flag, rewrite, lambda _: list(ways), ways)
+    return Change(
+        f"{side}{'-' if side else ''}joins", _is_flag, rewrite, lambda _: list(ways), ways
+    )
 
 
 def _unsigned(spot: Spot, bits: Lanes) -> Node:
@@ -91,7 +103,9 @@ def _unsigned(spot: Spot, bits: Lanes) -> Node:
     mask, top = np.where(bits == 32, 0xFFFFFFFF, -1), np.iinfo(np.int64).min
     numbers = (1, 2, 3) if _is_flag(spot.node) else (0, 1, 2, 3, 4)
     old = spot.formula.operands
-    new = spot.with_operands({at: Node("xor", (Node("and", (old[at], mask)), top)) for at in numbers})
+    new = spot.with_operands(
+        {at: Node("xor", (Node("and", (old[at], mask)), top)) for at in numbers}
+    )
     return new if _is_flag(spot.node) else Node("wrap", (Node("xor", (new, top)), 32))
 
 
@@ -117,7 +131,14 @@ def _is_target(node: Node) -> bool:
 
 
 USUAL = (
-    Change("to", _is_target, lambda spot, to: spot.with_operands({0: to}), _targets, TARGET_NAMES, Layer.WHOLE),
+    Change(
+        "to",
+        _is_target,
+        lambda spot, to: spot.with_operands({0: to}),
+        _targets,
+        TARGET_NAMES,
+        Layer.WHOLE,
+    ),
     *(_bit(side, relative=False) for side in ("", "low", "high")),
     *(_limit(side, part, relative=False) for part in _PARTS for side in ("high", "low")),
     Change("low-follows-lm", _is_check, _follows_lm),

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from gtefuzz.models import registers as reg
-from gtefuzz.models.cases import COMMAND, KIND_MASK, WRITE, action_name
-from gtefuzz.models.causes import Causes, parts_of, reach_of, tape_of
-from gtefuzz.models.commands import Command
+from gtefuzz.models.cases import COMMAND, KIND_MASK, WRITE, action_name, command_names
+from gtefuzz.models.causes import Causes, Part, parts_of, reach_of, tape_of
+from gtefuzz.models.commands import OPTIONS, Command
 from gtefuzz.models.edits import decoding
 from gtefuzz.models.edits.decoding import Route
 from gtefuzz.models.edits.edit import CHANGES, Edit, rewrites
+from gtefuzz.models.edits.scoped_quirk import ScopedQuirk
 from gtefuzz.models.graph.formulas import formula, noun, number
 from gtefuzz.models.graph.nodes import CLAMPED, KEPT, NOWHERE, TARGET_NAMES, Node, Tape
 from gtefuzz.models.quirks import QUIRKS
@@ -29,11 +30,9 @@ class Told(NamedTuple):
 
 def tell(cause: str, causes: Causes = frozenset()) -> Told:
     """`causes` are the target's others, since a quirk may change the formula that is edited."""
-    if cause in QUIRKS:
-        return Told(QUIRKS[cause].mistake, QUIRKS[cause].fix)
     parts, causes = parts_of(cause), causes | {cause}
     parts = tuple(sorted(parts, key=lambda part: getattr(part, "kind", "") != decoding.MASK))
-    told = [_route(each) if isinstance(each, Route) else _edit(each, causes) for each in parts]
+    told = [_part(each, causes) for each in parts]
     mistakes = list(dict.fromkeys(each.mistake for each in told))
     if more := len(mistakes[_MOST_SENTENCES:]):
         mistakes[_MOST_SENTENCES:] = [
@@ -46,6 +45,14 @@ def listed(names: Sequence[str], many: str) -> str:
     if len(names) > _MOST_NAMES:
         return f"{len(names)} {many}"
     return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
+
+
+def _part(part: Part, causes: Causes) -> Told:
+    if not isinstance(part, ScopedQuirk):
+        return _route(part) if isinstance(part, Route) else _edit(part, causes)
+    quirk, names = QUIRKS[part.name], command_names(part.actions)
+    only = f" That is so in {listed(names, 'commands')} only." if names else ""
+    return Told(quirk.mistake + only, quirk.fix)
 
 
 def _route(route: Route) -> Told:
@@ -117,6 +124,8 @@ def shown_with(node: Node, tape: Tape) -> Node:
 
 def _contrast(edit: Edit, nodes: Sequence[Node], tape: Tape) -> tuple[str, str]:
     node, changed = nodes[0], rewrites(tape, (edit.within(mode=()),))
+    if edit.site in OPTIONS and edit.change == "is":
+        return f"always acts as if {edit.site}={edit.value}", f"takes {edit.site} from the word"
     if edit.site == "stage":
         return "leaves this out", "computes and stores it"
     if node.op in ("flag", "limit"):
@@ -128,7 +137,10 @@ def _contrast(edit: Edit, nodes: Sequence[Node], tape: Tape) -> tuple[str, str]:
         name = TARGET_NAMES[home]
         if edit.change == "skipped" or target == NOWHERE:
             return f"leaves {name} as it was", f"stores {name}"
-        return f"stores this in {TARGET_NAMES.get(target) or reg.NAMES[target]}", f"stores it in {name}"
+        return (
+            f"stores this in {TARGET_NAMES.get(target) or reg.NAMES[target]}",
+            f"stores it in {name}",
+        )
     if node.op == "entry" and edit.change == "entry":
         return (
             f"has {edit.value & 0xFF:#04x} at index {edit.value >> 8:#x} of its table",

@@ -174,14 +174,6 @@ def _entry(spot: Spot, packed: Lanes) -> Node:
 
 
 CHANGES = (
-    Change(
-        "reads",
-        _is_operand,
-        lambda _, index: Node("load", (_REGISTER[index], _SHIFT[index], _WIDTH[index])),
-        _at_hand,
-        _OPERAND_WORDS,
-        Layer.WHOLE,
-    ),
     Change("op", _is(*SIGNS), _other_op, _other_ops, dict(enumerate(_OP_NAMES)), Layer.WHOLE),
     Change(
         "width",
@@ -208,6 +200,14 @@ CHANGES = (
     ),
     Change(
         "is", _is_value, lambda _, value: Node("constant", (value,)), _constants, {}, Layer.WHOLE
+    ),
+    Change(
+        "reads",
+        _is_operand,
+        lambda _, index: Node("load", (_REGISTER[index], _SHIFT[index], _WIDTH[index])),
+        _at_hand,
+        _OPERAND_WORDS,
+        Layer.WHOLE,
     ),
     Change(
         "swapped",
@@ -260,6 +260,14 @@ CHANGES = (
         _is_value,
         lambda spot, step: Node("add", (spot.formula, step)),
         _these(1, -1),
+        {},
+        Layer.AROUND,
+    ),
+    Change(
+        "drops-bits",
+        _is_computed,
+        lambda spot, bits: Node("and", (spot.formula, -1 << bits)),
+        _these(4, 8, 12),
         {},
         Layer.AROUND,
     ),

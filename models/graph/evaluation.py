@@ -26,7 +26,10 @@ def _flag(before: Lanes, value: Lanes, *rest: Lanes) -> Lanes:
         if low_bit is high_bit:
             return before | lanes.only_if((value < low) | (value > high), low_bit)
         return before | lanes.only_if(value < low, low_bit) | lanes.only_if(value > high, high_bit)
-    for outside, bit, joins in (value < low, low_bit, low_joins), (value > high, high_bit, high_joins):
+    for outside, bit, joins in (
+        (value < low, low_bit, low_joins),
+        (value > high, high_bit, high_joins),
+    ):
         ways = before | bit, bit, before ^ bit, before + bit, before & bit
         before = np.where(outside & (bit != 0), _choose(joins, *ways), before)
     return before

@@ -15,8 +15,7 @@ KEPT, CLAMPED = 0, 1
 JOINS = ("or", "assign", "xor", "add", "and")
 
 # The operands of the two nodes that make a check. Each limit has several, which may slip apart.
-FLAG_OPERANDS = ("before", "value", "low", "high", "low-bit", "high-bit")
-FLAG_OPERANDS += ("low-joins", "high-joins")
+FLAG_OPERANDS = ("before", "value", "low", "high", "low-bit", "high-bit", "low-joins", "high-joins")
 LIMIT_OPERANDS = ("value", "low", "high", "low-result", "high-result", "excess")
 
 

@@ -1,7 +1,6 @@
 """Run a model on symbols, and keep what it did as a tape."""
 
 from collections.abc import Callable
-from functools import lru_cache
 from typing import Any
 
 from gtefuzz.models import checks
@@ -91,10 +90,7 @@ class Tracer(Gte):
         self.stage = _class_of(register)
         for column, field in enumerate(reg.FIELDS[register]):
             part = value >> field.shift if field.shift else value
-            if field.is_signed:
-                part = signed(part, field.bits)
-            else:
-                part = part & (1 << field.bits) - 1
+            part = signed(part, field.bits) if field.is_signed else part & (1 << field.bits) - 1
             target = next(number for number, each in FIELD_TARGETS.items() if each == field)
             role = f"write-{_PARTS[field.bits][column]}"
             operands = part, self.emit("register", target, sites=(role, "stage")), register, 1
@@ -102,7 +98,9 @@ class Tracer(Gte):
 
     def packed(self, value: Lanes) -> Lanes:
         """What a read gives, from the fields that it is made of."""
-        register = value.node.operands[0] if isinstance(value, Symbol) and value.node.operands else 0
+        register = (
+            value.node.operands[0] if isinstance(value, Symbol) and value.node.operands else 0
+        )
         if not isinstance(register, int) or not self._is_transferred_whole(register, value, "load"):
             return value
         self.stage, word = _class_of(register), 0
@@ -111,7 +109,9 @@ class Tracer(Gte):
             if field.is_signed and not field.shift:
                 part = self.emit("wrap", part, -field.bits)
             role = f"read-{_PARTS[field.bits][column]}"
-            word = word | self.emit("named", part << field.shift if field.shift else part, sites=(role,))
+            word = word | self.emit(
+                "named", part << field.shift if field.shift else part, sites=(role,)
+            )
         return word
 
     def _store(self, register: int, value: Lanes) -> Symbol:
@@ -156,6 +156,9 @@ class Tracer(Gte):
     def collect_flags(self) -> Lanes:
         self.stage, self.vertex = "flags", None
         return self._flags
+
+    def error_bit(self, flag: Lanes) -> Lanes:
+        return self.named("bit31", super().error_bit(flag))
 
     def option(self, name: str) -> Lanes:
         return self.named(name, super().option(name))
@@ -202,10 +205,9 @@ def _class_of(register: int) -> str:
     return {1: "whole", 2: "halves", 4: "bytes"}[len(reg.FIELDS[register])]
 
 
-@lru_cache(maxsize=2048)
 def trace(model: type[Gte], action: int) -> Tape:
     """The `input` is a command's word or a written value, and a read ends in an `output`."""
-    tracer = _tracer_of(model)(action)
+    tracer: Tracer = type("Traced", (Tracer,) if model is Gte else (model, Tracer), {})(action)
     number, kind = action & REGISTER_MASK, action & KIND_MASK
     if kind == COMMAND:
         tracer.execute(number, tracer.emit("input"))
@@ -214,10 +216,7 @@ def trace(model: type[Gte], action: int) -> Tape:
         tracer.write(number, tracer.emit("input"))
     else:
         tracer.stage = _class_of(number)
-        tracer.emit("output", tracer.packed(tracer.read(number)), sites=("read",), label=reg.NAMES[number])
+        tracer.emit(
+            "output", tracer.packed(tracer.read(number)), sites=("read",), label=reg.NAMES[number]
+        )
     return with_sites(tracer.nodes)
-
-
-@lru_cache(maxsize=512)
-def _tracer_of(model: type[Gte]) -> type[Tracer]:
-    return Tracer if model is Gte else type("Traced", (model, Tracer), {})

@@ -1,5 +1,7 @@
 """Mistakes in the accumulators, the limiters and the commands outside perspective."""
 
+from dataclasses import replace
+
 from gtefuzz.models import checks
 from gtefuzz.models import registers as reg
 from gtefuzz.models.checks import Check, Excess
@@ -33,6 +35,25 @@ class SumNeverWrapped(Gte):
         total = start + sum(products)
         self.check(checks.SUM[row], total)
         return total
+
+
+@quirk("overflow-after-shift", "accumulator")
+class OverflowAfterShift(Gte):
+    """A sum is checked once, against 32 bits, after its shift.
+
+    Check and wrap the sum to 44 bits after each addition, and shift it afterwards.
+    """
+
+    def check(self, check: Check, value: Lanes, low: Lanes = None) -> Lanes:
+        if check.excess is not Excess.WRAPPED:
+            return super().check(check, value, low)
+        if check.column in (None, 2):
+            narrow = replace(check, low=-(1 << 31), high=(1 << 31) - 1, excess=Excess.KEPT)
+            super().check(narrow, value >> self.shift)
+        return value
+
+    def rotate(self, matrix: Matrix, vector: Vector) -> Vector:
+        return self.multiply(matrix, vector, ZERO)
 
 
 @quirk("overflow-bit-by-column", "accumulator")
@@ -168,9 +189,9 @@ class SqrSquaresIr0(Gte):
 
 @quirk("nclip-32-bit")
 class Nclip32Bit(Gte):
-    """NCLIP sums in 32 bits, so it never sets its overflow flags.
+    """NCLIP never sets its overflow flags: it sums in 32 bits, or it loses them afterwards.
 
-    Sum in 64 bits and test the result against 32.
+    Clear FLAG first, then sum in 64 bits and test the result against 32.
     """
 
     def doubled_area(self) -> Lanes:

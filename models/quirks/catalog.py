@@ -7,6 +7,7 @@ from functools import lru_cache
 
 from gtefuzz.models.execution import Model
 from gtefuzz.models.reference import Gte
+from gtefuzz.models.register_file import RegisterFile
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,12 @@ class Quirk:
     override: Model
     # Quirks that replace the same part of the hardware cannot be combined.
     replaces: frozenset[str]
+
+    @property
+    def is_in_commands(self) -> bool:
+        """Whether it leaves the transfers alone."""
+        own = (name for name, member in vars(self.override).items() if callable(member))
+        return not any(hasattr(RegisterFile, name) for name in own)
 
 
 QUIRKS: dict[str, Quirk] = {}

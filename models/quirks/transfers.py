@@ -85,7 +85,7 @@ class FlagWriteMask(Gte):
 
     def write(self, register: int, value: Lanes) -> None:
         if register == reg.FLAG:
-            self.r[register] = value & 0x7FFFFFFF
+            self.r[register] = value & 0x7FFFFFFF | self.error_bit(value)
         else:
             super().write(register, value)
 
