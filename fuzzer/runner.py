@@ -68,6 +68,7 @@ class Runner:
         self._work_a_message, self._most_work = 16, _MOST_WORK
         self._cache: dict[bytes, bytes] = {}
         self._last: Answers | None = None
+        self._scrub: Batch | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -87,6 +88,12 @@ class Runner:
         """End the process. The next case meets a fresh one."""
         self.target.stop()
         self._running, self.history = False, ()
+
+    def scrub_with(self, case: Batch | None) -> None:
+        """Send this case before each, to clear what loading a state does not."""
+        if (case is None) != (self._scrub is None):
+            self._cache.clear()
+        self._scrub = case
 
     def _program_mark(self) -> list[tuple[int, int]]:
         found = [file.stat() for file in self.target.files[:1] if file.exists()]
@@ -149,7 +156,7 @@ class Runner:
         if hurried or self._hurried:
             self.target.timeout = min(timeout, _SHORT_SILENCE)
         try:
-            answers = self._last = self.target.run(message)
+            answers = self._last = self._run(message)
         except TargetDied as died:
             self.restart()
             return Death(died.kind, died.how, died.stderr, message, before)
@@ -158,6 +165,14 @@ class Runner:
         self._pace(len(message) * (message.depth + _WORK_A_LOAD), clock.now() - began)
         self._remember(message)
         return answers
+
+    def _run(self, message: Batch) -> Answers:
+        if not self._scrub or message.continues:
+            return self.target.run(message)
+        order = np.arange(1, len(message) + 1).repeat(2)
+        order[::2] = 0
+        answers = self.target.run(Batch.join([self._scrub, message])[order])
+        return answers[1::2].with_depth(message.depth)
 
     def _pace(self, work: int, seconds: float) -> None:
         """Keep a message far below the timeout, so that slow is not taken for hung."""

@@ -12,6 +12,7 @@ import numpy as np
 from gtefuzz.models.edits.change import Change, Spot
 from gtefuzz.models.edits.edit import CHANGES, Edit, Scope, places_of
 from gtefuzz.models.graph.nodes import Node, Tape
+from gtefuzz.models.graph.sites import FAMILIES
 from gtefuzz.models.lanes import Mask, Rows
 
 Reach = dict[Scope, frozenset[Node]]
@@ -87,7 +88,7 @@ def _usual(tapes: tuple[Tape, ...]) -> list[Block]:
     blocks, taken = [], set[frozenset[Node]]()
     for site, reach in _sites(tapes).items():
         fresh = {scope: nodes for scope, nodes in reach.items() if nodes not in taken}
-        taken.update(fresh.values())
+        taken.update(() if site in FAMILIES or site == "stage" else fresh.values())
         nodes = set().union(*fresh.values())
         for change in (each for each in CHANGES.values() if _is_plausible(site, each)):
             spots = (Spot(node, tape_of[node], node) for node in nodes if change.applies(node))
@@ -100,6 +101,8 @@ def _is_plausible(site: str, change: Change) -> bool:
     """No line gives checks of different roles the same limit or bit, or a whole stage one store."""
     if site == "stage":
         return change.name == "skipped"
+    if site in FAMILIES:
+        return change.name in ("wraps", "other-half", "register-by")
     return site not in SHARED_SITES or change.name.endswith(_OF_ANY_CHECK)
 
 

@@ -11,6 +11,7 @@ from gtefuzz.fuzzer.clock import Deadline
 from gtefuzz.fuzzer.diagnosis import cells, quirks
 from gtefuzz.fuzzer.diagnosis.candidates import Idea, aliases, idea_of
 from gtefuzz.fuzzer.diagnosis.evidence import Effect, Evidence, effect_between
+from gtefuzz.fuzzer.diagnosis.routes import find_route
 from gtefuzz.fuzzer.diagnosis.screen import editable
 from gtefuzz.fuzzer.diagnosis.search import Scored, disagreements, holds, sample, search, try_ideas
 from gtefuzz.fuzzer.generation.probes import probes
@@ -20,20 +21,20 @@ from gtefuzz.models import registers as reg
 from gtefuzz.models.answers import Answers
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import COMMAND, KIND_MASK, NOTHING, READ, REGISTER_MASK, WRITE
-from gtefuzz.models.causes import Causes, Part, actions_of, model_with, reach_of, routes_of, tape_of
+from gtefuzz.models.causes import Causes, Part, actions_of, model_with, quirks_of, reach_of, routes_of, tape_of
 from gtefuzz.models.commands import CYCLES, Command
 from gtefuzz.models.edits import decoding
 from gtefuzz.models.edits.decoding import Route, destination_of
 from gtefuzz.models.edits.edit import COMMANDS, Edit
 from gtefuzz.models.edits.scoped_quirk import ScopedQuirk
 from gtefuzz.models.execution import run_batch
-from gtefuzz.models.lanes import Mask, anywhere
+from gtefuzz.models.lanes import Mask, Words, anywhere
 from gtefuzz.models.quirks import QUIRKS
 
-_SEARCHES_AN_ACTION, _FRUITLESS = 10, 4
+_SEARCHES_AN_ACTION, _FRUITLESS = 12, 2
 _NEARLY = 0.9  # as good as the best
 _MOST_TIES, _POOL, _TRANSFER_SAMPLE = 24, 512, 512
-_DECODER_SAMPLE, _QUIRK_SAMPLE, _COMPARED_ACTIONS = 48, 128, 3
+_QUIRK_SAMPLE, _COMPARED_ACTIONS = 128, 3
 
 
 class Peeling:
@@ -44,8 +45,8 @@ class Peeling:
         self.parts: set[Part] = set()
         self.rivals: dict[Idea, list[Edit]] = {}  # that no case tells from the one chosen
         self.hopeless: set[int] = set()  # the actions in which the search has given up
-        self._searches, self._fruitless = Counter[int](), 0
-        self._unexplained = np.zeros(64, np.uint32)  # the cells that are wrong in those
+        self._searches = Counter[int]()
+        self._unexplained: list[Words] = []  # the cells that are wrong in those
         self._half_fitting: list[ScopedQuirk] = []  # which an edit may outdo
 
     @property
@@ -68,14 +69,19 @@ class Peeling:
                 self.parts |= {part.within(actions=each) for each in (*alone, together) if each}
 
     def run(self, deadline: Deadline) -> None:
-        ways = (self._retract, self._reuse, self._name, self._route, self._search)
-        for action in sorted(self._evidence.actions, key=self._size):
-            while self._is_open(action) and not deadline.passed:
-                if not any(way(action) for way in ways):
-                    self.hopeless.add(action)
-            if action == NOTHING:
-                self._set_aside_transfers()
+        self._peel(NOTHING, deadline)
+        self._route()
+        self._set_aside_transfers()
+        # A quick command is a simple one.
+        for action in sorted(self._evidence.actions, key=_cycles):
+            self._peel(action, deadline)
         self._name_in_sequences()
+
+    def _peel(self, action: int, deadline: Deadline) -> None:
+        ways = (self._retract, self._name, self._reuse, self._search)
+        while self._is_open(action) and not deadline.passed:
+            if not any(way(action) for way in ways):
+                self.hopeless.add(action)
 
     def _set_aside_transfers(self) -> None:
         """A command that takes a register which is wrong anyway cannot be judged."""
@@ -85,10 +91,6 @@ class Peeling:
             loads = (node for node in tape_of(self.causes, action) if node.op == "load")
             if any(node.operands[0] < 64 and wrong[node.operands[0]] for node in loads):
                 self.hopeless.add(action)
-
-    def _size(self, action: int) -> tuple[bool, int]:
-        """Transfers come first, since every case has them."""
-        return action != NOTHING, CYCLES.get(action ^ COMMAND, 0)
 
     def _seen(self, action: int) -> Comparison:
         return self._evidence.under(self.causes, action)
@@ -101,7 +103,7 @@ class Peeling:
     def _is_open(self, action: int) -> bool:
         if action in self.hopeless or not self._runs_its_own_code(action):
             return False
-        return bool(len(self._seen(action).mismatches))
+        return action in self._evidence.actions and bool(len(self._seen(action).mismatches))
 
     def _effect(self, part: Part, action: int) -> Effect:
         causes = self.causes | {str(part)}
@@ -117,7 +119,9 @@ class Peeling:
         effects = {e: self._effect(e, action) for e in quirks.best_quirks(some, action, names)}
         most = max((each.gain for each in effects.values()), default=0)
         self._half_fitting = [each for each in effects if 0 < effects[each].gain == most]
-        return self._adopt_quirk([e for e in self._half_fitting if effects[e].fits], action)
+        familiar = quirks_of(self.causes, None)
+        sure = [each for each in self._half_fitting if effects[each].fits or each.name in familiar]
+        return self._adopt_quirk(sure, action)
 
     def _adopt_quirk(self, ties: Sequence[ScopedQuirk], action: int) -> bool:
         """Of those that fit alike here, the true one does the most good elsewhere."""
@@ -148,28 +152,11 @@ class Peeling:
             if effect_between(seen, seen.under(self.causes | {str(quirk)})).fits:
                 self.parts.add(quirk)
 
-    def _route(self, action: int) -> bool:
-        """Only a command that is wrong in most full states can have gone to other code."""
-        if action & KIND_MASK != COMMAND or any(
-            action in r.actions for r in routes_of(self.causes)
-        ):
-            return False
-        seen = self._seen(action)
-        some = seen[np.argsort(-np.count_nonzero(seen.cases.state, axis=0))[:_DECODER_SAMPLE]]
-        if some.wrong.any().mean() < 0.9:
-            return False
-        others = [each for each in Command if COMMAND | each != action]
-        kinds = [(decoding.NOTHING, 0), (decoding.CLEARS_FLAG, 0)]
-        kinds += [(kind, n) for kind in (decoding.RUNS_AS, decoding.FALLS_INTO) for n in others]
-        routes = [Route(kind, value, frozenset({action})) for kind, value in kinds]
-
-        def cost(causes: Causes) -> int:
-            return cells.cost(some.under(causes))
-
-        best = min(routes, key=lambda route: cost(seen.causes | {str(route)}))
-        fits = cost(seen.causes | {str(best)}) < cost(seen.causes) / 3
-        self.parts |= {best} if fits else set()
-        return fits
+    def _route(self) -> None:
+        routed = {action for route in routes_of(self.causes) for action in route.actions}
+        for action in {*COMMANDS}.intersection(self._evidence.actions) - routed:
+            if self._is_open(action) and (route := find_route(self._seen(action), action)):
+                self.parts.add(route)
 
     def _retract(self, action: int) -> bool:
         """What was carried over to this action may turn out to reach less far in it."""
@@ -199,12 +186,11 @@ class Peeling:
     def _search(self, action: int) -> bool:
         wrong = np.bitwise_or.reduce(cells.wrong_cells(self._seen(action).mismatches), axis=1)
         # A bug that no edit expresses would otherwise be searched for in every command that has it.
-        if (wrong & ~self._unexplained).any():
-            self._fruitless = min(self._fruitless, _FRUITLESS - 1)
+        is_futile = sum(not (wrong & ~each).any() for each in self._unexplained) >= _FRUITLESS
         to_beat = max((self._effect(each, action).gain for each in self._half_fitting), default=0)
         for focus in _foci(self._seen(action)):
             self._searches[action] += 1
-            if self._fruitless >= _FRUITLESS or self._searches[action] > _SEARCHES_AN_ACTION:
+            if is_futile or self._searches[action] > _SEARCHES_AN_ACTION:
                 break
             found = search(self._seen(action), action, focus, self._rng)
             if found and (effect := self._effect(found[0].edit, action)).helps:
@@ -215,10 +201,9 @@ class Peeling:
                 return True
             if to_beat:
                 break
-            self._fruitless += 1
         if self._adopt_quirk(self._half_fitting, action):
             return True
-        self._unexplained |= wrong
+        self._unexplained.append(wrong)
         return False
 
     def _told_apart(self, found: Sequence[Scored], action: int) -> list[Edit]:
@@ -279,7 +264,7 @@ class Peeling:
         def wrong(each: int) -> Mask:
             return anywhere(self._seen(each).wrong.registers.T)
 
-        alike = sorted((e for e in others if (wrong(e) & wrong(action)).any()), key=self._size)
+        alike = sorted((e for e in others if (wrong(e) & wrong(action)).any()), key=_cycles)
         return alike[:: max(1, len(alike) // _COMPARED_ACTIONS)][:_COMPARED_ACTIONS]
 
     def _carry_over(self, forms: Collection[Edit], action: int) -> None:
@@ -288,6 +273,10 @@ class Peeling:
         effects = {edit: self._effect(edit, action) for nodes, edit in reaches.items() if nodes}
         if fitting := [edit for edit, effect in effects.items() if effect.helps]:
             self.parts.add(max(fitting, key=lambda edit: effects[edit].gain))
+
+
+def _cycles(action: int) -> int:
+    return CYCLES.get(action ^ COMMAND, 0)
 
 
 def _scores(seen: Comparison, action: int, edits: Sequence[Edit]) -> np.ndarray:

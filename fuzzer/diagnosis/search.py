@@ -176,7 +176,5 @@ def _entries(seen: Comparison, action: int) -> list[int]:
     if action not in (COMMAND | Command.RTPS, COMMAND | Command.RTPT):
         return []
     values = Screen(seen, action).values
-    used = np.concatenate(
-        [value.ravel() for node, value in values.items() if node.label == "index"]
-    )
-    return [index for index, _ in Counter(used.tolist()).most_common(3) if 0 <= index <= 256]
+    used = Counter(i for n, v in values.items() if n.label == "index" for i in v.ravel().tolist())
+    return [index for index, _ in used.most_common(3) if 0 <= index <= 256]

@@ -251,10 +251,10 @@ def _start(oracle: Oracle, checks: Sequence[str]) -> str:
 def _examine(oracle: Oracle, bugs: Bugs, name: str) -> Examined:
     examine = CPU_CHECKS[name].examine
     assert examine
-    oracle.skips = bugs.skips
+    bugs.prepare(oracle)
     return examine(oracle)
 
 
 def _retry(oracle: Oracle, bugs: Bugs, flake: Finding) -> int | None:
-    oracle.skips = bugs.skips
+    bugs.prepare(oracle)
     return flakes.retry(oracle, flake, bugs.causes, bugs.commands)

@@ -140,7 +140,8 @@ def run_shard(oracle: Oracle, bugs: Bugs, shard: Shard, deadline: clock.Deadline
     """Stops at the first case that the bugs do not account for, so it does not matter to a run's
     findings where its shards begin and end."""
     runner, tally, began = oracle.runner, Tally(), clock.now()
-    oracle.skips, deadline, pauses = bugs.skips, deadline.at_most(SLICE_SECONDS), runner.pauses
+    bugs.prepare(oracle)
+    deadline, pauses = deadline.at_most(SLICE_SECONDS), runner.pauses
     batches, batch = shard.batches(), Batch.none()
     while tally.taken < len(shard) and not tally.problem and not deadline.passed:
         batch = batch if len(batch) else next(batches)

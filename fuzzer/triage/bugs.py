@@ -35,12 +35,17 @@ class Bugs:
     crashes: tuple[Crash, ...] = ()
     flakes: tuple[Flake, ...] = ()
     examples: Mapping[str, Case] = field(default_factory=dict)  # of causes and groups, by id
+    scrub: Batch | None = None  # for a target with registers that a write does not reach
     evidence: Batch = field(default_factory=Batch.none)  # each mismatch that triage has been given
 
     @property
     def causes(self) -> Causes:
         """The target is compared with a model that has these."""
         return self.diagnosis.causes
+
+    def prepare(self, oracle: Oracle) -> None:
+        oracle.skips = self.skips
+        oracle.runner.scrub_with(self.scrub)
 
     def skips(self, batch: Batch) -> Mask:
         """The cases with a command that was not asked for, or that would kill the target."""

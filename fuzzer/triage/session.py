@@ -25,6 +25,7 @@ from gtefuzz.fuzzer.triage.crashes import Crash
 from gtefuzz.fuzzer.triage.findings import Confirmed
 from gtefuzz.fuzzer.triage.flakes import Flake
 from gtefuzz.fuzzer.triage.group import Group, group_symptoms
+from gtefuzz.fuzzer.triage.leftovers import scrubber
 from gtefuzz.fuzzer.triage.localise import Symptom, Symptoms, localise, wrong_again
 from gtefuzz.models import registers as reg
 from gtefuzz.models.batch import Batch
@@ -72,7 +73,7 @@ class Session:
     def __init__(self, oracle: Oracle, bugs: Bugs) -> None:
         self._oracle, self.result = oracle, Triaged(bugs)
         self._rng = np.random.default_rng(0)
-        oracle.skips = lambda batch: self.bugs.skips(batch)
+        bugs.prepare(oracle)
 
     @property
     def bugs(self) -> Bugs:
@@ -80,6 +81,7 @@ class Session:
 
     def _learn(self, **changes: object) -> None:
         self.result.bugs = replace(self.bugs, **changes)  # type: ignore[arg-type]
+        self.bugs.prepare(self._oracle)
 
     # Crashes and hangs
 
@@ -157,6 +159,12 @@ class Session:
     # Mismatches
 
     def take_mismatch(self, seen: Comparison, history: tuple[Batch, ...]) -> set[str]:
+        if not self.bugs.scrub and (leak := scrubber(self._oracle.runner, self.bugs.skips)):
+            self._learn(scrub=leak[0])
+            again = self._oracle.compare(Batch.join([seen.cases, leak[1]]), seen.causes)
+            if len(again) and not len(again.mismatches):
+                return set()
+            seen = again.mismatches[:1] or seen
         if wrong_again(self._oracle, seen).all():
             self._learn(evidence=Batch.join([self.bugs.evidence, seen.cases.trimmed()]))
             if not self._oracle.runner.budget.spent:

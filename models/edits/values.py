@@ -243,6 +243,19 @@ CHANGES = (
         _OPERAND_WORDS,
         Layer.WHOLE,
     ),
+    Change(
+        "other-half",
+        lambda node: node.op == "load" and node.operands[2] == 16,
+        lambda spot, _: spot.with_operands({1: spot.formula.operands[1] ^ 16}),
+    ),
+    Change(
+        "of-zero",
+        _is("length"),
+        lambda spot, bits: Node("select", (spot.formula.operands[0], spot.formula, bits)),
+        _these(-1, *range(1, 34)),
+        {},
+        Layer.WHOLE,
+    ),
     Change("follows", _is("constant"), _mode, _these(0), {0: "sf", 1: "lm"}, Layer.WHOLE),
     Change(
         "entry",

@@ -8,6 +8,7 @@ part of a cause, and so must not change.
 from collections import Counter, defaultdict
 from dataclasses import replace
 
+from gtefuzz.models import registers as reg
 from gtefuzz.models.cases import COMMAND, KIND_MASK
 from gtefuzz.models.graph.nodes import OPERAND_NAMES, Node, Tape
 
@@ -17,6 +18,14 @@ _SLOTS: dict[str, dict[int, str]] = {
     "flag": {1: "tested"},
     "wrap": {0: "a"},
     **{op: {} for op in ("limit", "register", "reloads", "input")},
+}
+# Registers that an emulator keeps in one array.
+FAMILIES = {
+    "vectors": range(reg.VXY0, reg.RGBC),
+    "points": range(reg.SXY0, reg.SXYP),
+    "rotation": range(reg.ROTATION, reg.TRANSLATION),
+    "light-matrix": range(reg.LIGHT, reg.BACKGROUND),
+    "colour-matrix": range(reg.LIGHT_COLOUR, reg.FAR_COLOUR),
 }
 
 
@@ -61,7 +70,8 @@ def _own_operands(node: Node, single: set[Node]) -> list[Node]:
             own = replace(node, op="constant", operands=(taken,), sites=(name,), label="")
         elif taken.op == "load":
             label = OPERAND_NAMES.get(taken.operands, "hidden")
-            sites = (name, label) if node.action & KIND_MASK == COMMAND else (name,)
+            family = (e for e, registers in FAMILIES.items() if taken.operands[0] in registers)
+            sites = (name, label, *family) if node.action & KIND_MASK == COMMAND else (name,)
             own = replace(node, op="load", operands=taken.operands, sites=sites, label=label)
         elif taken not in single:
             own = replace(node, op="use", operands=(taken,), sites=(name,), label="")

@@ -84,7 +84,7 @@ class Tracer(Gte):
     def _is_transferred_whole(self, register: int, value: Lanes, op: str) -> bool:
         """An emulator keeps the fields of such a register apart, and may slip on each."""
         is_plain = isinstance(value, Symbol) and value.node.op == op
-        return is_plain and register < 64 and len(reg.FIELDS[register]) > 1
+        return is_plain and register in reg.STORED and len(reg.FIELDS[register]) > 1
 
     def _store_fields(self, register: int, value: Lanes) -> None:
         self.stage = _class_of(register)

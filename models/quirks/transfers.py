@@ -6,7 +6,7 @@ from gtefuzz.models.quirks.catalog import quirk
 from gtefuzz.models.reference import Gte
 
 
-@quirk("irgb-lzcs-read-zero")
+@quirk("irgb-lzcs-read-zero", "IRGB")
 class IrgbLzcsReadZero(Gte):
     """IRGB and LZCS read as zero.
 
@@ -29,7 +29,82 @@ class OtzWriteDropped(Gte):
             super().write(register, value)
 
 
-@quirk("lzcr-counts-zeros")
+def _plain_storage(name: str, registers: tuple[int, ...], text: str, *replaces: str) -> None:
+    """A young emulator keeps the registers in an array, and has yet to add their effects."""
+
+    class PlainStorage(Gte):
+        __doc__ = text
+
+        def write(self, register: int, value: Lanes) -> None:
+            if register in registers:
+                self.r[register] = value
+            else:
+                super().write(register, value)
+
+        def read(self, register: int) -> Lanes:
+            return self.r[register] if register in registers else super().read(register)
+
+    quirk(name, *replaces)(PlainStorage)
+
+
+_plain_storage(
+    "sxyp-plain",
+    (reg.SXYP,),
+    """SXYP only holds what is written to it.
+
+    Make a write to it push the screen FIFO, and a read return SXY2.
+    """,
+    "SXYP",
+)
+_plain_storage(
+    "irgb-orgb-plain",
+    (reg.IRGB, reg.ORGB),
+    """IRGB and ORGB only hold what is written to them.
+
+    Spread a write to IRGB over IR1-3, ignore one to ORGB, and compute both reads from IR1-3.
+    """,
+    "IRGB",
+    "ORGB",
+)
+_plain_storage(
+    "lzcr-plain",
+    (reg.LZCR,),
+    """LZCR only holds what is written to it.
+
+    Ignore writes to it, and return the number of leading bits of LZCS that equal its sign.
+    """,
+    "LZCR",
+)
+
+
+_plain_storage(
+    "flag-plain",
+    (reg.FLAG,),
+    """A write to FLAG keeps all 32 bits.
+
+    Mask the written value with 0x7ffff000, and set bit 31 if it has a bit of 0x7f87e000.
+    """,
+    "FLAG",
+)
+
+
+@quirk("sxyp-stale", "SXYP")
+class SxypStale(Gte):
+    """SXYP keeps the last point that was pushed, and misses a write to SXY2.
+
+    Return SXY2 when SXYP is read.
+    """
+
+    def push(self, oldest: int, newest: int, value: Lanes) -> None:
+        super().push(oldest, newest, value)
+        if newest == reg.SXY2:
+            self.r[reg.SXYP] = self.r[reg.SXY2]
+
+    def read(self, register: int) -> Lanes:
+        return self.r[register] if register == reg.SXYP else super().read(register)
+
+
+@quirk("lzcr-counts-zeros", "LZCR")
 class LzcrCountsZeros(Gte):
     """LZCR counts leading zeros even when LZCS is negative.
 
@@ -76,7 +151,7 @@ class HReadsUnsigned(Gte):
         return value & 0xFFFF if register == reg.H else value
 
 
-@quirk("flag-write-mask")
+@quirk("flag-write-mask", "FLAG")
 class FlagWriteMask(Gte):
     """A write to FLAG keeps bits 0-11.
 
@@ -90,7 +165,7 @@ class FlagWriteMask(Gte):
             super().write(register, value)
 
 
-@quirk("orgb-masked")
+@quirk("orgb-masked", "ORGB")
 class OrgbMasked(Gte):
     """ORGB masks each channel to five bits.
 

@@ -1,0 +1,43 @@
+"""A register that a write does not reach keeps what the case before left in it.
+
+Its answers would seem to come at random. So from then on a case that zeroes it goes before each.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from gtefuzz.fuzzer.generation.probes import probes
+from gtefuzz.fuzzer.runner import Runner
+from gtefuzz.models import registers as reg
+from gtefuzz.models.batch import Batch
+from gtefuzz.models.cases import COMMAND, NOTHING, Case, Step, write
+from gtefuzz.models.commands import Command
+from gtefuzz.models.execution import run_batch
+from gtefuzz.models.lanes import Mask, anywhere
+
+# Between them, these store every register that any command does. The last leaves FLAG clear.
+_COMMANDS = (Command.RTPT, Command.RTPS, Command.NCT, Command.AVSZ3)
+_PROBES = 6
+
+
+def scrubber(runner: Runner, skips: Callable[[Batch], Mask]) -> tuple[Batch, Batch] | None:
+    """That case, and some that the target gets wrong even after it; if the target needs it."""
+    commands = [Step(COMMAND, each) for each in _COMMANDS]
+    commands = [each for each in commands if not skips(Batch.of([Case((each,))]))[0]]
+    scrub, soil = (
+        Batch.of([Case((*(write(each, value) for each in reg.SIDE_EFFECTS), *commands))])
+        for value in (0, 0x12345678)
+    )
+    states = probes([NOTHING], _PROBES, np.random.default_rng(0))
+    empty = Batch.of([Case(())])
+    soil.state[:] = states.state[:, :1]
+    ends = runner.ask(Batch.join([soil, empty, scrub, empty])).answers.registers
+    if ends.shape[1] < 4 or not (kept := ends[:, 1] != ends[:, 3]).any():
+        return None
+    runner.scrub_with(scrub)
+    answers = runner.ask(states).answers
+    runner.scrub_with(None)
+    wrong = (answers ^ run_batch(states[: len(answers)])).registers[kept]
+    # Were it right after the scrub, that would hide the leak, and no finding would tell of it.
+    return (scrub, states[np.flatnonzero(anywhere(wrong))]) if wrong.any(axis=1).all() else None
