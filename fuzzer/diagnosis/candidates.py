@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from gtefuzz.models.edits import limits
 from gtefuzz.models.edits.change import Change, Spot
 from gtefuzz.models.edits.edit import CHANGES, Edit, Scope, places_of
 from gtefuzz.models.graph.nodes import Node, Tape
@@ -19,7 +20,7 @@ Reach = dict[Scope, frozenset[Node]]
 Idea = tuple[str, str, int]  # an edit without its scope
 _SEEN_AT_MOST = 8
 SHARED_SITES = ("check", "limiter")  # of the checks of several roles
-_OF_ANY_CHECK = ("skipped", "joins", "forgets", "flags-swapped", "excess", "compares", "-by")
+_OF_ONE_ROLE = (*(each.name for each in limits.USUAL), "sets-flag")
 
 
 @dataclass(frozen=True)
@@ -98,16 +99,16 @@ def _usual(tapes: tuple[Tape, ...]) -> list[Block]:
 
 
 def _is_plausible(site: str, change: Change) -> bool:
-    """No line gives checks of different roles the same limit or bit, or a whole stage one store."""
+    """No line gives checks of different roles the same limit, or a whole stage one store."""
     if site == "stage":
         return change.name == "skipped"
     if site in FAMILIES:
         return change.name in ("wraps", "other-half", "register-by")
-    return site not in SHARED_SITES or change.name.endswith(_OF_ANY_CHECK)
+    return site not in SHARED_SITES or change.name not in _OF_ONE_ROLE
 
 
 def moves_a_store(block: Block) -> bool:
-    return block.change.name in ("to", "to-by", "aside-to")
+    return block.change.name in ("to", "to-by", "to-field-by", "aside-to")
 
 
 def _block(site: str, change: Change, reach: Reach, worth: Mapping[Node, Sequence[int]]) -> Block:

@@ -147,7 +147,8 @@ class _Doctor:
         effects = self._effects(cause).values()
         matters = sum(int(each.matters.sum()) for each in effects)
         misses = sum(int(each.misses.sum()) for each in effects)
-        if _is_named(cause) or cause in self._accepted or cause in self._known.causes:
+        has_edit = any(isinstance(each, Edit) for each in parts_of(cause))
+        if not has_edit or cause in self._accepted or cause in self._known.causes:
             return not self._is_refuted(cause)
         if self._is_refuted(cause):
             return False

@@ -51,6 +51,11 @@ class Effect:
         return self.spoilt < _SPOILT_SHARE * self.mended
 
     @property
+    def ends(self) -> bool:
+        """Whether nothing is left to explain."""
+        return not self.wrong_after.any()
+
+    @property
     def fits(self) -> bool:
         """Whether the target nearly always does just what the cause says."""
         return self.helps and bool(self.misses.sum() <= _MISSED_SHARE * self.matters.sum())

@@ -21,9 +21,17 @@ from gtefuzz.models import registers as reg
 from gtefuzz.models.answers import Answers
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import COMMAND, KIND_MASK, NOTHING, READ, REGISTER_MASK, WRITE
-from gtefuzz.models.causes import Causes, Part, actions_of, model_with, quirks_of, reach_of, routes_of, tape_of
-from gtefuzz.models.commands import CYCLES, Command
-from gtefuzz.models.edits import decoding
+from gtefuzz.models.causes import (
+    Causes,
+    Part,
+    actions_of,
+    model_with,
+    quirks_of,
+    reach_of,
+    routes_of,
+    tape_of,
+)
+from gtefuzz.models.commands import CYCLES
 from gtefuzz.models.edits.decoding import Route, destination_of
 from gtefuzz.models.edits.edit import COMMANDS, Edit
 from gtefuzz.models.edits.scoped_quirk import ScopedQuirk
@@ -120,7 +128,7 @@ class Peeling:
         most = max((each.gain for each in effects.values()), default=0)
         self._half_fitting = [each for each in effects if 0 < effects[each].gain == most]
         familiar = quirks_of(self.causes, None)
-        sure = [each for each in self._half_fitting if effects[each].fits or each.name in familiar]
+        sure = [each for each in self._half_fitting if effects[each].ends or each.name in familiar]
         return self._adopt_quirk(sure, action)
 
     def _adopt_quirk(self, ties: Sequence[ScopedQuirk], action: int) -> bool:
@@ -155,8 +163,10 @@ class Peeling:
     def _route(self) -> None:
         routed = {action for route in routes_of(self.causes) for action in route.actions}
         for action in {*COMMANDS}.intersection(self._evidence.actions) - routed:
-            if self._is_open(action) and (route := find_route(self._seen(action), action)):
-                self.parts.add(route)
+            if self._is_open(action):
+                self.parts |= {
+                    *filter(None, [find_route(self._seen(action), action, self._evidence.ask)])
+                }
 
     def _retract(self, action: int) -> bool:
         """What was carried over to this action may turn out to reach less far in it."""
@@ -194,7 +204,7 @@ class Peeling:
                 break
             found = search(self._seen(action), action, focus, self._rng)
             if found and (effect := self._effect(found[0].edit, action)).helps:
-                if effect.gain * _NEARLY <= to_beat:
+                if effect.gain * _NEARLY <= to_beat and not effect.ends:
                     break
                 adopt = self._adopt_transfer if action == NOTHING else self._adopt
                 adopt(self._told_apart(found, action), action)

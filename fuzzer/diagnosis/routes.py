@@ -3,7 +3,9 @@
 import numpy as np
 
 from gtefuzz.fuzzer.diagnosis import cells
+from gtefuzz.fuzzer.diagnosis.evidence import Ask
 from gtefuzz.fuzzer.oracle import Comparison
+from gtefuzz.models import registers as reg
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import COMMAND
 from gtefuzz.models.commands import NUMBER_MASK, Command
@@ -11,22 +13,41 @@ from gtefuzz.models.edits import decoding
 from gtefuzz.models.edits.decoding import Route
 from gtefuzz.models.execution import run_batch
 
-_SAMPLE, _GLANCE = 48, 8
-_MOSTLY_WRONG, _LEFT_WRONG = 0.9, 1 / 3
+_SAMPLE, _GLANCE = 24, 8
+_MOSTLY_WRONG = 0.9
 
 
-def find_route(seen: Comparison, action: int) -> Route | None:
-    """Only a command that is wrong in most full states can have gone astray."""
+def find_route(seen: Comparison, action: int, ask: Ask) -> Route | None:
+    """The target is held to its own answers, so its other bugs do not matter here."""
     some = seen[np.argsort(-np.count_nonzero(seen.cases.state, axis=0))[:_SAMPLE]]
     if some.wrong.any().mean() < _MOSTLY_WRONG:
         return None
-    kinds = [(decoding.NOTHING, 0), (decoding.CLEARS_FLAG, 0)]
-    for kind in (decoding.RUNS_AS, decoding.FALLS_INTO):
-        kinds.append((kind, _nearest(some[:_GLANCE], action, kind == decoding.FALLS_INTO)))
-    routes = [Route(kind, value, frozenset({action})) for kind, value in kinds]
-    costs = {route: cells.cost(some.under(some.causes | {str(route)})) for route in routes}
-    best = min(costs, key=costs.__getitem__)
-    return best if costs[best] < _LEFT_WRONG * cells.cost(some) else None
+    cases, own, cost = some.cases, some.actual.registers, cells.cost(some)
+
+    def is_nearer(kind: str, other: int = 0) -> Route | None:
+        route = Route(kind, other, frozenset({action}))
+        return route if cells.cost(some.under(some.causes | {str(route)})) < cost else None
+
+    def answers_alike(others: Batch, rows: slice = slice(None)) -> bool:
+        answers = ask(others).actual.registers
+        differing = answers[rows] != own[rows] if answers.shape == own.shape else None
+        return differing is not None and not differing[some.compared[rows]].any()
+
+    if (route := is_nearer(decoding.NOTHING)) and answers_alike(cases.prefix(0)):
+        return route
+    cleared = is_nearer(decoding.CLEARS_FLAG) if not own[reg.FLAG].any() else None
+    if cleared and answers_alike(cases.prefix(0), slice(reg.FLAG)):
+        return cleared
+    other = _nearest(some[:_GLANCE], action, afterwards=False)
+    renumbered = Batch(
+        cases.state, cases.ops, cases.values & ~np.uint32(NUMBER_MASK) | np.uint32(other)
+    )
+    if (route := is_nearer(decoding.RUNS_AS, other)) and answers_alike(renumbered):
+        return route
+    route = is_nearer(decoding.FALLS_INTO, _nearest(some[:_GLANCE], action, afterwards=True))
+    return (
+        route if route and cells.cost(some.under(some.causes | {str(route)})) < cost / 8 else None
+    )
 
 
 def _nearest(seen: Comparison, action: int, afterwards: bool) -> Command:

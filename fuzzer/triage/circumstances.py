@@ -37,7 +37,9 @@ def _modes(seen: Comparison) -> Iterator[str]:
 def _as_if(seen: Comparison) -> Iterator[str]:
     cases, wrong = seen.cases, seen.wrong.registers != 0
     for name, bit in (("sf", SF), ("lm", LM)):
-        for value, words in enumerate((cases.values & ~np.uint32(bit), cases.values | np.uint32(bit))):
+        for value, words in enumerate(
+            (cases.values & ~np.uint32(bit), cases.values | np.uint32(bit))
+        ):
             other = run_batch(Batch(cases.state, cases.ops, words), model_with(seen.causes))
             agrees = ~(((other ^ seen.actual).registers != 0) & wrong).any(axis=0)
             if agrees.mean() >= _NEARLY_ALL:

@@ -259,9 +259,9 @@ class Session:
         taken = {*bugs.examples, *(each.id for each in earlier)}
         free = naming.free_id(naming.id_of_cause(cause), taken)
         name = next((each for each in explained if each not in bugs.examples), free)
-        mistake, fix = tell(cause, bugs.causes)
         seen = evidence.all_under(bugs.causes)
         showing = seen[(seen.expected ^ evidence.all_under(without).expected).any()]
+        mistake, fix = tell(cause, bugs.causes, {*showing.cases.last_actions().tolist()})
         impact = (even.under(bugs.causes).expected ^ even.under(without).expected).any()
         details = {"impact": _share(impact), "rivals": bugs.diagnosis.rivals.get(cause, ())}
         if self._confirm(Explained(name, mistake, bugs.causes, cause, fix), showing, **details):

@@ -4,9 +4,14 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 
+import numpy as np
+
 from gtefuzz.models.graph.formulas import number
 from gtefuzz.models.graph.nodes import Node, Tape
 from gtefuzz.models.lanes import Lanes
+
+Contrast = tuple[str, str]  # what your code does, and what the console does
+NEIGHBOURS = tuple(step for step in range(-9, 10) if step)
 
 
 class Layer(IntEnum):
@@ -40,6 +45,8 @@ class Change:
     words: Mapping[int, str] = field(default_factory=lambda: {0: ""})  # empty, for any number
     layer: Layer = Layer.PARTS
     looks_ahead: bool = False  # whether it may take a value that is computed later
+    # Given its value and what a check tests. Without this, the two formulas are set side by side.
+    says: Callable[[Spot, int, str], Contrast] | None = None
 
     def spell(self, value: int) -> str:
         word = self.words[value] if self.words else number(value)
@@ -52,6 +59,10 @@ class Change:
         if self.words or not -(1 << 62) < int(word, 0) < 1 << 62:
             raise ValueError(f"{self.name} cannot be {word!r}")
         return int(word, 0)
+
+
+def one_of(which: Lanes, options: Sequence[Node]) -> Node:
+    return Node("choose", (which, *options)) if np.ndim(which) else options[int(which)]
 
 
 def near(value: int) -> list[int]:

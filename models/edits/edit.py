@@ -13,13 +13,25 @@ from typing import Any
 from gtefuzz.models import registers as reg
 from gtefuzz.models.cases import COMMAND, READ, WRITE, action_name
 from gtefuzz.models.commands import OPTIONS, Command
-from gtefuzz.models.edits import effects, values
+from gtefuzz.models.edits import flags, limits, stores, values
 from gtefuzz.models.edits.change import Change, Layer, Spot
 from gtefuzz.models.graph.nodes import Node, Tape
 from gtefuzz.models.lanes import Lanes
 
 # Where several fit alike, the earlier is the likelier mistake.
-CHANGES = {each.name: each for each in (*effects.USUAL, *values.CHANGES, *effects.RARE)}
+CHANGES = {
+    change.name: change
+    for changes in (
+        flags.USUAL,
+        stores.USUAL,
+        limits.USUAL,
+        values.CHANGES,
+        limits.RARE,
+        flags.RARE,
+        stores.RARE,
+    )
+    for change in changes
+}
 COMMANDS = tuple(COMMAND | each for each in Command)
 TRANSFERS = tuple(kind | each for kind in (WRITE, READ) for each in range(len(reg.NAMES)))
 ACTIONS = {action_name(each).replace(" ", "-"): each for each in (*COMMANDS, *TRANSFERS)}
@@ -32,7 +44,9 @@ Mode = tuple[tuple[str, int], ...]  # options of the command word, with their va
 
 def places_of(node: Node) -> list[tuple[Any, ...]]:
     """The stages, rows, columns and vertices that a scope with this node in it may have."""
-    places: list[tuple[Any, ...]] = [(None, e) for e in (node.stage, node.row, node.column, node.vertex)]
+    places: list[tuple[Any, ...]] = [
+        (None, e) for e in (node.stage, node.row, node.column, node.vertex)
+    ]
     places[-1] += (NOT_LAST,) * (node.vertex in (0, 1))
     return places
 
@@ -59,7 +73,11 @@ class Scope:
         places = ((axis, getattr(self, axis)) for axis in AXES)
         return [
             *filter(None, [self.stage]),
-            *(_NOT_LAST if at == NOT_LAST else f"{axis}{at + AXES[axis]}" for axis, at in places if at is not None),
+            *(
+                _NOT_LAST if at == NOT_LAST else f"{axis}{at + AXES[axis]}"
+                for axis, at in places
+                if at is not None
+            ),
             *(f"{name}={value}" for name, value in self.mode),
             *(name for name, action in ACTIONS.items() if action in self.actions),
         ]

@@ -6,18 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from gtefuzz.models.edits.change import Change, Layer, Spot, near
+from gtefuzz.models.datapath import reciprocal_entry
+from gtefuzz.models.edits.change import NEIGHBOURS, Change, Layer, Spot, near, one_of
 from gtefuzz.models.graph.formulas import SIGNS, width_name
-from gtefuzz.models.graph.nodes import OPERANDS, WHOLE, Node, by_place
+from gtefuzz.models.graph.nodes import FIELD_OPERANDS, OPERANDS, WHOLE, Node, by_place
 from gtefuzz.models.lanes import Lanes
 
-_ARITHMETIC = ("add", "sub", "mul", "div", "and", "or", "xor", "shl", "shr")
+_ARITHMETIC = ("add", "sub", "mul", "div", "and", "or", "xor", "shl", "shr", "both", "either")
 _COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
 _OP_NAMES = (*_ARITHMETIC, *_COMPARISONS)
 _WIDTHS = {each: width_name(each) for size in range(1, 64) for each in (size, -size)}
 _USUAL_WIDTHS = (32, 16, -16, -32, -8, 8, 44)
 _OPERAND_WORDS = {index: each.name for index, each in enumerate(OPERANDS)}
 _REGISTER, _SHIFT, _WIDTH = np.array([each[1:] for each in OPERANDS]).T
+_FIELDS = np.array([OPERANDS.index(each) for each in FIELD_OPERANDS])
+_FIELD_PLACES: dict[object, int] = {each[1:]: at for at, each in enumerate(FIELD_OPERANDS)}
 _MODES = {0: "shift", 1: "floor"}
 
 
@@ -49,14 +52,8 @@ def _constants(spot: Spot) -> Sequence[int]:
     return (0, 1, *usual.get(source.role, (2, 3) if source.stage == "main" else ()))
 
 
-def _one_of(which: Lanes, options: Sequence[Node]) -> Node:
-    if not np.ndim(which):
-        return options[int(which)]
-    return Node("choose", (which, *options))
-
-
 def _other_op(spot: Spot, which: Lanes) -> Node:
-    return _one_of(which, [Node(op, spot.formula.operands) for op in _OP_NAMES])
+    return one_of(which, [Node(op, spot.formula.operands) for op in _OP_NAMES])
 
 
 def _other_ops(spot: Spot) -> Sequence[int]:
@@ -69,12 +66,12 @@ def _rounded(spot: Spot, way: Lanes) -> Node:
     lost = Node("sub", (Node("shl", (1, bits)), 1))
     to_zero = Node("select", (Node("lt", (value, 0)), lost, 0))
     to_nearest = Node("shr", (Node("shl", (1, bits)), 1))
-    return Node("shr", (Node("add", (value, _one_of(way, [to_zero, to_nearest]))), bits))
+    return Node("shr", (Node("add", (value, one_of(way, [to_zero, to_nearest]))), bits))
 
 
 def _shifted(spot: Spot, bits: Lanes) -> Node:
     right, left = Node("shr", (spot.formula, bits)), Node("shl", (spot.formula, -bits))
-    return _one_of((np.asarray(bits) < 0).astype(int), [right, left])
+    return one_of((np.asarray(bits) < 0).astype(int), [right, left])
 
 
 def _peek(which: Lanes, nodes: Sequence[Node]) -> Node:
@@ -87,13 +84,18 @@ def _mode(spot: Spot, which: Lanes) -> Node:
 
 
 def _shifted_by_sf(spot: Spot, left: Lanes) -> Node:
-    return _one_of(left, [Node(op, (spot.formula, _mode(spot, 0))) for op in ("shr", "shl")])
+    return one_of(left, [Node(op, (spot.formula, _mode(spot, 0))) for op in ("shr", "shl")])
 
 
 def _field(whole: Node, operand: Lanes) -> Node:
     if not np.ndim(operand) and _WIDTH[operand] == WHOLE:
         return whole
     return Node("wrap", (Node("shr", (whole, _SHIFT[operand])), _WIDTH[operand]))
+
+
+def _neighbouring_field(spot: Spot, step: Lanes) -> Node:
+    index = _FIELDS[(_FIELD_PLACES[spot.node.operands] + step) % len(_FIELDS)]
+    return Node("load", (_REGISTER[index], _SHIFT[index], _WIDTH[index]))
 
 
 def _next_stores(spot: Spot) -> dict[int, Node]:
@@ -138,7 +140,7 @@ def _from_siblings(spot: Spot, which: Lanes, siblings: Sequence[Node]) -> Node:
         own if each is spot.node else _copy(each) if each.op == "load" else _peek(0, [each])
         for each in siblings
     ]
-    return _one_of(which, options)
+    return one_of(which, options)
 
 
 def _copy(node: Node) -> Node:
@@ -193,7 +195,7 @@ CHANGES = (
     Change(
         "only",
         _is(*_ARITHMETIC, "wrap", "clamp"),
-        lambda spot, at: _one_of(at, [Node("use", (e,)) for e in spot.formula.operands[:2]]),
+        lambda spot, at: one_of(at, [Node("use", (e,)) for e in spot.formula.operands[:2]]),
         lambda spot: (0, 1) if spot.node.op in _ARITHMETIC else (0,),
         {0: "a", 1: "b"},
         Layer.WHOLE,
@@ -234,6 +236,14 @@ CHANGES = (
         _these(*(step for step in range(-31, 33) if step)),
         {},
     ),
+    Change(
+        "field-by",
+        lambda node: node.op == "load" and node.operands in _FIELD_PLACES,
+        _neighbouring_field,
+        _these(*NEIGHBOURS),
+        {},
+        Layer.WHOLE,
+    ),
     Change("reads-new", _is_operand, _read_new, _stored_later, _OPERAND_WORDS, Layer.WHOLE, True),
     Change(
         "reads-old",
@@ -250,11 +260,15 @@ CHANGES = (
     ),
     Change(
         "of-zero",
-        _is("length"),
+        lambda node: node.op == "length" and node.role == "read",
         lambda spot, bits: Node("select", (spot.formula.operands[0], spot.formula, bits)),
         _these(-1, *range(1, 34)),
         {},
         Layer.WHOLE,
+        says=lambda _, bits, __: (
+            f"counts {32 - bits} leading bits when all 32 are alike",
+            "counts 32",
+        ),
     ),
     Change("follows", _is("constant"), _mode, _these(0), {0: "sf", 1: "lm"}, Layer.WHOLE),
     Change(
@@ -264,6 +278,10 @@ CHANGES = (
         _these(),  # only the entries that wrong cases use are worth trying
         {},
         Layer.AROUND,
+        says=lambda _, packed, __: (
+            f"has {packed & 0xFF:#04x} at index {packed >> 8:#x} of its table",
+            f"has {reciprocal_entry(packed >> 8):#04x}",
+        ),
     ),
     Change(
         "negated", _is_computed, lambda spot, _: Node("sub", (0, spot.formula)), layer=Layer.AROUND

@@ -76,6 +76,8 @@ OPS: dict[str, Callable[..., Lanes]] = {
     "ge": _comparison(np.greater_equal),
     "eq": _comparison(np.equal),
     "ne": _comparison(np.not_equal),
+    "both": _comparison(np.logical_and),
+    "either": _comparison(np.logical_or),
     "wrap": _wrap,
     "select": np.where,
     "choose": _choose,

@@ -11,7 +11,7 @@ from gtefuzz.models.graph.nodes import OPERAND_NAMES, Node
 
 SIGNS = {
     **{"mul": "*", "div": "/", "add": "+", "sub": "-", "shl": "<<", "shr": ">>"},
-    **{"and": "&", "xor": "^", "or": "|"},
+    **{"and": "&", "xor": "^", "or": "|", "both": "&&", "either": "||"},
     **{"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="},
 }
 _NOUNS = {"shift": "sf*12", "floor": "lm's floor", "mac0-sum": "sum", "quotient-cap": "quotient"}

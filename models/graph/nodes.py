@@ -78,6 +78,9 @@ def _operands(register: int) -> list[Operand]:
 
 OPERANDS = tuple(each for register in reg.STORED for each in _operands(register))
 OPERAND_NAMES = {each[1:]: each.name for each in OPERANDS}
+FIELD_OPERANDS = tuple(
+    each for each in OPERANDS if each.width != WHOLE or len(reg.FIELDS[each.register]) == 1
+)
 # A store's target is a register, or else one of these fields of a register that has several.
 FIELD_TARGETS = dict(
     enumerate((f for r in reg.STORED for f in reg.FIELDS[r] if f.name != reg.NAMES[r]), NOWHERE + 1)

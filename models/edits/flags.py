@@ -1,0 +1,93 @@
+"""Changes to what a check does to FLAG."""
+
+import numpy as np
+
+from gtefuzz.models.edits.change import NEIGHBOURS, Change, Contrast, Spot
+from gtefuzz.models.graph.nodes import FLAG_OPERANDS, JOINS, Node
+from gtefuzz.models.lanes import Lanes
+
+_NO_BIT = -1
+_BITS = {**{bit: str(bit) for bit in range(32)}, _NO_BIT: "none"}
+_WHEN = {"": "out of range", "low-": "below its limit", "high-": "above its limit"}
+_ASSIGNMENTS = dict(zip(JOINS, ("|=", "=", "^=", "+=", "&="), strict=True))
+
+
+def _is_flag(node: Node) -> bool:
+    return node.op == "flag"
+
+
+def _positions(ending: str) -> list[int]:
+    return [at for at, name in enumerate(FLAG_OPERANDS) if name.endswith(ending)]
+
+
+def _setting(bit: int) -> str:
+    return f"sets FLAG bit {bit}" if bit >= 0 else "sets no flag"
+
+
+def _moved(side: str, relative: bool) -> Change:
+    positions = _positions(f"{side}bit")
+
+    def place(bit: int, value: Lanes) -> Lanes:
+        return bit.bit_length() - 1 + value if relative else value
+
+    def rewrite(spot: Spot, value: Lanes) -> Node:
+        old = {at: spot.node.operands[at] for at in positions}
+        return spot.with_operands(
+            {at: bit and np.int64(1) << place(bit, value) for at, bit in old.items()}
+        )
+
+    def says(spot: Spot, value: int, subject: str) -> Contrast:
+        bit = spot.node.operands[positions[-1]]
+        yours = f"{_setting(place(bit, value))} for {subject} {_WHEN[side]}"
+        return yours, _setting(bit.bit_length() - 1) if value != _NO_BIT or side else "sets one"
+
+    values = NEIGHBOURS if relative else (_NO_BIT, *range(11, 32))
+    name, words = f"{side}flag{'-by' if relative else ''}", {} if relative else _BITS
+    return Change(name, _is_flag, rewrite, lambda _: values, words, says=says)
+
+
+def _joined(side: str) -> Change:
+    ways = dict(enumerate(JOINS[1:], 1))
+
+    def rewrite(spot: Spot, way: Lanes) -> Node:
+        return spot.with_operands(dict.fromkeys(_positions(f"{side}joins"), way))
+
+    def says(_: Spot, way: int, subject: str) -> Contrast:
+        return f"flags {subject} {_WHEN[side]} with FLAG {_ASSIGNMENTS[ways[way]]} bit", "uses |="
+
+    return Change(f"{side}joins", _is_flag, rewrite, lambda _: list(ways), ways, says=says)
+
+
+def _swapped(spot: Spot, _: Lanes) -> Node:
+    low, high = _positions("bit")
+    return spot.with_operands({low: spot.formula.operands[high], high: spot.formula.operands[low]})
+
+
+USUAL = tuple(_moved(side, relative=False) for side in _WHEN)
+RARE = (
+    Change(
+        "flags-swapped",
+        _is_flag,
+        _swapped,
+        says=lambda _, __, subject: (
+            f"swaps the two overflow bits of {subject}",
+            "has the higher bit for a positive overflow",
+        ),
+    ),
+    *map(_joined, _WHEN),
+    Change(
+        "forgets",
+        _is_flag,
+        lambda spot, _: spot.with_operands({0: 0}),
+        says=lambda _, __, subject: (f"clears FLAG when it checks {subject}", "only adds to it"),
+    ),
+    Change(
+        "sets-flag",
+        lambda node: _is_flag(node) and not node.operands[_positions("high-bit")[0]],
+        lambda spot, bit: spot.with_operands(dict.fromkeys(_positions("bit"), np.int64(1) << bit)),
+        lambda _: range(12, 31),
+        _BITS,
+        says=lambda _, bit, subject: (f"{_setting(bit)} for {subject} out of range", "sets none"),
+    ),
+    *(_moved(side, relative=True) for side in _WHEN),
+)

@@ -1,0 +1,194 @@
+"""Changes to a check's limits: what a value is compared with, and what it then becomes."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from gtefuzz.models.edits.change import Change, Contrast, Layer, Spot, near, one_of
+from gtefuzz.models.graph.formulas import SIGNS, number
+from gtefuzz.models.graph.nodes import CLAMPED, FLAG_OPERANDS, KEPT, LIMIT_OPERANDS, Node
+from gtefuzz.models.lanes import Lanes
+
+SIDES = {"high": "upper", "low": "lower"}
+_NEVER = 1 << 61
+_EXCESSES = {KEPT: "kept", CLAMPED: "clamped", 16: "s16", -16: "u16", -8: "u8", 32: "s32"}
+_EXCESSES |= {width: f"s{width}" for width in range(33, 64)} | {-44: "u44"}
+_POWERS = [1 << bits for bits in (4, 5, 7, 8, 9, 10, 11, 12, 14, 15, 16, 17, 31, 32, 42, 43, 44)]
+# The type that an emulator keeps each limited value in.
+_WIDTHS = {"ir-limit": 16, "colour-limit": -8, "depth-limit": -16, "screen-limit": 16}
+# The operands that each change moves, after `high` or `low`: in the flag node, and in the limit.
+_PARTS = {
+    "": ([""], ["", "-result"]),
+    "-test": ([""], [""]),
+    "-result": ([], ["-result"]),
+    "-flag-test": ([""], []),
+    "-cut": ([""], ["", "-result"]),
+}
+_COMPARISONS = ("lt", "gt", "le", "ge", "eq", "ne")
+
+
+def _is_check(node: Node) -> bool:
+    return node.op in ("flag", "limit")
+
+
+def _position(node: Node, name: str) -> int:
+    return (FLAG_OPERANDS if node.op == "flag" else LIMIT_OPERANDS).index(name)
+
+
+def _operand(spot: Spot, name: str) -> Lanes:
+    return spot.formula.operands[_position(spot.node, name)]
+
+
+def _spoken(limit: Lanes, step: int = 0) -> str:
+    if not isinstance(limit, Node):
+        return number(limit + step)
+    return f"{abs(step)} {'above' if step > 0 else 'below'} lm's floor" if step else "lm's floor"
+
+
+def _other(side: str) -> str:
+    return "low" if side == "high" else "high"
+
+
+def _moved(side: str, part: str, relative: bool) -> Change:
+    def names(node: Node) -> list[str]:
+        if not _is_check(node) or (part == "-cut" and node.role not in _WIDTHS):
+            return []
+        return [side + each for each in _PARTS[part][node.op == "limit"]]
+
+    def rewrite(spot: Spot, value: Lanes) -> Node:
+        new = {
+            _position(spot.node, name): Node("add", (_operand(spot, name), value))
+            if relative
+            else value
+            for name in names(spot.node)
+        }
+        if part == "-cut" and spot.node.op == "limit":
+            return Node("wrap", (spot.with_operands(new), _WIDTHS[spot.node.role]))
+        return spot.with_operands(new)
+
+    def values(spot: Spot) -> Sequence[int]:
+        if relative:
+            return (1, -1)
+        old = _operand(spot, side)
+        old = -0x8000 if isinstance(old, Node) else old
+        usual = [-each if side == "low" else each - 1 for each in (*_POWERS, _NEVER + 1)]
+        others = [] if part == "-flag-test" else [*near(old), 0x1000]
+        return [old, old + 1, old - 1, 0, *usual, *others]
+
+    def says(spot: Spot, value: int, subject: str) -> Contrast:
+        old = _operand(spot, side)
+        own, new = _spoken(old), _spoken(old, value) if relative else number(value)
+        if part == "-result":
+            return f"saturates {subject} to {new}", f"saturates it to {own}"
+        if abs(value) >= _NEVER:
+            return f"has no {SIDES[side]} limit for {subject}", f"limits it to {own}"
+        does = {
+            "-test": f"tests {subject} against",
+            "-flag-test": f"sets the flag of {subject} by the {SIDES[side]} limit",
+        }.get(part, f"gives {subject} the {SIDES[side]} limit")
+        return f"{does} {new}", f"uses {own}"
+
+    name = f"{side}{part}{'-by' if relative else ''}"
+    layer = Layer.WHOLE if part == "-cut" else Layer.PARTS
+    return Change(name, lambda node: bool(names(node)), rewrite, values, {}, layer, says=says)
+
+
+def _compared(side: str) -> Change:
+    """By another operator, or else with the other limit."""
+    own = "gt" if side == "high" else "lt"
+    words = {at: op for at, op in enumerate((*_COMPARISONS, _other(side))) if op != own}
+
+    def rewrite(spot: Spot, which: Lanes) -> Node:
+        value, limit, other = (_operand(spot, each) for each in ("value", side, _other(side)))
+        tests = [*(Node(op, (value, limit)) for op in _COMPARISONS), Node(own, (value, other))]
+        beyond = Node("sub" if side == "high" else "add", (value, one_of(which, tests)))
+        return spot.with_operands({_position(spot.node, side): beyond})
+
+    def says(spot: Spot, which: int, subject: str) -> Contrast:
+        op, limit = (words[which], side) if words[which] in SIGNS else (own, _other(side))
+        return (
+            f"tests {subject} {SIGNS[op]} {_spoken(_operand(spot, limit))}",
+            f"tests it {SIGNS[own]} {_spoken(_operand(spot, side))}",
+        )
+
+    return Change(f"{side}-compare", _is_check, rewrite, lambda _: list(words), words, says=says)
+
+
+def _gives(side: str) -> Change:
+    words = {0: "value", 1: _other(side)}
+
+    def rewrite(spot: Spot, which: Lanes) -> Node:
+        options = [Node("use", (_operand(spot, each),)) for each in words.values()]
+        return spot.with_operands({_position(spot.node, f"{side}-result"): one_of(which, options)})
+
+    def says(spot: Spot, which: int, subject: str) -> Contrast:
+        yours = f"saturates it to {_spoken(_operand(spot, words[1]))}" if which else "keeps it"
+        yours = f"finds {subject} beyond its {SIDES[side]} limit and {yours}"
+        return yours, f"saturates it to {_spoken(_operand(spot, side))}"
+
+    return Change(f"{side}-gives", _is_clamp, rewrite, lambda _: list(words), words, says=says)
+
+
+def _is_clamp(node: Node) -> bool:
+    return node.op == "limit" and node.operands[-1] == CLAMPED
+
+
+def _follows_lm(spot: Spot, _: Lanes) -> Node:
+    floor = next((node for node in spot.tape if node.label == "floor"), 0)
+    names = ("low", "low-result") if spot.node.op == "limit" else ("low",)
+    return spot.with_operands({_position(spot.node, name): floor for name in names})
+
+
+def _unsigned(spot: Spot, bits: Lanes) -> Node:
+    """Flipping the top bit makes a signed comparison of an unsigned one."""
+    mask, top = np.where(bits == 32, 0xFFFFFFFF, -1), np.iinfo(np.int64).min
+    names = LIMIT_OPERANDS[: 5 if spot.node.op == "limit" else 3]
+    flipped = {
+        name: Node("xor", (Node("and", (_operand(spot, name), mask)), top)) for name in names
+    }
+    new = spot.with_operands({_position(spot.node, name): flipped[name] for name in names})
+    return Node("wrap", (Node("xor", (new, top)), 32)) if spot.node.op == "limit" else new
+
+
+def _tell_excess(spot: Spot, excess: int, subject: str) -> Contrast:
+    def fate(each: int, of: str) -> str:
+        known = {KEPT: f"keeps all bits of {of}", CLAMPED: f"saturates {of}"}
+        return known.get(each, f"wraps {of} to {_EXCESSES[each]}")
+
+    return fate(excess, subject), fate(_operand(spot, "excess"), "it")
+
+
+USUAL = (
+    *(_moved(side, part, relative=False) for part in _PARTS for side in SIDES),
+    Change(
+        "low-follows-lm",
+        _is_check,
+        _follows_lm,
+        says=lambda _, __, subject: (
+            f"lets lm set the lower limit of {subject}",
+            "ignores lm there",
+        ),
+    ),
+)
+RARE = (
+    Change(
+        "excess",
+        lambda node: node.op == "limit",
+        lambda spot, excess: spot.with_operands({_position(spot.node, "excess"): excess}),
+        lambda _: list(_EXCESSES),
+        _EXCESSES,
+        says=_tell_excess,
+    ),
+    *map(_compared, SIDES),
+    *map(_gives, SIDES),
+    Change(
+        "compares",
+        lambda node: node.op == "flag" or _is_clamp(node),
+        _unsigned,
+        lambda _: (32, 64),
+        {32: "u32", 64: "u64"},
+        Layer.WHOLE,
+        says=lambda _, __, subject: (f"compares {subject} as unsigned", "compares it as signed"),
+    ),
+    *(_moved(side, part, relative=True) for part in _PARTS for side in SIDES),
+)
