@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from gtefuzz.models.cases import COMMAND, NOTHING, READ, WRITE
+from gtefuzz.models.cases import COMMAND, KIND_MASK, NOTHING, READ, WRITE
 from gtefuzz.models.commands import DEFINED
 from gtefuzz.models.edits.decoding import Redirected, Route, Routed
 from gtefuzz.models.edits.edit import ACTIONS, CHANGES, COMMANDS, Edit, rewrites
@@ -71,8 +71,20 @@ def routes_of(causes: Causes) -> tuple[Route, ...]:
 @lru_cache(maxsize=8192)
 def tape_of(causes: Causes, action: int) -> Tape:
     """With the quirks and routes, and before the edits."""
-    routes = tuple(each for each in routes_of(causes) if action in each.actions)
-    return _traced(quirks_of(causes, action), routes, action)
+    return _traced(*_structure(causes, action), action)
+
+
+def _structure(causes: Causes, action: int) -> tuple[frozenset[str], tuple[Route, ...]]:
+    """A transfer is the same whatever quirks the commands have."""
+    quirks = quirks_of(causes, action)
+    if action & KIND_MASK != COMMAND:
+        quirks = frozenset(each for each in quirks if not QUIRKS[each].is_in_commands)
+    return quirks, tuple(each for each in routes_of(causes) if action in each.actions)
+
+
+@lru_cache(maxsize=8192)
+def _unedited(causes: Causes, action: int) -> Model:
+    return _routed(*_structure(causes, action))
 
 
 @lru_cache(maxsize=2048)
@@ -128,6 +140,9 @@ class _Edited(Gte):
             self._touched[action] = bool(edits and graph_of(self.causes, action)[1])
         return self._touched[action]
 
+    def _plain(self, action: int) -> Gte:
+        return _unedited(self.causes, action)(self.r)
+
     def _take(self, action: int, given: Lanes = 0) -> Lanes:
         evaluation = evaluate(self.causes, action, self.r, given)
         plain = isinstance(self.r, list)
@@ -141,7 +156,7 @@ class _Edited(Gte):
         if self._is_edited(WRITE | register):
             self._take(WRITE | register, value)
         else:
-            super().write(register, value)
+            self._plain(WRITE | register).write(register, value)
 
     def read(self, register: int) -> Lanes:
         edited = self._is_edited(READ | register)
@@ -151,8 +166,7 @@ class _Edited(Gte):
         if number in DEFINED and self._is_edited(COMMAND | number):
             self._take(COMMAND | number, word)
         else:
-            model = _routed(quirks_of(self.causes, COMMAND | number), routes_of(self.causes))
-            model(self.r).execute(number, word)
+            self._plain(COMMAND | number).execute(number, word)
 
 
 @lru_cache(maxsize=512)

@@ -14,6 +14,7 @@ from gtefuzz.models.edits import decoding
 from gtefuzz.models.edits.decoding import Route
 from gtefuzz.models.edits.edit import COMMANDS, Edit, Scope
 from gtefuzz.models.edits.scoped_quirk import ScopedQuirk
+from gtefuzz.models.graph.sites import FAMILIES
 from gtefuzz.models.lanes import anywhere
 from gtefuzz.models.quirks import clashes
 from gtefuzz.models.registers import FLAG, STORED
@@ -24,7 +25,7 @@ _CHANCE = 0.1  # of the cases that an edit changes, those in which another bug m
 def tried_in(causes: Causes, part: Part) -> list[int]:
     """The actions whose cases show a part."""
     if isinstance(part, Route):
-        return [COMMAND | each for each in part.commands]
+        return sorted(part.actions) or [COMMAND | each for each in part.commands]
     if isinstance(part, ScopedQuirk):
         return sorted(part.actions or (NOTHING, *COMMANDS))
 
@@ -115,10 +116,10 @@ class Merging:
             if len(lost & routed) > len(lost) / 2:
                 for route in sorted((each for each in routes if each.actions <= lost), key=str):
                     self._replace({route}, {mask})
-        alike: dict[tuple[str, int], set[Route]] = defaultdict(set)
+        alike: dict[tuple[str, int, bool], set[Route]] = defaultdict(set)
         for route in (each for each in self._parts if isinstance(each, Route)):
-            alike[route.kind, route.value].add(route)
-        for (kind, value), some in alike.items():
+            alike[route.kind, route.value, route.is_of_writes].add(route)
+        for (kind, value, _), some in alike.items():
             actions = frozenset(action for route in some for action in route.actions)
             self._parts = self._parts - some | {Route(kind, value, actions)}
 
@@ -131,9 +132,10 @@ class Merging:
         return list({id(each): each for each in mistakes.values()}.values())
 
     def _are_one(self, first: Part, second: Part) -> bool:
-        if isinstance(first, Route) or isinstance(second, Route):
-            return _is_lost_to(first, second) or _is_lost_to(second, first)
-        if isinstance(first, ScopedQuirk) or isinstance(second, ScopedQuirk):
+        if isinstance(first, Route) and isinstance(second, Route):
+            in_writes = first.is_of_writes and second.is_of_writes
+            return in_writes or _is_lost_to(first, second) or _is_lost_to(second, first)
+        if not (isinstance(first, Edit) and isinstance(second, Edit)):
             return False
         reach, other = (reach_of(self._with(self._parts), each) for each in (first, second))
         if reach == other and reach.isdisjoint(COMMANDS):
@@ -181,6 +183,8 @@ def _wider_forms(edits: Collection[Edit]) -> Iterator[set[Edit]]:
 def _kin(first: Edit, second: Edit) -> bool:
     """Whether the same change at both sites is likelier one line than two."""
     roles = {edit.site.partition(".")[0] for edit in (first, second)}
+    if not FAMILIES.isdisjoint(roles):
+        return True
     is_plain = first.change in ("flag", "is", "to", "wraps", "only", "op", "skipped")
     return (
         first.site == second.site
@@ -189,8 +193,7 @@ def _kin(first: Edit, second: Edit) -> bool:
     )
 
 
-def _is_lost_to(route: Part, mask: Part) -> bool:
+def _is_lost_to(route: Route, mask: Route) -> bool:
     """A number that the mask leaves undefined does whatever the target does with those."""
-    if not (isinstance(route, Route) and isinstance(mask, Route) and mask.kind == decoding.MASK):
-        return False
-    return route.kind == decoding.NOTHING and {*route.commands} <= {*mask.commands}
+    is_idle = mask.kind == decoding.MASK and route.kind == decoding.NOTHING
+    return is_idle and {*route.commands} <= {*mask.commands}

@@ -11,10 +11,10 @@ from gtefuzz.fuzzer.clock import Deadline
 from gtefuzz.fuzzer.diagnosis import cells, quirks
 from gtefuzz.fuzzer.diagnosis.candidates import Idea, aliases, idea_of
 from gtefuzz.fuzzer.diagnosis.evidence import Effect, Evidence, effect_between
-from gtefuzz.fuzzer.diagnosis.routes import find_route
+from gtefuzz.fuzzer.diagnosis.routes import find_route, find_write_route
 from gtefuzz.fuzzer.diagnosis.screen import editable
 from gtefuzz.fuzzer.diagnosis.search import Scored, disagreements, holds, sample, search, try_ideas
-from gtefuzz.fuzzer.generation.probes import probes
+from gtefuzz.fuzzer.generation.probes import late_writes, probes
 from gtefuzz.fuzzer.generation.variations import variations
 from gtefuzz.fuzzer.oracle import Comparison
 from gtefuzz.models import registers as reg
@@ -40,6 +40,7 @@ from gtefuzz.models.lanes import Mask, Words, anywhere
 from gtefuzz.models.quirks import QUIRKS
 
 _SEARCHES_AN_ACTION, _FRUITLESS = 12, 2
+_MOST_REPLACED = 3
 _NEARLY = 0.9  # as good as the best
 _MOST_TIES, _POOL, _TRANSFER_SAMPLE = 24, 512, 512
 _QUIRK_SAMPLE, _COMPARED_ACTIONS = 128, 3
@@ -53,7 +54,7 @@ class Peeling:
         self.parts: set[Part] = set()
         self.rivals: dict[Idea, list[Edit]] = {}  # that no case tells from the one chosen
         self.hopeless: set[int] = set()  # the actions in which the search has given up
-        self._searches = Counter[int]()
+        self._searches, self._doubted = Counter[int](), set[frozenset[Idea]]()
         self._unexplained: list[Words] = []  # the cells that are wrong in those
         self._half_fitting: list[ScopedQuirk] = []  # which an edit may outdo
 
@@ -81,15 +82,19 @@ class Peeling:
         self._route()
         self._set_aside_transfers()
         # A quick command is a simple one.
-        for action in sorted(self._evidence.actions, key=_cycles):
-            self._peel(action, deadline)
+        while not deadline.passed and (
+            wrong := list(filter(self._is_open, self._evidence.actions))
+        ):
+            self._peel(min(wrong, key=_cycles), deadline)
         self._name_in_sequences()
 
     def _peel(self, action: int, deadline: Deadline) -> None:
-        ways = (self._retract, self._name, self._reuse, self._search)
+        ways = (self._retract, self._name, self._reroute, self._reuse, self._search)
         while self._is_open(action) and not deadline.passed:
-            if not any(way(action) for way in ways):
+            if not any(way(action) for way in ways) and not self._start_again(action):
                 self.hopeless.add(action)
+        if self._searches[action] > 1 and not deadline.passed:
+            self._start_again(action)
 
     def _set_aside_transfers(self) -> None:
         """A command that takes a register which is wrong anyway cannot be judged."""
@@ -168,6 +173,12 @@ class Peeling:
                     *filter(None, [find_route(self._seen(action), action, self._evidence.ask)])
                 }
 
+    def _reroute(self, action: int) -> bool:
+        if action & KIND_MASK == WRITE and (route := find_write_route(self._seen(action), action)):
+            if self._effect(route, action).ends and not self._effect(route, NOTHING).spoilt:
+                self.parts.add(route)
+        return not self._is_open(action)
+
     def _retract(self, action: int) -> bool:
         """What was carried over to this action may turn out to reach less far in it."""
         for part in sorted(self.parts, key=str):
@@ -216,6 +227,34 @@ class Peeling:
         self._unexplained.append(wrong)
         return False
 
+    def _start_again(self, action: int) -> bool:
+        """An edit may only have come close, or have been half of a single one that is better."""
+        own = {e for e in self.parts if isinstance(e, Edit) and e.scope.actions == {action}}
+        ideas = frozenset(map(idea_of, own))
+        if not 0 < len(own) <= _MOST_REPLACED or ideas in self._doubted:
+            return False
+        self._doubted.add(ideas)
+        cost, left, before = (
+            self._evidence.cost(self.causes, [action]),
+            self._seen(action),
+            self.parts,
+        )
+        self.parts = before - own
+        seen = self._seen(action)
+        focus = seen.wrong.any() & left.wrong.any()
+        found = search(seen, action, focus if focus.any() else seen.wrong.any(), self._rng)
+        if found:
+            new = self._evidence.cost(self.causes | {str(found[0].edit)}, [action])
+            if (new, 1) < (cost, len(own)) and new <= cost / 2:
+                self.parts = {
+                    e for e in before if not isinstance(e, Edit) or idea_of(e) not in ideas
+                }
+                self._adopt(self._told_apart(found, action), action)
+                self.hopeless -= {a for each in before - self.parts for a in actions_of(each)}
+                return True
+        self.parts = before
+        return False
+
     def _told_apart(self, found: Sequence[Scored], action: int) -> list[Edit]:
         """Ask the target the cases in which the best differ. Returns those that are still best."""
         close = [each.edit for each in found if each.score >= _NEARLY * found[0].score]
@@ -251,11 +290,14 @@ class Peeling:
             self._carry_over({each.within(actions=frozenset({other})) for each in forms}, other)
 
     def _adopt_transfer(self, ties: Sequence[Edit], _: int) -> None:
-        """Only a command tells a wrong write from a wrong read."""
+        """Only a command tells a wrong write from a wrong read, or from none."""
+        writes = {each for edit in ties for each in edit.scope.actions if each & KIND_MASK == WRITE}
+        late = self._evidence.ask(late_writes(sorted(writes), self._rng))
         seen = self._evidence.all_under(self.causes)
         some = seen[
             sample(seen, seen.wrong.any(), _TRANSFER_SAMPLE, _TRANSFER_SAMPLE // 2, self._rng)
         ]
+        some += late
         sides = (
             [e for e in ties if min(e.scope.actions) & KIND_MASK == kind] for kind in (WRITE, READ)
         )

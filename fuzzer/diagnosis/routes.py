@@ -1,4 +1,6 @@
-"""Whether a command runs other code than its own, or none."""
+"""Whether a command or a write runs other code than its own, or none."""
+
+from itertools import product
 
 import numpy as np
 
@@ -50,6 +52,15 @@ def find_route(seen: Comparison, action: int, ask: Ask) -> Route | None:
     )
 
 
+def find_write_route(seen: Comparison, action: int) -> Route | None:
+    some = seen.mismatches[:_SAMPLE]
+    wrong = np.flatnonzero(some.wrong.registers.any(axis=1)).tolist()
+    others = {*wrong, reg.SXYP, reg.IRGB} - {action & NUMBER_MASK}
+    kinds = product((decoding.FALLS_INTO, decoding.RUNS_AS), sorted(others))
+    routes = (Route(kind, other, frozenset({action})) for kind, other in kinds)
+    return next((r for r in routes if not cells.cost(some.under(some.causes | {str(r)}))), None)
+
+
 def _nearest(seen: Comparison, action: int, afterwards: bool) -> Command:
     """The other command whose answers are most like the target's."""
     others = [each for each in Command if COMMAND | each != action]
@@ -59,4 +70,4 @@ def _nearest(seen: Comparison, action: int, afterwards: bool) -> Command:
     words = words if afterwards else words[1:]
     answers = run_batch(Batch(cases.state, np.full_like(words, COMMAND), words))
     wrong = cells.count(cells.cells(answers.registers ^ seen.actual.registers[:, each_case]))
-    return others[wrong.reshape(len(others), -1).sum(axis=1).argmin()]
+    return others[int(wrong.reshape(len(others), -1).sum(axis=1).argmin())]

@@ -156,9 +156,14 @@ def modes_of(mismatches: Comparison, action: int, share: float = _MOSTLY) -> lis
     if action & KIND_MASK != COMMAND or not len(mismatches):
         return []
     names = OPTIONS if action == COMMAND | Command.MVMVA else ("sf", "lm")
-    options = (each for each in product(names, range(4)))
-    common = [each for each in options if holds((each,), mismatches).mean() >= share]
-    return [*((each,) for each in common), *[tuple(common)] * (len(common) > 1)]
+    shares = {each: holds((each,), mismatches).mean() for each in product(names, range(4))}
+    common = [each for each in shares if shares[each] >= share]
+    # A wrong test of mx, v or cv spoils two of its four values.
+    spared = {
+        name for name, value in shares if OPTIONS[name][1] > 1 and shares[name, value] < 1 - _MOSTLY
+    }
+    halves = [(e,) for e in shares if e[0] in spared and 1 - share < shares[e] < share < 1]
+    return [*halves, *((each,) for each in common), *[tuple(common)] * (len(common) > 1)]
 
 
 def _wrong_values(seen: Comparison) -> list[int]:

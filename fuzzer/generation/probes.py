@@ -1,6 +1,6 @@
 """Cases of one step, which is what diagnosis works on."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from numpy.random import Generator
@@ -9,7 +9,7 @@ from gtefuzz.fuzzer.generation.order import interleaved
 from gtefuzz.fuzzer.generation.states import Style, draw, random_words
 from gtefuzz.models import registers as reg
 from gtefuzz.models.batch import Batch
-from gtefuzz.models.cases import COMMAND, KIND_MASK, READ, VIA_MASK
+from gtefuzz.models.cases import COMMAND, KIND_MASK, VIA_MASK, WRITE
 from gtefuzz.models.commands import NUMBER_MASK, SF, Command, mode_bits, reserved_bits
 from gtefuzz.models.execution import Model, run_batch
 from gtefuzz.models.lanes import Lanes
@@ -38,12 +38,24 @@ def probes(actions: Iterable[int], count: int, rng: Generator) -> Batch:
     return interleaved(Batch.join(parts))
 
 
+def late_writes(writes: Sequence[int], rng: Generator) -> Batch:
+    """Each write after a command that stores registers, and after none."""
+    earlier = [COMMAND | each for each in (Command.RTPT, Command.NCT, Command.AVSZ3)]
+    parts = [probes(writes, len(_STYLES), rng)]
+    for write in writes:
+        first = probes(earlier, len(_STYLES), rng)
+        ops, values = np.full_like(first.ops, write), random_words(rng, len(first))
+        parts.append(
+            Batch(first.state, np.vstack([first.ops, ops]), np.vstack([first.values, values]))
+        )
+    return Batch.join(parts)
+
+
 def single_steps(cases: Batch, model: Model) -> Batch:
-    """Each command of the cases, and each write with side effects, from the state before it."""
+    """Each command and write of the cases, from the state before it."""
     parts = [Batch(cases.state, *np.zeros((2, 1, len(cases)), np.uint32))]
     for depth, actions in enumerate(cases.actions()):
-        writes = np.isin(actions & NUMBER_MASK, reg.SIDE_EFFECTS) & (actions & KIND_MASK != READ)
-        if len(some := cases[writes | (actions & KIND_MASK == COMMAND)]):
+        if len(some := cases[np.isin(actions & KIND_MASK, (WRITE, COMMAND))]):
             state = run_batch(some.prefix(depth), model).registers
             ops = some.ops[depth : depth + 1] & ~np.uint32(VIA_MASK)
             parts.append(Batch(state, ops, some.values[depth : depth + 1]))

@@ -64,9 +64,7 @@ def _like_the_log(commands: list[Command]) -> Batch:
     )
     options = random_words(rng, _TRIALS) & np.uint32(LOGGED_BITS & ~NUMBER_MASK)
     batches = []
-    for command in [*commands] or [0]:
+    for command in [*map(int, commands)] or [0]:
         ops[-1] = COMMAND if command else 0
-        batches.append(
-            Batch(values, ops.copy(), np.vstack([values[order], options | int(command)]))
-        )
+        batches.append(Batch(values, ops.copy(), np.vstack([values[order], options | command])))
     return Batch.join(batches)

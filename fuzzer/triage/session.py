@@ -36,7 +36,7 @@ from gtefuzz.models.lanes import Mask
 
 _SECONDS = 120  # for one problem, on a target so slow or so wrong that it uses them
 _SHARE_A_QUESTION, _SHARE_TO_DIAGNOSE = 0.03, 0.6  # of those
-_VARIATIONS, _SPREAD, _PROBES = 1024, 64, 192
+_VARIATIONS, _SPREAD, _PROBES, _PROBES_A_WRITE = 1024, 64, 192, 12
 _KINSHIP = 0.02  # near a hidden effect of a bug, its own symptom is at least this common
 _CRASHES_A_COMMAND = 2  # any more that die alike are taken for one bug whose trigger eludes us
 
@@ -222,6 +222,7 @@ class Session:
         actions = [NOTHING, *writes, *(COMMAND | each for each in self.bugs.commands)]
         even = evidence.ask(probes(actions, _PROBES, self._rng))
         evidence.ask(self._elsewhere(start))
+        evidence.ask(probes((WRITE | each for each in reg.STORED), _PROBES_A_WRITE, self._rng))
         evidence.ask(edge_corpus.load().cases)
         return evidence, even
 

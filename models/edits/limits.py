@@ -16,6 +16,7 @@ _EXCESSES |= {width: f"s{width}" for width in range(33, 64)} | {-44: "u44"}
 _POWERS = [1 << bits for bits in (4, 5, 7, 8, 9, 10, 11, 12, 14, 15, 16, 17, 31, 32, 42, 43, 44)]
 # The type that an emulator keeps each limited value in.
 _WIDTHS = {"ir-limit": 16, "colour-limit": -8, "depth-limit": -16, "screen-limit": 16}
+_WIDTHS["ir0-limit"] = 16
 # The operands that each change moves, after `high` or `low`: in the flag node, and in the limit.
 _PARTS = {
     "": ([""], ["", "-result"]),

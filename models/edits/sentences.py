@@ -52,7 +52,7 @@ def _all_of(names: Sequence[str]) -> str:
     return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
 
 
-def _listed(names: Sequence[str], many: str) -> str:
+def listed(names: Sequence[str], many: str) -> str:
     return f"{len(names)} {many}" if len(names) > _MOST_NAMES else _all_of(names)
 
 
@@ -60,11 +60,18 @@ def _part(part: Part, causes: Causes, shown: Collection[int]) -> Told:
     if not isinstance(part, ScopedQuirk):
         return _route(part) if isinstance(part, Route) else _edit(part, causes, shown)
     quirk, names = QUIRKS[part.name], command_names(part.actions)
-    only = f" That is so only in {_listed(names, 'commands')}." if names else ""
+    only = f" That is so only in {listed(names, 'commands')}." if names else ""
     return Told(quirk.mistake + only, quirk.fix)
 
 
 def _route(route: Route) -> Told:
+    if route.is_of_writes:
+        which = _all_of([reg.NAMES[each & REGISTER_MASK] for each in sorted(route.actions)])
+        if route.kind == decoding.RUNS_AS:
+            mistake = f"Writing {which}: your code writes {route.other} instead."
+            return Told(mistake, "Look at the number of that register's case.")
+        mistake = f"Writing {which}: your code goes on to write {route.other} too."
+        return Told(mistake, "Look for a missing break.")
     names = [each.name for each in route.commands]
     which, one = _all_of(names), len(names) == 1
     other = (
@@ -106,11 +113,11 @@ def _place(edit: Edit, nodes: Sequence[Node]) -> Iterator[str]:
 
     actions, stage = sorted({node.action for node in nodes}), common("stage")
     if commands := command_names(actions):
-        yield "every command" if len(commands) == len(Command) else _listed(commands, "commands")
+        yield "every command" if len(commands) == len(Command) else listed(commands, "commands")
     many = f"{_CLASSES.get(stage, '')} registers".strip()
     for verb, kind in (("writing", WRITE), ("reading", READ)):
         if some := [reg.NAMES[a & REGISTER_MASK] for a in actions if a & KIND_MASK == kind]:
-            yield f"{verb} {_listed(some, many)}"
+            yield f"{verb} {listed(some, many)}"
     if stage not in _NO_STAGES:
         yield f"{stage.replace('-', ' ')} stage"
     if (row := common("row")) is not None:
@@ -143,7 +150,7 @@ def _contrast(edit: Edit, nodes: Sequence[Node], tape: Tape) -> Contrast:
         stored = [name_of(node.operands[0]) for node in nodes if node.op == "register"]
         return (
             "leaves this out",
-            f"stores {_listed(list(dict.fromkeys(stored)), 'values') or 'flags'}",
+            f"stores {listed(list(dict.fromkeys(stored)), 'values') or 'flags'}",
         )
     if says := CHANGES[edit.change].says:
         node = max(nodes, key=lambda each: ("limiter" in each.sites, each.op == "register"))

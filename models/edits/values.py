@@ -186,7 +186,7 @@ CHANGES = (
     ),
     Change(
         "wraps",
-        _is_computed,
+        lambda node: _is_computed(node) or node.op == "store",
         lambda spot, width: Node("wrap", (spot.formula, width)),
         _these(*_USUAL_WIDTHS),
         _WIDTHS,
@@ -215,6 +215,14 @@ CHANGES = (
         "swapped",
         _is("sub", "shl", "shr", "div"),
         lambda spot, _: Node(spot.formula.op, spot.formula.operands[::-1]),
+    ),
+    Change(
+        "reversed",
+        _is("shr"),
+        lambda spot, width: Node("wrap", (Node("shl", spot.formula.operands), width)),
+        _these(32, -32, 16),
+        _WIDTHS,
+        Layer.WHOLE,
     ),
     Change(
         "rounds", _is("shr"), _rounded, _these(0, 1), {0: "to-zero", 1: "to-nearest"}, Layer.WHOLE

@@ -19,14 +19,34 @@ _SLOTS: dict[str, dict[int, str]] = {
     "wrap": {0: "a"},
     **{op: {} for op in ("limit", "register", "reloads", "input")},
 }
-# Registers that an emulator keeps in one array.
-FAMILIES = {
-    "vectors": range(reg.VXY0, reg.RGBC),
-    "points": range(reg.SXY0, reg.SXYP),
-    "rotation": range(reg.ROTATION, reg.TRANSLATION),
-    "light-matrix": range(reg.LIGHT, reg.BACKGROUND),
-    "colour-matrix": range(reg.LIGHT_COLOUR, reg.FAR_COLOUR),
+# Registers that an emulator declares together, each by its first. Any other is a family alone.
+_ARRAYS = {reg.VXY0: "vectors", reg.IR1: "irs", reg.SXY0: "points", reg.SZ0: "depths"}
+_ARRAYS |= {reg.RGB0: "colours", reg.MAC1: "macs", reg.OFX: "offsets", reg.ZSF3: "scales"}
+_ARRAYS |= {reg.ROTATION: "rotation", reg.LIGHT: "light-matrix", reg.LIGHT_COLOUR: "colour-matrix"}
+_ARRAYS |= {
+    reg.TRANSLATION: "translation",
+    reg.BACKGROUND: "background",
+    reg.FAR_COLOUR: "far-colour",
 }
+_ALONE = (
+    reg.RGBC,
+    reg.OTZ,
+    reg.IR0,
+    reg.RES1,
+    reg.MAC0,
+    reg.IRGB,
+    reg.LZCS,
+    reg.H,
+    reg.DQA,
+    reg.DQB,
+    reg.FLAG,
+)
+_FIRSTS = _ARRAYS | {each: f"{reg.NAMES[each]}-type" for each in _ALONE}
+FAMILIES = frozenset(_FIRSTS.values())
+
+
+def family_of(register: int) -> str:
+    return _FIRSTS[max(first for first in _FIRSTS if first <= register)]
 
 
 def with_sites(nodes: list[Node]) -> Tape:
@@ -70,8 +90,8 @@ def _own_operands(node: Node, single: set[Node]) -> list[Node]:
             own = replace(node, op="constant", operands=(taken,), sites=(name,), label="")
         elif taken.op == "load":
             label = OPERAND_NAMES.get(taken.operands, "hidden")
-            family = (e for e, registers in FAMILIES.items() if taken.operands[0] in registers)
-            sites = (name, label, *family) if node.action & KIND_MASK == COMMAND else (name,)
+            own_name = [label] if node.action & KIND_MASK == COMMAND else []
+            sites = (name, *own_name, family_of(taken.operands[0]))
             own = replace(node, op="load", operands=taken.operands, sites=sites, label=label)
         elif taken not in single:
             own = replace(node, op="use", operands=(taken,), sites=(name,), label="")

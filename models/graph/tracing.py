@@ -10,7 +10,7 @@ from gtefuzz.models.checks import Check, Excess
 from gtefuzz.models.commands import Command
 from gtefuzz.models.datapath import ZERO, Matrix, Vector, reciprocal_entry
 from gtefuzz.models.graph.nodes import CLAMPED, FIELD_TARGETS, KEPT, WHOLE, Node, Tape
-from gtefuzz.models.graph.sites import with_sites
+from gtefuzz.models.graph.sites import family_of, with_sites
 from gtefuzz.models.lanes import Lanes, Symbolic, signed
 from gtefuzz.models.reference import Gte
 
@@ -130,7 +130,7 @@ class Tracer(Gte):
         target = self.emit("register", register, sites=(role, "stage"), **place)
         reloads = self.emit("reloads", 1, sites=(role,), **place)
         operands = value, target, register, reloads
-        return self.emit("store", *operands, sites=(role,), label=name, **place)
+        return self.emit("store", *operands, sites=(role, family_of(register)), label=name, **place)
 
     def halves(self, register: int) -> Vector:
         return [self.emit("load", register, shift, 16) for shift in (0, 16)]
@@ -140,6 +140,8 @@ class Tracer(Gte):
 
     def check(self, check: Check, value: Lanes, low: Lanes = None) -> Lanes:
         low, high = check.low if low is None else low, check.high
+        # Most emulators write this limiter apart from the others.
+        stage, self.stage = self.stage, "z" if check is checks.IR3_VALUE_ONLY else self.stage
         low = low.node if isinstance(low, Symbol) else low
         sites = (check.role, *["limiter"] * (check.excess is Excess.CLAMPED), "check")
         place = {"row": check.row, "column": check.column}
@@ -149,9 +151,10 @@ class Tracer(Gte):
             "flag", self._flags, value, low, high, *bits, 0, 0, sites=(*sites, "stage"), **place
         )
         excess = _EXCESS[check.excess]
-        return self.emit(
-            "limit", value, low, high, low, high, excess, sites=sites, label=check.name, **place
-        )
+        limits = low, high, low, high, excess
+        limited = self.emit("limit", value, *limits, sites=sites, label=check.name, **place)
+        self.stage = stage
+        return limited
 
     def collect_flags(self) -> Lanes:
         self.stage, self.vertex = "flags", None
