@@ -174,9 +174,9 @@ class Peeling:
                 }
 
     def _reroute(self, action: int) -> bool:
-        if action & KIND_MASK == WRITE and (route := find_write_route(self._seen(action), action)):
-            if self._effect(route, action).ends and not self._effect(route, NOTHING).spoilt:
-                self.parts.add(route)
+        route = action & KIND_MASK == WRITE and find_write_route(self._seen(action), action)
+        if route and self._effect(route, action).ends and not self._effect(route, NOTHING).spoilt:
+            self.parts.add(route)
         return not self._is_open(action)
 
     def _retract(self, action: int) -> bool:

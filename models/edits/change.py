@@ -69,12 +69,12 @@ def near(value: int) -> list[int]:
     """What a constant becomes when a digit is mistyped, dropped or doubled."""
     size, sign = abs(value), -1 if value < 0 else 1
     if size < 64:
-        return [*range(-1, 65), -value, value << 1, 0xFF, 0x100]
+        return [*range(-1, 65), -value, value << 1, 0xFF, 0x100, value << 4, value << 4 | 0xF]
     digits = f"{size:x}"
     digits = digits if size < 1 << 31 else "1"  # nobody types these in full
     typos = [digits[:at] + new + digits[at + 1 :] for at in range(len(digits)) for new in ("", "0")]
     typos += [digits[:at] + digits[at] + digits[at:] for at in range(len(digits))]
-    sizes = [size << 1, size >> 1, size << 1 | 1, size << 4, size >> 4, size << 8, size >> 8]
+    sizes = [size << 1, size >> 1, size << 1 | 1, size << 4, size >> 4, size << 8, size >> 8, size << 4 | 0xF]
     sizes += [int(each, 16) for each in typos if each] + [
         size ^ 1 << n for n in range(4 * len(digits)) if size < 1 << 31
     ]

@@ -186,7 +186,7 @@ CHANGES = (
     ),
     Change(
         "wraps",
-        lambda node: _is_computed(node) or node.op == "store",
+        _is_computed,
         lambda spot, width: Node("wrap", (spot.formula, width)),
         _these(*_USUAL_WIDTHS),
         _WIDTHS,

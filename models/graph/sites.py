@@ -17,7 +17,7 @@ _SLOTS: dict[str, dict[int, str]] = {
     **{op: {0: "in"} for op in ("store", "output", "entry", "named")},
     "flag": {1: "tested"},
     "wrap": {0: "a"},
-    **{op: {} for op in ("limit", "register", "reloads", "input")},
+    **{op: {} for op in ("limit", "register", "reloads", "input", "use")},
 }
 # Registers that an emulator declares together, each by its first. Any other is a family alone.
 _ARRAYS = {reg.VXY0: "vectors", reg.IR1: "irs", reg.SXY0: "points", reg.SZ0: "depths"}

@@ -130,7 +130,7 @@ class Tracer(Gte):
         target = self.emit("register", register, sites=(role, "stage"), **place)
         reloads = self.emit("reloads", 1, sites=(role,), **place)
         operands = value, target, register, reloads
-        return self.emit("store", *operands, sites=(role, family_of(register)), label=name, **place)
+        return self.emit("store", *operands, sites=(role,), label=name, **place)
 
     def halves(self, register: int) -> Vector:
         return [self.emit("load", register, shift, 16) for shift in (0, 16)]
@@ -180,7 +180,8 @@ class Tracer(Gte):
         # GPL's sum can overflow, so a check of it would not be idle.
         if total.node.op != "limit" and self.number != Command.GPL:
             total = self.check(checks.SUM[row], total)
-        return self._store(reg.MAC1 + row, self.narrow(row, total))
+        stored = self._store(reg.MAC1 + row, self.narrow(row, total))
+        return self.emit("use", stored, sites=("mac.out", family_of(reg.MAC1)), row=row)
 
     def reciprocal_guess(self, index: Lanes) -> Lanes:
         return self.emit("entry", reciprocal_entry(index), index, sites=("table",), label="table")
