@@ -87,7 +87,8 @@ class Gte(Datapath):
         """What mx=3 selects: no matrix, but whatever lies on the hardware's buses."""
         red = self.colour(reg.RGBC)[0]
         rt13, rt22 = self.halves(reg.ROTATION + 1)[0], self.halves(reg.ROTATION + 2)[0]
-        return (-(red << 4), red << 4, self.r[reg.IR0]), (rt13, rt13, rt13), (rt22, rt22, rt22)
+        minus, plus = self.named("minus-red", -(red << 4)), self.named("red", red << 4)
+        return (minus, plus, self.r[reg.IR0]), (rt13, rt13, rt13), (rt22, rt22, rt22)
 
     def mvmva_sums(self, matrix: Matrix, vector: Vector, translation: Vector, far: Lanes) -> Vector:
         """With the far colour, that and the first product only set flags and are then dropped."""

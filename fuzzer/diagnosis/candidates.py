@@ -68,7 +68,9 @@ def _sites(tapes: tuple[Tape, ...]) -> dict[str, Reach]:
     for node in (node for tape in tapes for node in tape):
         axes = (None, node.action if len(tapes) > 1 else None), *places_of(node)
         for place, site in product(product(*map(dict.fromkeys, axes)), node.sites):
-            members[site][place].add(node)
+            # Code that is written out for each vertex and each row has a load for each, by name.
+            if place[-1] is None or place[-3:-1] == (None, None):
+                members[site][place].add(node)
     sites: dict[str, Reach] = {}
     for site, places in members.items():
         widest: dict[frozenset[Node], Scope] = {}
@@ -89,7 +91,7 @@ def _usual(tapes: tuple[Tape, ...]) -> list[Block]:
     blocks, taken = [], set[frozenset[Node]]()
     for site, reach in _sites(tapes).items():
         fresh = {scope: nodes for scope, nodes in reach.items() if nodes not in taken}
-        taken.update(() if site in FAMILIES or site == "stage" else fresh.values())
+        taken.update(() if site in (*FAMILIES, *SHARED_SITES, "stage") else fresh.values())
         nodes = set().union(*fresh.values())
         for change in (each for each in CHANGES.values() if _is_plausible(site, each)):
             spots = (Spot(node, tape_of[node], node) for node in nodes if change.applies(node))

@@ -1,13 +1,14 @@
 """Look for causes, test each on cases that the search never saw, and keep those that hold."""
 
 from dataclasses import dataclass, field
+from itertools import filterfalse
 
 import numpy as np
 from numpy.random import Generator
 
 from gtefuzz.fuzzer.clock import Deadline
 from gtefuzz.fuzzer.diagnosis.candidates import idea_of
-from gtefuzz.fuzzer.diagnosis.evidence import Effect, Evidence, effect_between
+from gtefuzz.fuzzer.diagnosis.evidence import Effect, Evidence, effect_between, is_complete
 from gtefuzz.fuzzer.diagnosis.merging import Merging, tried_in
 from gtefuzz.fuzzer.diagnosis.peeling import Peeling
 from gtefuzz.fuzzer.diagnosis.rivals import rivals_of_edits, rivals_of_quirk
@@ -80,7 +81,7 @@ class _Doctor:
         settled = self.causes & self._accepted
         settled -= set(filter(self._is_refuted, settled))
         found = self.causes - self._accepted
-        peeling = Peeling(self._evidence, settled, self._rng)
+        peeling = Peeling(self._evidence, settled, self._has_unnamed_bug, self._rng)
         peeling.start_from(part for cause in found for part in parts_of(cause))
         peeling.hopeless, began = set(self._hopeless), set(peeling.parts)
         peeling.run(self._deadline)
@@ -135,29 +136,19 @@ class _Doctor:
     def drop_unproven(self) -> None:
         """Dropping one cause may leave another with cases that contradict it."""
         self.causes &= self._tested
-        while failing := [each for each in sorted(self.causes) if not self._holds(each)]:
-            self.causes -= {failing[0]}
+        while failing := next(filterfalse(self._holds, sorted(self.causes)), None):
+            self.causes -= {failing}
         if self.causes != self._known.causes:
             self._hopeless |= {
                 a for a in self._evidence.actions if self._evidence.cost(self.causes, [a])
             }
 
     def _holds(self, cause: str) -> bool:
-        """An edit may be a part of some bug that is wider, so it must leave nothing wrong."""
-        effects = self._effects(cause).values()
-        matters = sum(int(each.matters.sum()) for each in effects)
-        misses = sum(int(each.misses.sum()) for each in effects)
         has_edit = any(isinstance(each, Edit) for each in parts_of(cause))
-        if not has_edit or cause in self._accepted or cause in self._known.causes:
-            return not self._is_refuted(cause)
-        if self._is_refuted(cause):
+        is_new = has_edit and cause not in self._accepted | self._known.causes
+        if is_new and not is_complete([*self._effects(cause).values()], self._has_unnamed_bug):
             return False
-        if any(not each.leftovers.any() for each in effects):
-            return True
-        leftovers = sum(int(each.leftovers.sum()) for each in effects)
-        return bool(matters) and (
-            leftovers <= matters / 50 or (self._has_unnamed_bug and misses <= matters / 50)
-        )
+        return not self._is_refuted(cause)
 
     def diagnosis(self) -> Diagnosis:
         rivals = {each: self._known.rivals.get(each, ()) for each in self.causes}

@@ -1,6 +1,6 @@
 """What the target answered to cases of one step, by action, and how well some causes fit that."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -17,7 +17,8 @@ from gtefuzz.models.execution import groups
 from gtefuzz.models.lanes import Mask, Words, anywhere
 
 Ask = Callable[[Batch], Comparison]
-_REMEMBERED = 256
+_REMEMBERED = 1024
+_RARELY = 0.02
 # Two bugs may meet in a case, and may cancel in a flag, so a true cause can seem a little wrong.
 _SPOILT_SHARE = _MISSED_SHARE = 0.1
 
@@ -75,6 +76,18 @@ class Effect:
         """The cases that are still wrong in some cell that the cause can change."""
         reach = np.bitwise_or.reduce(self.changed, axis=1, keepdims=True)
         return anywhere(self.wrong_after & reach)
+
+
+def is_complete(effects: Sequence[Effect], has_unnamed_bug: bool) -> bool:
+    """Whether a cause leaves nothing wrong in the cells that it changes, in one action at least.
+
+    Where a baseline accepts a bug that has no cause, what is left may well be that one's.
+    """
+    if any(each.matters.any() and not each.leftovers.any() for each in effects):
+        return True
+    matters = sum(int(each.matters.sum()) for each in effects)
+    left = sum(int((each.misses if has_unnamed_bug else each.leftovers).sum()) for each in effects)
+    return left < _RARELY * matters
 
 
 def effect_between(before: Comparison, after: Comparison) -> Effect:

@@ -10,7 +10,8 @@ from numpy.random import Generator
 from gtefuzz.fuzzer.clock import Deadline
 from gtefuzz.fuzzer.diagnosis import cells, quirks
 from gtefuzz.fuzzer.diagnosis.candidates import Idea, aliases, idea_of
-from gtefuzz.fuzzer.diagnosis.evidence import Effect, Evidence, effect_between
+from gtefuzz.fuzzer.diagnosis.evidence import Effect, Evidence, effect_between, is_complete
+from gtefuzz.fuzzer.diagnosis.merging import tried_in
 from gtefuzz.fuzzer.diagnosis.routes import find_route, find_write_route
 from gtefuzz.fuzzer.diagnosis.screen import editable
 from gtefuzz.fuzzer.diagnosis.search import Scored, disagreements, holds, sample, search, try_ideas
@@ -40,6 +41,10 @@ from gtefuzz.models.lanes import Mask, Words, anywhere
 from gtefuzz.models.quirks import QUIRKS
 
 _SEARCHES_AN_ACTION, _FRUITLESS = 12, 2
+_ONE_VERTEX = {
+    COMMAND | Command[f"{name}T"]: COMMAND | Command[f"{name}S"]
+    for name in ("RTP", "NC", "NCC", "NCD", "DPC")
+}
 _MOST_REPLACED = 3
 _NEARLY = 0.9  # as good as the best
 _MOST_TIES, _POOL, _TRANSFER_SAMPLE = 24, 512, 512
@@ -49,8 +54,11 @@ _QUIRK_SAMPLE, _COMPARED_ACTIONS = 128, 3
 class Peeling:
     """`parts` each hold for one command, or for some transfers; merging comes afterwards."""
 
-    def __init__(self, evidence: Evidence, settled: Causes, rng: Generator) -> None:
+    def __init__(
+        self, evidence: Evidence, settled: Causes, has_unnamed_bug: bool, rng: Generator
+    ) -> None:
         self._evidence, self._settled, self._rng = evidence, settled, rng
+        self._has_unnamed_bug = has_unnamed_bug
         self.parts: set[Part] = set()
         self.rivals: dict[Idea, list[Edit]] = {}  # that no case tells from the one chosen
         self.hopeless: set[int] = set()  # the actions in which the search has given up
@@ -87,6 +95,23 @@ class Peeling:
         ):
             self._peel(min(wrong, key=_cycles), deadline)
         self._name_in_sequences()
+        self._drop_doubtful()
+
+    def _drop_doubtful(self) -> None:
+        """An edit that always leaves its cells wrong is at best a part of something else."""
+        ideas = sorted({idea_of(each) for each in self.parts if isinstance(each, Edit)})
+        for idea in reversed(ideas if self.hopeless else []):
+            edits = {e for e in self.parts if isinstance(e, Edit) and idea_of(e) == idea}
+            without = self.causes - {*map(str, edits)}
+            actions = {a for edit in edits for a in tried_in(self.causes, edit)} & {
+                *self._evidence.actions
+            }
+            effects = [self._evidence.effect(without, self.causes, each) for each in actions]
+            if not is_complete(effects, self._has_unnamed_bug):
+                self.parts -= edits
+                self.hopeless |= actions
+                self._drop_doubtful()
+                return
 
     def _peel(self, action: int, deadline: Deadline) -> None:
         ways = (self._retract, self._name, self._reroute, self._reuse, self._search)
@@ -208,6 +233,7 @@ class Peeling:
         wrong = np.bitwise_or.reduce(cells.wrong_cells(self._seen(action).mismatches), axis=1)
         # A bug that no edit expresses would otherwise be searched for in every command that has it.
         is_futile = sum(not (wrong & ~each).any() for each in self._unexplained) >= _FRUITLESS
+        is_futile |= _ONE_VERTEX.get(action) in self.hopeless
         to_beat = max((self._effect(each, action).gain for each in self._half_fitting), default=0)
         for focus in _foci(self._seen(action)):
             self._searches[action] += 1

@@ -74,7 +74,16 @@ def near(value: int) -> list[int]:
     digits = digits if size < 1 << 31 else "1"  # nobody types these in full
     typos = [digits[:at] + new + digits[at + 1 :] for at in range(len(digits)) for new in ("", "0")]
     typos += [digits[:at] + digits[at] + digits[at:] for at in range(len(digits))]
-    sizes = [size << 1, size >> 1, size << 1 | 1, size << 4, size >> 4, size << 8, size >> 8, size << 4 | 0xF]
+    sizes = [
+        size << 1,
+        size >> 1,
+        size << 1 | 1,
+        size << 4,
+        size >> 4,
+        size << 8,
+        size >> 8,
+        size << 4 | 0xF,
+    ]
     sizes += [int(each, 16) for each in typos if each] + [
         size ^ 1 << n for n in range(4 * len(digits)) if size < 1 << 31
     ]
