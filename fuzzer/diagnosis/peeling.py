@@ -32,7 +32,7 @@ from gtefuzz.models.causes import (
     routes_of,
     tape_of,
 )
-from gtefuzz.models.commands import CYCLES
+from gtefuzz.models.commands import CYCLES, Command
 from gtefuzz.models.edits.decoding import Route, destination_of
 from gtefuzz.models.edits.edit import COMMANDS, Edit
 from gtefuzz.models.edits.scoped_quirk import ScopedQuirk
