@@ -36,7 +36,8 @@ _SCREEN_SHIFTS = ("SX shift", "SY shift")
 
 def reciprocal_entry(index: Lanes) -> Lanes:
     """How the divider's table is filled."""
-    return clamp((0x40000 // (index + 0x100) + 1) // 2 - 0x101, 0, 0xFF)
+    entry = (0x40000 // (index + 0x100) + 1) // 2 - 0x101
+    return select(entry < 0, 0, entry) & 0xFF
 
 
 RECIPROCALS = reciprocal_entry(np.arange(257))

@@ -13,7 +13,7 @@ from gtefuzz.models.edits import limits
 from gtefuzz.models.edits.change import Change, Spot
 from gtefuzz.models.edits.edit import CHANGES, Edit, Scope, places_of
 from gtefuzz.models.graph.nodes import Node, Tape
-from gtefuzz.models.graph.sites import FAMILIES
+from gtefuzz.models.graph.sites import FAMILIES, STATEMENTS
 from gtefuzz.models.lanes import Mask, Rows
 
 Reach = dict[Scope, frozenset[Node]]
@@ -91,7 +91,7 @@ def _usual(tapes: tuple[Tape, ...]) -> list[Block]:
     blocks, taken = [], set[frozenset[Node]]()
     for site, reach in _sites(tapes).items():
         fresh = {scope: nodes for scope, nodes in reach.items() if nodes not in taken}
-        taken.update(() if site in (*FAMILIES, *SHARED_SITES, "stage") else fresh.values())
+        taken.update(() if site in (*FAMILIES, *SHARED_SITES, *STATEMENTS) else fresh.values())
         nodes = set().union(*fresh.values())
         for change in (each for each in CHANGES.values() if _is_plausible(site, each)):
             spots = (Spot(node, tape_of[node], node) for node in nodes if change.applies(node))
@@ -102,7 +102,7 @@ def _usual(tapes: tuple[Tape, ...]) -> list[Block]:
 
 def _is_plausible(site: str, change: Change) -> bool:
     """No line gives checks of different roles the same limit, or a whole stage one store."""
-    if site == "stage":
+    if site in STATEMENTS:
         return change.name == "skipped"
     if site in FAMILIES:
         return change.name in ("wraps", "other-half", "register-by")

@@ -17,6 +17,7 @@ from gtefuzz.fuzzer.generation.variations import variations
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import KIND_MASK, WRITE
 from gtefuzz.models.causes import Causes, model_with, parts_of, reach_of
+from gtefuzz.models.edits.decoding import Route
 from gtefuzz.models.edits.edit import Edit
 from gtefuzz.models.edits.scoped_quirk import ScopedQuirk
 from gtefuzz.models.execution import run_batch
@@ -144,11 +145,15 @@ class _Doctor:
             }
 
     def _holds(self, cause: str) -> bool:
-        has_edit = any(isinstance(each, Edit) for each in parts_of(cause))
-        is_new = has_edit and cause not in self._accepted | self._known.causes
-        if is_new and not is_complete([*self._effects(cause).values()], self._has_unnamed_bug):
+        if self._is_refuted(cause):
             return False
-        return not self._is_refuted(cause)
+        is_routed = all(isinstance(each, Route) for each in parts_of(cause))
+        if is_routed or cause in self._accepted | self._known.causes:
+            return True
+        effects = list(self._effects(cause).values())
+        if _is_named(cause) and (not effects or any(each.fits for each in effects)):
+            return True
+        return is_complete(effects, self._has_unnamed_bug)
 
     def diagnosis(self) -> Diagnosis:
         rivals = {each: self._known.rivals.get(each, ()) for each in self.causes}

@@ -111,9 +111,10 @@ class Merging:
     def _merge_routes(self) -> None:
         routes = {each for each in self._parts if isinstance(each, Route)}
         routed = {action for route in routes for action in route.actions}
+        moved = {a for route in routes if route.kind == decoding.RUNS_AS for a in route.actions}
         for mask in (Route(decoding.MASK, NUMBER_MASK ^ 1 << bit) for bit in range(6)):
             lost = {COMMAND | each for each in mask.commands}
-            if len(lost & routed) > len(lost) / 2:
+            if len(lost & routed) > len(lost) / 2 and (lost & moved or lost == routed):
                 for route in sorted((each for each in routes if each.actions <= lost), key=str):
                     self._replace({route}, {mask})
         alike: dict[tuple[str, int, bool], set[Route]] = defaultdict(set)

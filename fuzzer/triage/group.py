@@ -1,4 +1,4 @@
-"""Group the symptoms that no quirk explains, by the stage of the datapath that they point to.
+"""Group the symptoms that no cause explains, by the stage of the datapath that they point to.
 
 A bug in a shared stage shows in every command that uses the stage. So the widest stage whose
 commands nearly all have the same output wrong takes the blame, and what is left goes to narrower
@@ -6,8 +6,12 @@ ones, down to a single command.
 """
 
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import product
 
+import numpy as np
+
+from gtefuzz.fuzzer.oracle import Comparison
 from gtefuzz.fuzzer.triage.localise import (
     BLOCK,
     LOAD_DELAY,
@@ -20,10 +24,12 @@ from gtefuzz.fuzzer.triage.localise import (
     TRAP,
     WRONG_READ,
     Symptom,
+    Symptoms,
 )
 from gtefuzz.models import registers as reg
 from gtefuzz.models.cases import COMMAND, KIND_MASK, REGISTER_MASK, WRITE, action_name
 from gtefuzz.models.commands import Command
+from gtefuzz.models.lanes import anywhere
 
 
 def _actions(names: str) -> frozenset[int]:
@@ -58,7 +64,7 @@ STAGES = {
     },
     **{command.name.lower(): frozenset({COMMAND | command}) for command in Command},
 }
-_NEARLY_ALL = 0.8
+_NEARLY_ALL, _MOSTLY, _FEWEST = 0.8, 0.5, 8
 
 # These overwrite intermediate results, so one wrong value may surface in any later output.
 _HIDING = _LIGHT_COLOUR | _DEPTH_CUE | _actions("RTPT")
@@ -111,6 +117,22 @@ def group_symptoms(
         )
         left -= found[-1].absorbs
     return found
+
+
+def with_companions(group: Group, shown: Symptoms, mismatches: Comparison) -> Group:
+    """A bug may well spoil alone an output that it mostly spoils along with its own."""
+    cases = np.concatenate([shown[each] for each in group.core & shown.keys()])
+    wrong, actions = mismatches.wrong.registers[:, cases], {each.action for each in group.core}
+    companions = {
+        name
+        for name, output in OUTPUTS.items()
+        if anywhere(wrong[list(output.registers)] & output.bits).mean() > _MOSTLY
+    }
+    if TRANSFER in actions or len(cases) < _FEWEST:
+        return group
+    return replace(
+        group, absorbs=group.absorbs | {Symptom(*e) for e in product(actions, companions)}
+    )
 
 
 def _transfer_group(left: set[Symptom]) -> Group | None:

@@ -24,7 +24,7 @@ from gtefuzz.fuzzer.triage.confirm import Bug, Explained, Unexplained, Unplaced,
 from gtefuzz.fuzzer.triage.crashes import Crash
 from gtefuzz.fuzzer.triage.findings import Confirmed
 from gtefuzz.fuzzer.triage.flakes import Flake
-from gtefuzz.fuzzer.triage.group import Group, group_symptoms
+from gtefuzz.fuzzer.triage.group import Group, group_symptoms, with_companions
 from gtefuzz.fuzzer.triage.leftovers import scrubber
 from gtefuzz.fuzzer.triage.localise import Symptom, Symptoms, localise, wrong_again
 from gtefuzz.models import registers as reg
@@ -275,7 +275,8 @@ class Session:
             shown = localise(self._oracle, mismatches)
         wrong = even.under(self.bugs.causes)
         while groups := self._groups({each for each in shown if not self.bugs.group_of(each)}):
-            group = self._without_strangers(groups[0], shown, mismatches)
+            group = with_companions(groups[0], shown, mismatches)
+            group = self._without_strangers(group, shown, mismatches)
             cases = np.concatenate([shown[each] for each in sorted(group.core & shown.keys())])
             summary = f"{group.title}.{circumstances(mismatches[cases])}"
             alike = np.isin(wrong.cases.last_actions(), [each.action for each in group.core])

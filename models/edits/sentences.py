@@ -15,6 +15,7 @@ from gtefuzz.models.edits.scoped_quirk import ScopedQuirk
 from gtefuzz.models.edits.stores import name_of
 from gtefuzz.models.graph.formulas import formula, noun
 from gtefuzz.models.graph.nodes import Node, Tape
+from gtefuzz.models.graph.sites import STATEMENTS
 from gtefuzz.models.quirks import QUIRKS
 
 _MOST_NAMES, _MOST_SENTENCES = 5, 3
@@ -24,7 +25,7 @@ _ROWS |= {"depth-cue": _COLOURS, "colour": _COLOURS, "transform": _AXES, "projec
 _CLASSES = {"signed-16": "signed 16-bit", "unsigned-16": "unsigned 16-bit", "whole": "32-bit"}
 _CLASSES |= {"halves": "two-part", "bytes": "colour"}
 _NO_STAGES = (None, "main", "decode", "flags", *_CLASSES)
-_WHOLESALE = ("check", "limiter", "stage")
+_WHOLESALE = ("check", "limiter", *STATEMENTS)
 _CHECKED = {"sum": "a 44-bit sum", "mac0-sum": "a 32-bit sum", "overflow": "H minus twice SZ3"}
 _CHECKED |= {"ir3-flag": "the depth", "quotient-cap": "the quotient"}
 
@@ -146,7 +147,7 @@ def _checked(edit: Edit, node: Node, tape: Tape) -> str:
 def _contrast(edit: Edit, nodes: Sequence[Node], tape: Tape) -> Contrast:
     if edit.site in OPTIONS and edit.change == "is":
         return f"always acts as if {edit.site}={edit.value}", f"takes {edit.site} from the word"
-    if edit.site == "stage":
+    if edit.site in STATEMENTS:
         stored = [name_of(node.operands[0]) for node in nodes if node.op == "register"]
         return (
             "leaves this out",

@@ -43,6 +43,7 @@ _ALONE = (
 )
 _FIRSTS = _ARRAYS | {each: f"{reg.NAMES[each]}-type" for each in _ALONE}
 FAMILIES = frozenset(_FIRSTS.values())
+STATEMENTS = ("stage", "accumulation")  # of many nodes, which can only be left out
 
 
 def family_of(register: int) -> str:

@@ -10,7 +10,7 @@ from gtefuzz.models.checks import Check, Excess
 from gtefuzz.models.commands import Command
 from gtefuzz.models.datapath import ZERO, Matrix, Vector, reciprocal_entry
 from gtefuzz.models.graph.nodes import CLAMPED, FIELD_TARGETS, KEPT, WHOLE, Node, Tape
-from gtefuzz.models.graph.sites import family_of, with_sites
+from gtefuzz.models.graph.sites import STATEMENTS, family_of, with_sites
 from gtefuzz.models.lanes import Lanes, Symbolic, signed
 from gtefuzz.models.reference import Gte
 
@@ -127,7 +127,7 @@ class Tracer(Gte):
         if self._action == WRITE | register:
             role, row, column = "write", None, None
         place = {"row": row, "column": column}
-        target = self.emit("register", register, sites=(role, "stage"), **place)
+        target = self.emit("register", register, sites=(role, *_statements(role)), **place)
         reloads = self.emit("reloads", 1, sites=(role,), **place)
         operands = value, target, register, reloads
         return self.emit("store", *operands, sites=(role,), label=name, **place)
@@ -148,7 +148,16 @@ class Tracer(Gte):
         value = self.emit("named", value, sites=(f"{check.role}.in",), **place)
         bits = (check.low_flag, check.high_flag)
         self._flags = self.emit(
-            "flag", self._flags, value, low, high, *bits, 0, 0, sites=(*sites, "stage"), **place
+            "flag",
+            self._flags,
+            value,
+            low,
+            high,
+            *bits,
+            0,
+            0,
+            sites=(*sites, *_statements(check.role)),
+            **place,
         )
         excess = _EXCESS[check.excess]
         limits = low, high, low, high, excess
@@ -196,6 +205,11 @@ class Tracer(Gte):
     def five_bit_channel(self, ir: Lanes) -> Lanes:
         self._channels += 1
         return self.named("channel", super().five_bit_channel(ir), self._channels - 1)
+
+
+def _statements(role: str) -> tuple[str, ...]:
+    """The sites that take a store or a flag along when they are left out."""
+    return STATEMENTS if role in ("mac", "sum") else STATEMENTS[:1]
 
 
 def _class_of(register: int) -> str:
