@@ -179,6 +179,7 @@ def model_with(causes: Causes) -> Model:
     return type("EditedGte", (Redirected, _Edited, model), members)
 
 
+@lru_cache(maxsize=4096)
 def reach_of(causes: Causes, edit: Edit) -> frozenset[int]:
     """The actions that an edit changes."""
     within = edit.scope.actions or ACTIONS.values()

@@ -8,7 +8,7 @@ from itertools import combinations, permutations, product
 from gtefuzz.fuzzer.diagnosis.candidates import Idea, idea_of
 from gtefuzz.fuzzer.diagnosis.evidence import Evidence
 from gtefuzz.models.cases import COMMAND, KIND_MASK, NOTHING, READ, REGISTER_MASK, WRITE
-from gtefuzz.models.causes import Causes, Part, actions_of, cause_of, quirks_of, reach_of
+from gtefuzz.models.causes import Causes, Part, actions_of, cause_of, quirks_of, reach_of, tape_of
 from gtefuzz.models.commands import NUMBER_MASK
 from gtefuzz.models.edits import decoding
 from gtefuzz.models.edits.decoding import Route
@@ -143,6 +143,8 @@ class Merging:
             return True
         if (first.change, first.value) == (second.change, second.value) and _kin(first, second):
             return True
+        if self._formulas(first) == self._formulas(second) != set():
+            return True
         shared = self._actions([first]) & self._actions([second])
         alike = first.change == second.change and first.site == second.site
         if alike and (NOTHING in shared or self._actions([first]) == self._actions([second])):
@@ -150,6 +152,13 @@ class Merging:
         if not shared and NOTHING not in self._actions([first, second]):
             return False
         return self._needs(first, second) or self._needs(second, first)
+
+    def _formulas(self, edit: Edit) -> set[object]:
+        """Those that it changes a value in. Each is a line of an emulator."""
+        causes = self._with(self._parts)
+        nodes = (node for action in reach_of(causes, edit) for node in tape_of(causes, action))
+        values = (node for node in nodes if node.op not in ("flag", "limit", "register"))
+        return {(node.action, node.stage, node.role) for node in filter(edit.touches, values)}
 
     def _needs(self, edit: Edit, other: Edit) -> bool:
         """Whether it does nothing, or spoils values, unless the other is made too."""

@@ -1,6 +1,6 @@
 """Explain the mismatches one edit at a time, starting with the simplest action that is wrong."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
@@ -114,7 +114,7 @@ class Peeling:
                 return
 
     def _peel(self, action: int, deadline: Deadline) -> None:
-        ways = (self._retract, self._name, self._reroute, self._reuse, self._search)
+        ways = (self._retract, self._name, self._reroute, self._reuse_stages, self._reuse, self._search)
         while self._is_open(action) and not deadline.passed:
             if not any(way(action) for way in ways) and not self._start_again(action):
                 self.hopeless.add(action)
@@ -219,6 +219,22 @@ class Peeling:
                 if cost < self._evidence.cost(self.causes, [action]):
                     self.parts = self.parts - {part} | other
                     return True
+        return False
+
+    def _reuse_stages(self, action: int) -> bool:
+        """A helper that serves some stages of one command serves them in this one too."""
+        if action & KIND_MASK != COMMAND:
+            return False
+        tape, forms = tape_of(self.causes, action), defaultdict[Idea, set[Edit]](set)
+        for edit in (each for each in self.parts if isinstance(each, Edit)):
+            nodes = (node for a in edit.scope.actions for node in tape_of(self.causes, a))
+            for stage in {node.stage for node in nodes if edit.touches(node)}:
+                here = edit.within(stage=stage, actions=frozenset({action}))
+                forms[idea_of(edit)] |= {here} if any(map(here.touches, tape)) else set()
+        for edits in (each for _, each in sorted(forms.items()) if len(each - self.parts) > 1):
+            if self._evidence.effect(self.causes, self.causes | {*map(str, edits)}, action).fits:
+                self.parts |= edits
+                return True
         return False
 
     def _reuse(self, action: int) -> bool:

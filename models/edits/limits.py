@@ -1,6 +1,6 @@
 """Changes to a check's limits: what a value is compared with, and what it then becomes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from gtefuzz.models.graph.nodes import CLAMPED, FLAG_OPERANDS, KEPT, LIMIT_OPERA
 from gtefuzz.models.lanes import Lanes
 
 SIDES = {"high": "upper", "low": "lower"}
+_OPS = {"high": "gt", "low": "lt"}
 _NEVER = 1 << 61
 _EXCESSES = {KEPT: "kept", CLAMPED: "clamped", 16: "s16", -16: "u16", -8: "u8", 32: "s32"}
 _EXCESSES |= {width: f"s{width}" for width in range(33, 64)} | {-44: "u44"}
@@ -94,16 +95,22 @@ def _moved(side: str, part: str, relative: bool) -> Change:
     return Change(name, lambda node: bool(names(node)), rewrite, values, {}, layer, says=says)
 
 
+def _tested_by(spot: Spot, tests: Mapping[str, Node]) -> Node:
+    """A limit that lies one beyond the value where its test holds, and else at the value."""
+    value, towards = _operand(spot, "value"), {"high": "sub", "low": "add"}
+    limits = {side: Node(towards[side], (value, test)) for side, test in tests.items()}
+    return spot.with_operands({_position(spot.node, side): limits[side] for side in limits})
+
+
 def _compared(side: str) -> Change:
     """By another operator, or else with the other limit."""
-    own = "gt" if side == "high" else "lt"
+    own = _OPS[side]
     words = {at: op for at, op in enumerate((*_COMPARISONS, _other(side))) if op != own}
 
     def rewrite(spot: Spot, which: Lanes) -> Node:
         value, limit, other = (_operand(spot, each) for each in ("value", side, _other(side)))
         tests = [*(Node(op, (value, limit)) for op in _COMPARISONS), Node(own, (value, other))]
-        beyond = Node("sub" if side == "high" else "add", (value, one_of(which, tests)))
-        return spot.with_operands({_position(spot.node, side): beyond})
+        return _tested_by(spot, {side: one_of(which, tests)})
 
     def says(spot: Spot, which: int, subject: str) -> Contrast:
         op, limit = (words[which], side) if words[which] in SIGNS else (own, _other(side))
@@ -140,15 +147,22 @@ def _follows_lm(spot: Spot, _: Lanes) -> Node:
     return spot.with_operands({_position(spot.node, name): floor for name in names})
 
 
-def _unsigned(spot: Spot, bits: Lanes) -> Node:
-    """Flipping the top bit makes a signed comparison of an unsigned one."""
-    mask, top = np.where(bits == 32, 0xFFFFFFFF, -1), np.iinfo(np.int64).min
-    names = LIMIT_OPERANDS[: 5 if spot.node.op == "limit" else 3]
-    flipped = {
-        name: Node("xor", (Node("and", (_operand(spot, name), mask)), top)) for name in names
-    }
-    new = spot.with_operands({_position(spot.node, name): flipped[name] for name in names})
-    return Node("wrap", (Node("xor", (new, top)), 32)) if spot.node.op == "limit" else new
+def _unsigned(sides: Sequence[str]) -> Change:
+    def rewrite(spot: Spot, bits: Lanes) -> Node:
+        def flipped(name: str) -> Node:
+            """Flipping the top bit makes a signed comparison of an unsigned one."""
+            kept = Node("and", (_operand(spot, name), np.where(bits == 32, 0xFFFFFFFF, -1)))
+            return Node("xor", (kept, np.iinfo(np.int64).min))
+
+        tests = {side: Node(_OPS[side], (flipped("value"), flipped(side))) for side in sides}
+        return _tested_by(spot, tests)
+
+    def says(_: Spot, __: int, subject: str) -> Contrast:
+        limit = "its limits" if len(sides) > 1 else f"its {SIDES[sides[0]]} limit"
+        return f"compares {subject} with {limit} as unsigned", "compares them as signed"
+
+    name, words = "unsigned" if len(sides) > 1 else f"{sides[0]}-unsigned", {32: "32", 64: "64"}
+    return Change(name, _is_check, rewrite, lambda _: list(words), words, says=says)
 
 
 def _tell_excess(spot: Spot, excess: int, subject: str) -> Contrast:
@@ -182,14 +196,6 @@ RARE = (
     ),
     *map(_compared, SIDES),
     *map(_gives, SIDES),
-    Change(
-        "compares",
-        lambda node: node.op == "flag" or _is_clamp(node),
-        _unsigned,
-        lambda _: (32, 64),
-        {32: "u32", 64: "u64"},
-        Layer.WHOLE,
-        says=lambda _, __, subject: (f"compares {subject} as unsigned", "compares it as signed"),
-    ),
+    *map(_unsigned, (("low", "high"), ("low",), ("high",))),
     *(_moved(side, part, relative=True) for part in _PARTS for side in SIDES),
 )

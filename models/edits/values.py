@@ -176,6 +176,17 @@ def _entry(spot: Spot, packed: Lanes) -> Node:
 
 
 CHANGES = (
+    Change(
+        "only",
+        _is(*_ARITHMETIC, "wrap", "clamp"),
+        lambda spot, at: one_of(at, [Node("use", (e,)) for e in spot.formula.operands[:2]]),
+        lambda spot: (0, 1) if spot.node.op in _ARITHMETIC else (0,),
+        {0: "a", 1: "b"},
+        Layer.WHOLE,
+    ),
+    Change(
+        "is", _is_value, lambda _, value: Node("constant", (value,)), _constants, {}, Layer.WHOLE
+    ),
     Change("op", _is(*SIGNS), _other_op, _other_ops, dict(enumerate(_OP_NAMES)), Layer.WHOLE),
     Change(
         "width",
@@ -191,17 +202,6 @@ CHANGES = (
         _these(*_USUAL_WIDTHS),
         _WIDTHS,
         Layer.AROUND,
-    ),
-    Change(
-        "only",
-        _is(*_ARITHMETIC, "wrap", "clamp"),
-        lambda spot, at: one_of(at, [Node("use", (e,)) for e in spot.formula.operands[:2]]),
-        lambda spot: (0, 1) if spot.node.op in _ARITHMETIC else (0,),
-        {0: "a", 1: "b"},
-        Layer.WHOLE,
-    ),
-    Change(
-        "is", _is_value, lambda _, value: Node("constant", (value,)), _constants, {}, Layer.WHOLE
     ),
     Change(
         "reads",

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from gtefuzz.models import registers as reg
+from gtefuzz.models.cases import COMMAND, KIND_MASK
 from gtefuzz.models.graph.evaluation import Rewrites
 from gtefuzz.models.graph.nodes import OPERAND_NAMES, Node
 
@@ -83,7 +84,7 @@ def _is_term(node: Node) -> bool:
 
 def _leaf(node: Node) -> str:
     if node.op == "input":
-        return "input"
+        return "word" if node.action & KIND_MASK == COMMAND else "value"
     if node.op == "load":
         register, shift, width = (int(each) for each in node.operands)
         other = f"{width_name(width)}({reg.NAMES[register]} >> {shift})"
