@@ -14,7 +14,6 @@ from common import print_table
 from slipping import KINDS, Slip, answers_of, cases_and_answers, check_source, target
 
 from gtefuzz.adapters.target import TargetDied
-from gtefuzz.corpora.files import InputError
 from gtefuzz.corpora.records import Event, Finding
 from gtefuzz.fuzzer.run.phases import Run
 from gtefuzz.fuzzer.settings import Settings
@@ -36,7 +35,7 @@ class Trial:
 
     @property
     def single(self) -> bool:
-        return len(self.findings) == len(self.slips)
+        return 0 < len(self.findings) <= len(self.slips)
 
     def __str__(self) -> str:
         lines = [f"Trial {self.number}: {self.verdict} ({self.seconds:.1f} s in triage)"]
@@ -57,29 +56,29 @@ class TriageClock:
         self._last = event.result.seconds
 
 
-def judge(name: str, findings: Sequence[Finding], slips: int) -> str:
+def judge(name: str, findings: Sequence[Finding]) -> str:
     if not findings:
         return "missed"
     causes = sorted({each.cause for each in findings if each.cause})
-    complete = all(each.cause for each in findings)
-    if not causes or (slips > 1 and not complete):
-        return "unexplained"
+    if all(each.cause for each in findings):
+        model = "model:" + "+".join(causes)
+        fresh = Settings(name, against=model, cases=FRESH_CASES, seed=FRESH_SEED, workers=1)
+        result = Run(fresh).execute()
+        return "wrong cause, fresh cases differ" if result.exit_status else "exact"
+    # With a bug left unexplained, a cause is wrong if it breaks cases that the target gets right.
     batches, sound = zip(*cases_and_answers(FRESH_SEED, FRESH_CASES), strict=True)
     try:
         actual = list(answers_of(name, batches))
-        if complete:
-            claimed = answers_of("model:" + "+".join(causes), batches)
-            wrong = sum(int((a ^ b).any().sum()) for a, b in zip(actual, claimed, strict=True))
-            return f"wrong cause, {wrong:,} fresh cases differ" if wrong else "exact"
-        for cause in causes:
-            rows = zip(actual, answers_of(f"model:{cause}", batches), sound, strict=True)
-            if wrong := sum(int(((c ^ s).any() & ~(a ^ s).any()).sum()) for a, c, s in rows):
-                return f"wrong cause, {cause} breaks {wrong:,} cases that the target gets right"
-    except InputError as problem:
-        return f"wrong cause, {problem}"
     except TargetDied as died:
         return f"unexplained, {died}"
-    return "unexplained"
+    rows = zip(
+        actual,
+        answers_of("model:" + "+".join(causes or ["reference"]), batches),
+        sound,
+        strict=True,
+    )
+    broken = sum(int(((c ^ s).any() & ~(a ^ s).any()).sum()) for a, c, s in rows)
+    return f"wrong cause, it breaks {broken:,} right cases" if broken else "unexplained"
 
 
 def run_trial(source: Path, seed: int, slips_each: int, folder: Path, number: int) -> Trial:
@@ -87,7 +86,7 @@ def run_trial(source: Path, seed: int, slips_each: int, folder: Path, number: in
     clock = TriageClock()
     settings = Settings(name, cases=CASES, seed=seed * 10_000 + number, workers=1)
     result = Run(settings).execute([clock])
-    verdict = f"error, {result.error}" if result.error else judge(name, result.findings, slips_each)
+    verdict = f"error, {result.error}" if result.error else judge(name, result.findings)
     return Trial(number, slips, result.findings, verdict, clock.seconds)
 
 

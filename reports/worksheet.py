@@ -152,6 +152,10 @@ class _Writer:
             self._raisers += (row,)
         elif node.op == "store":
             self._store(node, own)
+        elif node.label == "flags":
+            self._terms[node] = term = self._build(own)
+            for leaf in (each for each in term.leaves() if each.op == "flag"):
+                leaf.rows = self._raisers
         elif node.label and node.op != "load":
             term = self._term(own.operands[0]) if own.op == node.op else self._build(own)
             row = self._row(node, term)
@@ -175,9 +179,6 @@ class _Writer:
         if node.operands[2] >= len(reg.NAMES):
             self._terms[node] = term
             return
-        if node.label == "FLAG":
-            for leaf in term.leaves():
-                leaf.rows = self._raisers if leaf.op == "flag" else leaf.rows
         row = self._row(node, term, target=target, register=register)
         if register != NOWHERE:
             self.sheet.stores.setdefault(register, {})[target] = row

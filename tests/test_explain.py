@@ -61,7 +61,7 @@ def marks_in(output):
         ("ir-limit:high=0x7ffe", BIG_SQR, "IR2 = MAC2", "above 0x7ffe: clamped to 0x7ffe"),
         ("ir-limit:flag=24@row2", BIG_SQR, "IR2 = MAC2", "sets FLAG bit 24"),
         ("ir-limit:high=0xf@row2", SQR, "IR2 = MAC2 = 16 within", "clamped to 15"),
-        ("ir-limit:compares=u32", NEGATIVE, "IR1 = MAC1", "clamped to 0x7fff"),
+        ("ir-limit:unsigned=32", NEGATIVE, "IR1 = MAC1", "clamped to 0x7fff"),
         (
             "cv.and.b:is=1",
             f"write TRX 0x1; {FAR}",
@@ -111,7 +111,12 @@ def test_without_a_cause_the_mark_claims_only_a_wrong_result(cause, case, row):
 
 def test_rows_of_zeros_and_idle_checks_are_left_out():
     lines = worked(BIG_SQR, "signed-h")
-    assert [line.text.split()[0] for line in lines if line.kind == "row"] == ["MAC2", "IR2", "FLAG"]
+    assert [line.text.split()[0] for line in lines if line.kind == "row"] == [
+        "MAC2",
+        "IR2",
+        "bit31",
+        "FLAG",
+    ]
     assert not marked(lines)
 
 

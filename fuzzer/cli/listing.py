@@ -40,7 +40,7 @@ def targets() -> None:
 
 @click.command()
 def quirks() -> None:
-    """List the mistakes that gtefuzz can name."""
+    """List the catalogue of mistakes that emulators have shipped."""
     for quirk in QUIRKS.values():
         click.echo(f"{quirk.name}\n    {quirk.mistake}\n    Fix: {quirk.fix}")
 

@@ -114,7 +114,14 @@ class Peeling:
                 return
 
     def _peel(self, action: int, deadline: Deadline) -> None:
-        ways = (self._retract, self._name, self._reroute, self._reuse_stages, self._reuse, self._search)
+        ways = (
+            self._retract,
+            self._name,
+            self._reroute,
+            self._reuse_stages,
+            self._reuse,
+            self._search,
+        )
         while self._is_open(action) and not deadline.passed:
             if not any(way(action) for way in ways) and not self._start_again(action):
                 self.hopeless.add(action)

@@ -1,6 +1,7 @@
 """What kinds of change have in common, and how each is declared."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import IntEnum
 
@@ -47,6 +48,7 @@ class Change:
     looks_ahead: bool = False  # whether it may take a value that is computed later
     # Given its value and what a check tests. Without this, the two formulas are set side by side.
     says: Callable[[Spot, int, str], Contrast] | None = None
+    bounds: range = range(-(1 << 62), 1 << 62)  # of a number that a user may type
 
     def spell(self, value: int) -> str:
         word = self.words[value] if self.words else number(value)
@@ -56,9 +58,10 @@ class Change:
         for value, spelling in self.words.items():
             if spelling == word:
                 return value
-        if self.words or not -(1 << 62) < int(word, 0) < 1 << 62:
-            raise ValueError(f"{self.name} cannot be {word!r}")
-        return int(word, 0)
+        with suppress(ValueError):
+            if not self.words and int(word, 0) in self.bounds:
+                return int(word, 0)
+        raise ValueError(f"{self.name} cannot be {word!r}")
 
 
 def one_of(which: Lanes, options: Sequence[Node]) -> Node:

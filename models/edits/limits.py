@@ -112,11 +112,11 @@ def _compared(side: str) -> Change:
         tests = [*(Node(op, (value, limit)) for op in _COMPARISONS), Node(own, (value, other))]
         return _tested_by(spot, {side: one_of(which, tests)})
 
-    def says(spot: Spot, which: int, subject: str) -> Contrast:
+    def says(_: Spot, which: int, subject: str) -> Contrast:
         op, limit = (words[which], side) if words[which] in SIGNS else (own, _other(side))
         return (
-            f"tests {subject} {SIGNS[op]} {_spoken(_operand(spot, limit))}",
-            f"tests it {SIGNS[own]} {_spoken(_operand(spot, side))}",
+            f"tests whether {subject} is {SIGNS[op]} its {SIDES[limit]} limit",
+            f"tests whether it is {SIGNS[own]} its {SIDES[side]} limit",
         )
 
     return Change(f"{side}-compare", _is_check, rewrite, lambda _: list(words), words, says=says)

@@ -1,6 +1,8 @@
 """A cause in an author's words: where the mistake is, and what it does in place of what."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from gtefuzz.models import registers as reg
@@ -10,21 +12,20 @@ from gtefuzz.models.commands import OPTIONS, Command
 from gtefuzz.models.edits import decoding
 from gtefuzz.models.edits.change import Contrast, Spot
 from gtefuzz.models.edits.decoding import Route
-from gtefuzz.models.edits.edit import CHANGES, COMMANDS, NOT_LAST, Edit, rewrites
-from gtefuzz.models.edits.scoped_quirk import ScopedQuirk
+from gtefuzz.models.edits.edit import CHANGES, COMMANDS, Edit, Scope, rewrites
 from gtefuzz.models.edits.stores import name_of
 from gtefuzz.models.graph.formulas import formula, noun
 from gtefuzz.models.graph.nodes import Node, Tape
 from gtefuzz.models.graph.sites import STATEMENTS
 from gtefuzz.models.quirks import QUIRKS
 
-_MOST_NAMES, _MOST_SENTENCES = 5, 3
+_MOST_NAMES, _MOST_STAGES, _MOST_SENTENCES = 5, 2, 3
 _COLOURS, _AXES = ("red", "green", "blue"), ("X", "Y", "Z")
 _ROWS = dict.fromkeys(("light-colour", "source-colour", "tint", "far-colour-distance"), _COLOURS)
 _ROWS |= {"depth-cue": _COLOURS, "colour": _COLOURS, "transform": _AXES, "project": _AXES}
 _CLASSES = {"signed-16": "signed 16-bit", "unsigned-16": "unsigned 16-bit", "whole": "32-bit"}
 _CLASSES |= {"halves": "two-part", "bytes": "colour"}
-_NO_STAGES = (None, "main", "decode", "flags", *_CLASSES)
+_NO_STAGES = ("main", "z", "decode", "flags", *_CLASSES)
 _WHOLESALE = ("check", "limiter", *STATEMENTS)
 _CHECKED = {"sum": "a 44-bit sum", "mac0-sum": "a 32-bit sum", "overflow": "H minus twice SZ3"}
 _CHECKED |= {"ir3-flag": "the depth", "quotient-cap": "the quotient"}
@@ -41,8 +42,10 @@ def tell(cause: str, causes: Causes = frozenset(), shown: Collection[int] = ()) 
     Of the commands that it reaches, only those in which it was `shown` are named.
     """
     parts, causes = parts_of(cause), causes | {cause}
-    parts = tuple(sorted(parts, key=lambda part: getattr(part, "kind", "") != decoding.MASK))
-    told = [_part(each, causes, shown) for each in parts]
+    alike: dict[object, list[Part]] = defaultdict(list)
+    for part in sorted(parts, key=lambda part: getattr(part, "kind", "") != decoding.MASK):
+        alike[_unplaced(part) if isinstance(part, Edit) else part].append(part)
+    told = [_part(each, causes, shown) for each in alike.values()]
     mistakes = list(dict.fromkeys(each.mistake for each in told))
     if more := len(mistakes[_MOST_SENTENCES:]):
         mistakes[_MOST_SENTENCES:] = [f"It shows in {more} more place{'s' * (more > 1)}."]
@@ -57,9 +60,16 @@ def listed(names: Sequence[str], many: str) -> str:
     return f"{len(names)} {many}" if len(names) > _MOST_NAMES else _all_of(names)
 
 
-def _part(part: Part, causes: Causes, shown: Collection[int]) -> Told:
-    if not isinstance(part, ScopedQuirk):
-        return _route(part) if isinstance(part, Route) else _edit(part, causes, shown)
+def _unplaced(edit: Edit) -> Edit:
+    return replace(edit, scope=Scope(mode=edit.scope.mode))
+
+
+def _part(alike: Sequence[Part], causes: Causes, shown: Collection[int]) -> Told:
+    part = alike[0]
+    if isinstance(part, Edit):
+        return _edits([each for each in alike if isinstance(each, Edit)], causes, shown)
+    if isinstance(part, Route):
+        return _route(part)
     quirk, names = QUIRKS[part.name], command_names(part.actions)
     only = f" That is so only in {listed(names, 'commands')}." if names else ""
     return Told(quirk.mistake + only, quirk.fix)
@@ -91,14 +101,17 @@ def _route(route: Route) -> Told:
     return Told(mistake, f"Write {'it' if one else 'them'}. Until then, --commands picks the rest.")
 
 
-def _edit(edit: Edit, causes: Causes, shown: Collection[int]) -> Told:
-    reach = reach_of(causes, edit)
+def _edits(alike: Sequence[Edit], causes: Causes, shown: Collection[int]) -> Told:
+    """They differ only in where they are made."""
+    reach = frozenset[int]().union(*(reach_of(causes, each) for each in alike))
     idle = {*COMMANDS} - {*shown} if reach.intersection(shown) else set()
     tapes = [tape_of(causes, action) for action in sorted(reach - idle)]
     tape = min(tapes, key=len)
+    edit = next(each for each in alike if any(map(each.touches, tape)))
     nodes = list(filter(edit.touches, tape))
     yours, consoles = _contrast(edit, nodes, tape)
-    where = ", ".join(_place(edit, [node for each in tapes for node in each if edit.touches(node)]))
+    everywhere = (node for each in tapes for node in each if any(e.touches(node) for e in alike))
+    where = ", ".join(_place(edit, list(everywhere)))
     is_one = len({node.row for node in nodes}) == 1 or edit.site in _WHOLESALE
     rest = "" if is_one else ", and likewise in the other rows"
     mistake = (
@@ -119,14 +132,16 @@ def _place(edit: Edit, nodes: Sequence[Node]) -> Iterator[str]:
     for verb, kind in (("writing", WRITE), ("reading", READ)):
         if some := [reg.NAMES[a & REGISTER_MASK] for a in actions if a & KIND_MASK == kind]:
             yield f"{verb} {listed(some, many)}"
-    if stage not in _NO_STAGES:
-        yield f"{stage.replace('-', ' ')} stage"
+    stages = dict.fromkeys(node.stage for node in nodes)
+    if len(stages) <= _MOST_STAGES and stages.keys().isdisjoint(_NO_STAGES):
+        yield f"{_all_of(list(stages)).replace('-', ' ')} stage{'s' * (len(stages) > 1)}"
     if (row := common("row")) is not None:
         yield _ROWS[stage][row] if stage in _ROWS else f"row {row + 1}"
     if (column := common("column")) is not None and nodes[0].role == "sum":
         yield f"product {column + 1}"
-    if (vertex := edit.scope.vertex) is not None:
-        yield "vertices 0 and 1" if vertex == NOT_LAST else f"vertex {vertex}"
+    vertices = {node.vertex for node in nodes}
+    if edit.scope.vertex is not None and vertices < {0, 1, 2}:
+        yield _all_of([f"vertex {each}" for each in sorted(map(str, vertices))])
     yield from (f"only with {name}={value}" for name, value in edit.scope.mode)
 
 

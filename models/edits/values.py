@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gtefuzz.models.datapath import reciprocal_entry
+from gtefuzz.models.datapath import RECIPROCALS
 from gtefuzz.models.edits.change import NEIGHBOURS, Change, Layer, Spot, near, one_of
 from gtefuzz.models.graph.formulas import SIGNS, width_name
 from gtefuzz.models.graph.nodes import FIELD_OPERANDS, OPERANDS, WHOLE, Node, by_place
@@ -286,9 +286,10 @@ CHANGES = (
         _these(),  # only the entries that wrong cases use are worth trying
         {},
         Layer.AROUND,
+        bounds=range(len(RECIPROCALS) << 8),
         says=lambda _, packed, __: (
             f"has {packed & 0xFF:#04x} at index {packed >> 8:#x} of its table",
-            f"has {reciprocal_entry(packed >> 8):#04x}",
+            f"has {RECIPROCALS[packed >> 8]:#04x}",
         ),
     ),
     Change(

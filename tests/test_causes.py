@@ -1,0 +1,91 @@
+"""Bugs that are in no catalogue get one finding each, with a cause that is true of the target."""
+
+import pytest
+from conftest import build_example
+
+from gtefuzz.fuzzer.run.phases import Run
+from gtefuzz.fuzzer.settings import Settings
+
+OPERAND = (
+    "channel(RGBC, i) * r[IR1 + i] * 16",
+    "channel(RGBC, i) * r[IR1 + (i == 1 ? 0 : i)] * 16",
+)
+FLAG_BIT = ("0, 0x1000, 12)", "0, 0x1000, 13)")
+READ = ("case SXYP: return (uint32_t)r[SXY2];", "case SXYP: return (uint32_t)r[SXY0];")
+BUGS = {
+    "an operand": (OPERAND, "green: your code reads IR1 where the console reads IR2"),
+    "a flag's bit": (FLAG_BIT, "sets FLAG bit 13 for IR0"),
+    "a read": (READ, "Reading SXYP: your code reads S"),
+    "one mode": (
+        ("if (cv == 2) {", "if (cv == 1) ir_low = 0;\n    if (cv == 2) {"),
+        "only with cv=1",
+    ),
+    "an opcode's mask": (
+        ("switch (word & 0x3f)", "switch (word & 0x1f)"),
+        "masks the opcode with 0x1f",
+    ),
+    "a missing break": (("nclip(); break;", "nclip(); /* fall through */"), "goes on to run AVSZ3"),
+    "a missing command": (
+        ("outer_product(); break;", "(void)outer_product; break;"),
+        "OP is not implemented",
+    ),
+    "a register that keeps its old value": (
+        (
+            "    if (SIGNED_16 >> reg & 1)",
+            "    if (reg == MAC0) return;\n    if (SIGNED_16 >> reg & 1)",
+        ),
+        "leaves MAC0 as it was",
+    ),
+}
+
+
+def findings_of(target, seed=1, **settings):
+    result = Run(Settings(target, cases=25_000, seed=seed, workers=1, **settings)).execute()
+    assert result.outcome == "complete", result.error
+    return result.findings
+
+
+def is_explained(target, findings):
+    causes = "+".join(each.cause for each in findings)
+    return not findings_of(target, seed=2, against=f"model:{causes}")
+
+
+@pytest.mark.parametrize(("bug", "words"), BUGS.values(), ids=BUGS)
+def test_a_slip_has_one_finding_whose_cause_passes_fresh_cases(tmp_path, bug, words):
+    target = build_example(tmp_path, bug)
+    (finding,) = findings_of(target)
+    assert words in finding.summary
+    assert is_explained(target, [finding])
+
+
+def test_three_bugs_are_peeled_apart_and_the_widest_comes_first(tmp_path):
+    target = build_example(tmp_path, OPERAND, FLAG_BIT, READ)
+    found = findings_of(target)
+    assert [each.commands for each in found] == [
+        (),
+        ("CC", "CDP", "DCPL", "NCCS", "NCCT", "NCDS", "NCDT"),
+        ("RTPS", "RTPT"),
+    ]
+    assert is_explained(target, found)
+
+
+def test_a_bug_that_no_edit_expresses_has_no_cause_but_its_circumstances(tmp_path):
+    spoil = "if (cv == 1) r[MAC1] ^= (r[MAC1] & 0xfff) * 2531 & 0xff0;"
+    last = "transform(m, v, cv < 2 ? r + TRANSLATION + 8 * cv : no_translation);"
+    (finding,) = findings_of(build_example(tmp_path, (last, last + spoil)))
+    assert (finding.id, finding.cause) == ("mvmva-mac", None)
+    assert "only seen with cv=1" in finding.summary
+
+
+def test_causes_that_no_case_tells_apart_are_both_offered(tmp_path):
+    cleared = ("r[MAC0] = (int32_t)sum32(area);", "r[MAC0] = (int32_t)sum32(area), r[FLAG] = 0;")
+    (finding,) = findings_of(build_example(tmp_path, cleared))
+    assert finding.cause == "nclip-32-bit"
+    assert any(rival.startswith("mac0-sum:") for rival in finding.rivals)
+
+
+def test_a_command_with_several_bugs_is_not_called_missing(tmp_path):
+    negated = ("r[MAC0] = (int32_t)sum32(area);", "r[MAC0] = (int32_t)(area * area);")
+    keeps_flag = ("    r[FLAG] = 0;", "    if ((word & 0x3f) != 6) r[FLAG] = 0;")
+    found = findings_of(build_example(tmp_path, negated, keeps_flag))
+    assert found and not any("not implemented" in each.summary for each in found)

@@ -1,0 +1,113 @@
+"""Every edit that the search can propose has a spelling, a sentence and a model that agree."""
+
+import shlex
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from gtefuzz.fuzzer.diagnosis import cells
+from gtefuzz.fuzzer.diagnosis.candidates import every_edit
+from gtefuzz.fuzzer.diagnosis.search import disagreements
+from gtefuzz.fuzzer.generation.probes import probes
+from gtefuzz.fuzzer.oracle import NO_CAUSES, Oracle
+from gtefuzz.fuzzer.runner import Runner
+from gtefuzz.fuzzer.triage.naming import id_of_cause
+from gtefuzz.models.cases import COMMAND, KIND_MASK
+from gtefuzz.models.causes import checked_model, parts_of, tape_of
+from gtefuzz.models.edits.edit import ACTIONS, CHANGES
+from gtefuzz.models.edits.sentences import tell
+from gtefuzz.models.execution import Machine, run_batch
+
+SOME = [ACTIONS[name] for name in ("RTPS", "MVMVA", "NCLIP", "DPCT", "CDP", "AVSZ3", "GPL")]
+SOME += [
+    ACTIONS[f"{verb}-{name}"] for verb in ("read", "write") for name in ("SXYP", "IRGB", "RGBC")
+]
+SOME += [ACTIONS["read-LZCR"], ACTIONS["write-FLAG"]]
+
+
+@st.composite
+def edits(draw, actions=SOME):
+    blocks = every_edit((tape_of(NO_CAUSES, draw(st.sampled_from(actions))),), [7], [3])
+    change = draw(st.sampled_from(sorted({block.change.name for block in blocks if len(block)})))
+    block = draw(st.sampled_from([e for e in blocks if e.change.name == change and len(e)]))
+    return block.edit(draw(st.integers(0, len(block) - 1)))
+
+
+def cases_for(edit):
+    (action,) = edit.scope.actions
+    is_read = action in (ACTIONS[name] for name in ACTIONS if name.startswith("read"))
+    return probes([0 if is_read else action], 12, np.random.default_rng(0))
+
+
+@settings(max_examples=300)
+@given(edits())
+def test_an_edit_is_read_back_from_its_spelling_and_told_in_words(edit):
+    cause = str(edit)
+    assert parts_of(cause) == (edit,)
+    assert shlex.quote(cause) == cause and "+" not in cause
+    assert checked_model(frozenset({cause}))
+    assert ": your code " in tell(cause).mistake
+    assert id_of_cause(cause).replace("-", "").isalnum()
+
+
+@settings(max_examples=150)
+@given(edits())
+def test_an_edited_model_answers_alike_on_columns_and_on_integers(edit):
+    model, cases = checked_model(frozenset({str(edit)})), cases_for(edit)
+    machine = Machine(model, cases.state[:, 1].tolist())
+    machine.step(int(cases.ops[0, 1]), int(cases.values[0, 1]))
+    assert machine.registers() == run_batch(cases, model).registers[:, 1].tolist()
+
+
+@settings(max_examples=150)
+@given(edits([each for each in SOME if each & KIND_MASK == COMMAND]))
+def test_the_search_scores_an_edit_as_its_model_behaves(edit):
+    seen = Oracle(Runner(f"model:{edit}")).compare(cases_for(edit), NO_CAUSES)
+    scores = disagreements(seen, *edit.scope.actions, [edit])[:, 0]
+    # An edit that looks ahead is screened with the values of the unedited pass.
+    if not CHANGES[edit.change].looks_ahead:
+        assert scores.tolist() == cells.count(cells.wrong_cells(seen)).tolist()
+
+
+@pytest.mark.parametrize(
+    ("cause", "words"),
+    [
+        (
+            "IR2:reads=IR1@tint,NCDS",
+            "NCDS, tint stage, green: your code reads IR1 where the console reads IR2.",
+        ),
+        ("lm:is=0@GPF,GPL", "GPF and GPL: your code always acts as if lm=0"),
+        (
+            "ir0-limit:flag=13",
+            "sets FLAG bit 13 for IR0 out of range where the console sets FLAG bit 12",
+        ),
+        ("depth-limit.shr.b:is=11@AVSZ3", "(SZ1 + SZ2 + SZ3)) >> 11 where"),
+        ("single-overflow-check@MVMVA", "That is so only in MVMVA."),
+        ("runs-as=NCS@NCT", "NCT: your code runs NCS instead."),
+        ("falls-into=FLAG@write-ZSF4", "Writing ZSF4: your code goes on to write FLAG too."),
+    ],
+)
+def test_a_cause_is_told_as_an_author_would(cause, words):
+    assert words in tell(cause).mistake
+
+
+@pytest.mark.parametrize(
+    ("cause", "complaint"),
+    [
+        ("signed-hh", "no quirk 'signed-hh'"),
+        ("signed-h@RTSP", "RTSP"),
+        ("h-reads-unsigned@SQR", "cannot be kept to some commands"),
+        ("exact-division@RTPS+rounded-division", "cannot be combined"),
+        ("IR2:raeds=IR1", "is not an edit"),
+        ("IR2:reads=IR9", "reads cannot be 'IR9'"),
+        ("IR2:is=seven", "is cannot be 'seven'"),
+        ("IR2:reads=IR1@NCLIP", "names no part of the datapath"),
+        ("IR2:reads=IR1@SRQ", "names no part of the datapath"),
+        ("table:entry=0x7fffff00", "entry cannot be"),
+        ("runs-as=NCX@NCS", "NCX"),
+    ],
+)
+def test_a_cause_that_is_mistyped_is_refused(cli, cause, complaint):
+    assert cli("repro", "@edges", "--target", f"model:{cause}").refused(2, complaint)
