@@ -8,12 +8,12 @@ from gtefuzz.fuzzer.settings import Settings
 
 OPERAND = (
     "channel(RGBC, i) * r[IR1 + i] * 16",
-    "channel(RGBC, i) * r[IR1 + (i == 1 ? 0 : i)] * 16",
+    "channel(RGBC, i) * r[IR1 + (i == 1 ? 2 : i)] * 16",
 )
 FLAG_BIT = ("0, 0x1000, 12)", "0, 0x1000, 13)")
 READ = ("case SXYP: return (uint32_t)r[SXY2];", "case SXYP: return (uint32_t)r[SXY0];")
 BUGS = {
-    "an operand": (OPERAND, "green: your code reads IR1 where the console reads IR2"),
+    "an operand": (OPERAND, "green: your code reads IR3 where the console reads IR2"),
     "a flag's bit": (FLAG_BIT, "sets FLAG bit 13 for IR0"),
     "a read": (READ, "Reading SXYP: your code reads S"),
     "one mode": (

@@ -19,7 +19,8 @@ from gtefuzz.models.lanes import Mask, Rows
 Reach = dict[Scope, frozenset[Node]]
 Idea = tuple[str, str, int]  # an edit without its scope
 _SEEN_AT_MOST = 8
-SHARED_SITES = ("check", "limiter")  # of the checks of several roles
+_SHARED_SITES = ("check", "limiter")  # of the checks of several roles
+WIDE_SITES = (*_SHARED_SITES, *STATEMENTS, *FAMILIES)
 _OF_ONE_ROLE = (*(each.name for each in limits.USUAL), "sets-flag")
 
 
@@ -91,7 +92,7 @@ def _usual(tapes: tuple[Tape, ...]) -> list[Block]:
     blocks, taken = [], set[frozenset[Node]]()
     for site, reach in _sites(tapes).items():
         fresh = {scope: nodes for scope, nodes in reach.items() if nodes not in taken}
-        taken.update(() if site in (*FAMILIES, *SHARED_SITES, *STATEMENTS) else fresh.values())
+        taken.update(() if site in WIDE_SITES else fresh.values())
         nodes = set().union(*fresh.values())
         for change in (each for each in CHANGES.values() if _is_plausible(site, each)):
             spots = (Spot(node, tape_of[node], node) for node in nodes if change.applies(node))
@@ -106,7 +107,7 @@ def _is_plausible(site: str, change: Change) -> bool:
         return change.name == "skipped"
     if site in FAMILIES:
         return change.name in ("wraps", "other-half", "register-by")
-    return site not in SHARED_SITES or change.name not in _OF_ONE_ROLE
+    return site not in _SHARED_SITES or change.name not in _OF_ONE_ROLE
 
 
 def moves_a_store(block: Block) -> bool:

@@ -96,6 +96,8 @@ class Peeling:
             self._peel(min(wrong, key=_cycles), deadline)
         self._name_in_sequences()
         self._drop_doubtful()
+        routed = (each for each in self._evidence.actions if not self._runs_its_own_code(each))
+        self.hopeless |= {each for each in routed if len(self._seen(each).mismatches)}
 
     def _drop_doubtful(self) -> None:
         """An edit that always leaves its cells wrong is at best a part of something else."""

@@ -16,40 +16,38 @@ from gtefuzz.models.edits.decoding import Route
 from gtefuzz.models.execution import run_batch
 
 _SAMPLE, _GLANCE = 24, 8
-_MOSTLY_WRONG = 0.9
+_MOSTLY_WRONG, _LEFT_WRONG = 0.9, 0.05
 
 
 def find_route(seen: Comparison, action: int, ask: Ask) -> Route | None:
-    """The target is held to its own answers, so its other bugs do not matter here."""
     some = seen[np.argsort(-np.count_nonzero(seen.cases.state, axis=0))[:_SAMPLE]]
     if some.wrong.any().mean() < _MOSTLY_WRONG:
         return None
-    cases, own, cost = some.cases, some.actual.registers, cells.cost(some)
+    kinds = [(decoding.NOTHING, 0), (decoding.CLEARS_FLAG, 0)]
+    for kind in (decoding.RUNS_AS, decoding.FALLS_INTO):
+        kinds.append((kind, _nearest(some[:_GLANCE], action, kind == decoding.FALLS_INTO)))
+    for route in (Route(kind, other, frozenset({action})) for kind, other in kinds):
+        causes = seen.causes | {str(route)}
+        if cells.cost(some.under(causes)) >= cells.cost(some):
+            continue
+        left = seen.under(causes).mismatches
+        if route.kind == decoding.FALLS_INTO:
+            return route if cells.cost(left) < _LEFT_WRONG * cells.cost(seen) else None
+        if _answers_alike(route, some + left[:_SAMPLE], ask):
+            return route
+    return None
 
-    def is_nearer(kind: str, other: int = 0) -> Route | None:
-        route = Route(kind, other, frozenset({action}))
-        return route if cells.cost(some.under(some.causes | {str(route)})) < cost else None
 
-    def answers_alike(others: Batch, rows: slice = slice(None)) -> bool:
-        answers = ask(others).actual.registers
-        differing = answers[rows] != own[rows] if answers.shape == own.shape else None
-        return differing is not None and not differing[some.compared[rows]].any()
-
-    if (route := is_nearer(decoding.NOTHING)) and answers_alike(cases.prefix(0)):
-        return route
-    cleared = is_nearer(decoding.CLEARS_FLAG) if not own[reg.FLAG].any() else None
-    if cleared and answers_alike(cases.prefix(0), slice(reg.FLAG)):
-        return cleared
-    other = _nearest(some[:_GLANCE], action, afterwards=False)
-    renumbered = Batch(
-        cases.state, cases.ops, cases.values & ~np.uint32(NUMBER_MASK) | np.uint32(other)
-    )
-    if (route := is_nearer(decoding.RUNS_AS, other)) and answers_alike(renumbered):
-        return route
-    route = is_nearer(decoding.FALLS_INTO, _nearest(some[:_GLANCE], action, afterwards=True))
-    return (
-        route if route and cells.cost(some.under(some.causes | {str(route)})) < cost / 8 else None
-    )
+def _answers_alike(route: Route, seen: Comparison, ask: Ask) -> bool:
+    """The target is held to its own answers, so its other bugs do not matter here."""
+    cases, own = seen.cases, seen.actual.registers
+    words = cases.values & ~np.uint32(NUMBER_MASK) | np.uint32(route.value)
+    is_moved = route.kind == decoding.RUNS_AS
+    other = ask(Batch(cases.state, cases.ops, words) if is_moved else cases.prefix(0))
+    answers = other.actual.registers.copy()
+    if route.kind == decoding.CLEARS_FLAG:
+        answers[reg.FLAG] = 0
+    return np.array_equal(answers[seen.compared], own[seen.compared])
 
 
 def find_write_route(seen: Comparison, action: int) -> Route | None:

@@ -117,6 +117,7 @@ class _Lanes(Evaluation):
                     self.values[node] = self.compute(self._rewrites.get(node, node))
                     if before is not None:
                         spoilt |= {r for r, v in self.stored.items() if v is not before.get(r)}
+                        spoilt.add(node.operands[2])
                 else:
                     if node.op == "store":
                         self.stored[node.operands[2]] = self.values[node]

@@ -14,7 +14,7 @@ from numpy.random import Generator
 
 from gtefuzz.fuzzer.diagnosis import cells
 from gtefuzz.fuzzer.diagnosis.candidates import (
-    SHARED_SITES,
+    WIDE_SITES,
     Block,
     Idea,
     every_edit,
@@ -49,7 +49,7 @@ class Scored:
         ignores_option = edit.site in OPTIONS and edit.change == "is"
         rank = -1 if ignores_option else _RANKS[edit.change]
         plainness = len(scope.mode), rank + 4 * narrowness(scope), abs(edit.value)
-        return -self.score, *plainness, edit.site in SHARED_SITES, len(edit.site), str(edit)
+        return -self.score, *plainness, edit.site in WIDE_SITES, len(edit.site), str(edit)
 
 
 def search(seen: Comparison, action: int, focus: Mask, rng: Generator) -> list[Scored]:

@@ -105,6 +105,12 @@ def confirm(oracle: Oracle, bug: Bug, showing: Comparison) -> Confirmed | None:
     """None if no case that showed the bug does so alone."""
     starts, apart = _best_starts(oracle, bug, showing)
 
+    is_steady = isinstance(bug, Explained) or any(
+        _alone(oracle, bug, each, apart, tries=1) for each in starts.cases.cases()
+    )
+    if not is_steady and not oracle.runner.budget.spent:
+        return None
+
     def first_showing(cases: Sequence[Case]) -> Case | None:
         start, count = 0, _FIRST_CANDIDATES
         while start < len(cases):
