@@ -260,7 +260,7 @@ class Peeling:
         is_futile = sum(not (wrong & ~each).any() for each in self._unexplained) >= _FRUITLESS
         is_futile |= _ONE_VERTEX.get(action) in self.hopeless
         to_beat = max((self._effect(each, action).gain for each in self._half_fitting), default=0)
-        for focus in _foci(self._seen(action)):
+        for focus in _foci(self._seen(action), action):
             self._searches[action] += 1
             if is_futile or self._searches[action] > _SEARCHES_AN_ACTION:
                 break
@@ -391,10 +391,12 @@ def _as_if_answered(seen: Comparison, cases: Batch, answers: Answers) -> Compari
     return replace(seen, cases=cases, positions=np.arange(len(cases)), actual=answers)
 
 
-def _foci(seen: Comparison) -> Iterator[Mask]:
-    """All mismatches; and then, if no edit is found, those that are wrong in the least."""
-    wrong = seen.wrong.registers != 0
-    yield seen.wrong.any()
-    values = wrong[: reg.FLAG].sum(axis=0)
-    if (least := seen.wrong.any() & (values == values[seen.wrong.any()].min())).any():
+def _foci(seen: Comparison, action: int) -> Iterator[Mask]:
+    """All mismatches; and then, if no edit is found, some that may show one bug alone."""
+    yield (wrong := seen.wrong.any())
+    values = np.count_nonzero(seen.wrong.registers[: reg.FLAG], axis=0)
+    if not np.array_equal(least := wrong & (values == values[wrong].min()), wrong):
         yield least
+    halves = [wrong & holds((("sf", sf),), seen) for sf in (0, 1)]
+    if action & KIND_MASK == COMMAND and all(each.any() for each in halves):
+        yield max(halves, key=np.count_nonzero)

@@ -262,7 +262,8 @@ class Session:
         name = next((each for each in explained if each not in bugs.examples), free)
         seen = evidence.all_under(bugs.causes)
         showing = seen[(seen.expected ^ evidence.all_under(without).expected).any()]
-        mistake, fix = tell(cause, bugs.causes, {*showing.cases.last_actions().tolist()})
+        alone = showing.cases[showing.cases.lengths() <= 1]
+        mistake, fix = tell(cause, bugs.causes, {*alone.last_actions().tolist()})
         impact = (even.under(bugs.causes).expected ^ even.under(without).expected).any()
         details = {"impact": _share(impact), "rivals": bugs.diagnosis.rivals.get(cause, ())}
         if self._confirm(Explained(name, mistake, bugs.causes, cause, fix), showing, **details):

@@ -55,6 +55,8 @@ def formula(
         op, operands = each.op, each.operands
         if op in _PASSING:
             return part(operands[0], nested)
+        if op == "sub" and not isinstance(operands[0], Node) and not operands[0]:
+            return f"-{part(operands[1])}"
         if op in SIGNS:
             left = operands[0]
             chained = isinstance(left, Node) and _binds_first(left.op, op)
