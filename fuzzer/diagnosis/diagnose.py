@@ -7,11 +7,12 @@ import numpy as np
 from numpy.random import Generator
 
 from gtefuzz.fuzzer.clock import Deadline
-from gtefuzz.fuzzer.diagnosis.candidates import idea_of
+from gtefuzz.fuzzer.diagnosis.candidates import Idea, idea_of
 from gtefuzz.fuzzer.diagnosis.evidence import Effect, Evidence, effect_between, is_complete
 from gtefuzz.fuzzer.diagnosis.merging import Merging, tried_in
-from gtefuzz.fuzzer.diagnosis.peeling import Peeling
+from gtefuzz.fuzzer.diagnosis.peeling import peel
 from gtefuzz.fuzzer.diagnosis.rivals import rivals_of_edits, rivals_of_quirk
+from gtefuzz.fuzzer.diagnosis.theory import Theory
 from gtefuzz.fuzzer.generation.probes import probes, single_steps
 from gtefuzz.fuzzer.generation.variations import variations
 from gtefuzz.models.batch import Batch
@@ -72,7 +73,7 @@ class _Doctor:
         self._has_unnamed_bug = accepted.has_unnamed_bug
         self._deadline, self._rng = deadline, rng
         self.causes, self._tested = known.causes | accepted.causes, set(known.causes)
-        self._hopeless, self._ties = set(known.hopeless), dict[object, list[Edit]]()
+        self._hopeless, self._ties = set(known.hopeless), dict[Idea, list[Edit]]()
 
     def open_actions(self) -> set[int]:
         tried = (each for each in self._evidence.actions if each not in self._hopeless)
@@ -82,13 +83,12 @@ class _Doctor:
         settled = self.causes & self._accepted
         settled -= set(filter(self._is_refuted, settled))
         found = self.causes - self._accepted
-        peeling = Peeling(self._evidence, settled, self._has_unnamed_bug, self._rng)
-        peeling.start_from(part for cause in found for part in parts_of(cause))
-        peeling.hopeless, began = set(self._hopeless), set(peeling.parts)
-        peeling.run(self._deadline)
-        self._hopeless, self._ties = peeling.hopeless, peeling.rivals | self._ties
-        if peeling.parts != began:
-            found = Merging(self._evidence, settled, peeling.parts).causes()
+        theory = Theory(self._evidence, settled, self._hopeless, self._rng, ties=self._ties)
+        theory.start_from([part for cause in sorted(found) for part in parts_of(cause)])
+        began = set(theory.parts)
+        peel(theory, self._has_unnamed_bug, self._deadline)
+        if theory.parts != began:
+            found = Merging(self._evidence, settled, theory.parts).causes()
         self.causes = settled | found
 
     def _effects(self, cause: str) -> dict[int, Effect]:

@@ -6,20 +6,29 @@ import numpy as np
 
 from gtefuzz.fuzzer.diagnosis import cells
 from gtefuzz.fuzzer.diagnosis.evidence import Ask
+from gtefuzz.fuzzer.diagnosis.theory import Theory
 from gtefuzz.fuzzer.oracle import Comparison
 from gtefuzz.models import registers as reg
 from gtefuzz.models.batch import Batch
-from gtefuzz.models.cases import COMMAND
+from gtefuzz.models.cases import COMMAND, KIND_MASK, NOTHING, WRITE
+from gtefuzz.models.causes import routes_of
 from gtefuzz.models.commands import NUMBER_MASK, Command
 from gtefuzz.models.edits import decoding
 from gtefuzz.models.edits.decoding import Route
+from gtefuzz.models.edits.edit import COMMANDS
 from gtefuzz.models.execution import run_batch
 
 _SAMPLE, _GLANCE = 24, 8
 _MOSTLY_WRONG, _LEFT_WRONG = 0.9, 0.05
 
 
-def find_route(seen: Comparison, action: int, ask: Ask) -> Route | None:
+def route_commands(theory: Theory) -> None:
+    routed = {action for route in routes_of(theory.causes) for action in route.actions}
+    for action in (each for each in theory.open_actions() if each in {*COMMANDS} - routed):
+        theory.parts |= {*filter(None, [_route(theory.seen(action), action, theory.evidence.ask)])}
+
+
+def _route(seen: Comparison, action: int, ask: Ask) -> Route | None:
     some = seen[np.argsort(-np.count_nonzero(seen.cases.state, axis=0))[:_SAMPLE]]
     if some.wrong.any().mean() < _MOSTLY_WRONG:
         return None
@@ -50,13 +59,17 @@ def _answers_alike(route: Route, seen: Comparison, ask: Ask) -> bool:
     return np.array_equal(answers[seen.compared], own[seen.compared])
 
 
-def find_write_route(seen: Comparison, action: int) -> Route | None:
-    some = seen.mismatches[:_SAMPLE]
-    wrong = np.flatnonzero(some.wrong.registers.any(axis=1)).tolist()
-    others = {*wrong, reg.SXYP, reg.IRGB} - {action & NUMBER_MASK}
-    kinds = product((decoding.FALLS_INTO, decoding.RUNS_AS), sorted(others))
-    routes = (Route(kind, other, frozenset({action})) for kind, other in kinds)
-    return next((r for r in routes if not cells.cost(some.under(some.causes | {str(r)}))), None)
+def route_write(theory: Theory, action: int) -> bool:
+    if action & KIND_MASK != WRITE:
+        return False
+    wrong = np.flatnonzero(theory.seen(action).wrong.registers.any(axis=1)).tolist()
+    others = sorted({*wrong, reg.SXYP, reg.IRGB} - {action & NUMBER_MASK})
+    for kind, other in product((decoding.FALLS_INTO, decoding.RUNS_AS), others):
+        route = Route(kind, other, frozenset({action}))
+        if theory.effect([route], action).ends and not theory.effect([route], NOTHING).spoilt:
+            theory.parts.add(route)
+            return True
+    return False
 
 
 def _nearest(seen: Comparison, action: int, afterwards: bool) -> Command:

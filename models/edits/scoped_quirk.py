@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from gtefuzz.models.cases import COMMAND, command_names
+from gtefuzz.models.cases import COMMAND, KIND_MASK, command_names
 from gtefuzz.models.commands import parse_command
 from gtefuzz.models.quirks import QUIRKS
 
@@ -19,6 +19,12 @@ class ScopedQuirk:
 
     def reaches(self, action: int) -> bool:
         return not self.actions or action in self.actions
+
+    @classmethod
+    def within(cls, name: str, action: int) -> "ScopedQuirk":
+        """As narrow as it can be."""
+        is_narrow = action & KIND_MASK == COMMAND and QUIRKS[name].is_in_commands
+        return cls(name, frozenset([action] if is_narrow else []))
 
     @classmethod
     def parse(cls, text: str) -> "ScopedQuirk | None":

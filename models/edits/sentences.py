@@ -169,7 +169,9 @@ def _contrast(edit: Edit, nodes: Sequence[Node], tape: Tape) -> Contrast:
             f"stores {listed(list(dict.fromkeys(stored)), 'values') or 'flags'}",
         )
     if says := CHANGES[edit.change].says:
-        likely = sorted(nodes, key=lambda node: ("limiter" not in node.sites, node.op != "register"))
+        likely = sorted(
+            nodes, key=lambda node: ("limiter" not in node.sites, node.op != "register")
+        )
         said = [says(Spot(n, tape, n), edit.value, _checked(edit, n, tape)) for n in likely]
         # In one of the rows, what is wrong for the others may be right.
         return min(said, key=lambda each: each[1].split()[-1] in each[0].split())
