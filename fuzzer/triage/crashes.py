@@ -36,6 +36,7 @@ class Crash:
     trigger: Trigger
     minimised: bool
     of_against: bool = False
+    was_widened: bool = False
 
     def __str__(self) -> str:
         return f"{self.trigger} (on the --against target)" if self.of_against else str(self.trigger)
@@ -44,9 +45,19 @@ class Crash:
         return _signature(death) == _signature(self.death)
 
     @property
-    def shape(self) -> object:
+    def shape(self) -> list[object]:
         """Its case without the values. Two crashes with one shape are taken for one bug."""
         return [step if step.kind == COMMAND else step.op for step in self.case.steps]
+
+    @property
+    def eludes(self) -> bool:
+        """Whether a death outside its trigger says nothing of a second bug.
+
+        Fatal values may be scattered, as those of a hash are, and a trigger then fits just one.
+        """
+        conditions = self.trigger.conditions
+        has_no_fit = conditions == _from_shape(self.case)
+        return self.was_widened or has_no_fit or any(each.pins_a_value for each in conditions)
 
     def widened(self, case: Case, original: Batch) -> "Crash":
         """So that it covers another case of the same bug, which its trigger missed."""
@@ -55,7 +66,7 @@ class Crash:
         for conditions in (self.trigger.conditions, _from_shape(self.case), _from_shape(case), ()):
             if (wider := Trigger(kinds, conditions)).covers(cases).all():
                 break
-        return replace(self, trigger=wider)
+        return replace(self, trigger=wider, was_widened=True)
 
 
 def same_bug(crash: Crash, alike: Sequence[Crash], most_a_command: int) -> Crash | None:
@@ -65,6 +76,8 @@ def same_bug(crash: Crash, alike: Sequence[Crash], most_a_command: int) -> Crash
         conditions = each.trigger.conditions
         applies = conditions or kinds <= each.trigger.kinds
         if each.shape == crash.shape or (applies and Trigger(kinds, conditions).covers(case).all()):
+            return each
+        if each.eludes and each.shape[-1:] == crash.shape[-1:]:
             return each
     here = [each for each in alike if kinds <= each.trigger.kinds]
     return here[-1] if len(here) >= most_a_command else None

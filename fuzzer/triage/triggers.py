@@ -37,6 +37,11 @@ class Condition:
     low: float = -math.inf
     high: float = math.inf
 
+    @property
+    def pins_a_value(self) -> bool:
+        is_choice = self.quantity in (*OPTIONS, REGISTER_NUMBER)
+        return not is_choice and math.isfinite(self.high - self.low)
+
     def holds(self, known: Quantities) -> Lanes:
         if self.quantity not in known:
             return False
