@@ -18,12 +18,13 @@ from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import COMMAND, KIND_MASK, WRITE, Case
 from gtefuzz.models.commands import DEFINED, NUMBER_MASK, WORD_MASK, Command, option
 from gtefuzz.models.execution import Machine
-from gtefuzz.models.lanes import Mask, only_if
+from gtefuzz.models.lanes import Mask, Rows, only_if
 
 # Every case that dies costs a restart, and every hang a silence too.
 _MINIMISING_SECONDS, _FITTING_SECONDS, _SPREADING_SECONDS = 5, 8, 8
 _NEIGHBOURS, _NOISY, _ROUNDS, _PROBES = 256, 32, 24, 3
 _MOST_SURVIVORS = 64
+_BRINK_SECONDS, _STRIDES = 2, 16
 
 
 @dataclass(frozen=True)
@@ -134,7 +135,9 @@ def find_trigger(runner: Runner, case: Case, death: Death, commands: Sequence[Co
     )
     with runner.hurried():
         with runner.within(_FITTING_SECONDS):
-            fitting = probe.conditions(Batch.join([step, _emptied(step), pools[kind]]), kind)
+            brink = probe.brink(step)
+            pool = Batch.join([step, _emptied(step), pools[kind], brink])
+            fitting = probe.conditions(pool, kind, np.arange(len(pool) - len(brink), len(pool)))
         fitting = fitting or [_from_shape(case)]
         with runner.within(_SPREADING_SECONDS):
             if fitting == [()]:
@@ -208,9 +211,37 @@ class _Probe:
         outcome = self._runner.send(case)
         return isinstance(outcome, Death) and _signature(outcome) == self._signature
 
-    def conditions(self, pool: Batch, kind: int) -> list[Conditions]:
+    def brink(self, step: Batch) -> Batch:
+        """For each value that the case needs, the survivor nearest to it on the side of zero.
+
+        Bounds move out to the nearest survivor, so without these they would take in sound cases.
+        """
+        fields = (field for register in reg.STORED for field in reg.FIELDS[register])
+        with self._runner.within(_BRINK_SECONDS):
+            return Batch.join([step[:0], *(self._last_survivor(step, each) for each in fields)])
+
+    def _last_survivor(self, step: Batch, field: reg.Field) -> Batch:
+        """It climbs in ever smaller strides, since a death costs far more than an answer."""
+        word, survivor = int(step.state[field.register, 0]), step[:0]
+        value = int(field.extract(word))
+        safe, fatal = 0, abs(value)
+        while fatal - safe > 1:
+            stride = max(1, (fatal - safe) // _STRIDES)
+            for size in range(safe + stride, fatal, stride):
+                if self._runner.budget.spent:
+                    return survivor
+                case = replace(step, state=step.state.copy())
+                case.state[field.register] = field.insert(word, size if value > 0 else -size)
+                if isinstance(self._runner.send(case), Death):
+                    fatal = size
+                    break
+                safe, survivor = size, case
+        return survivor
+
+    def conditions(self, pool: Batch, kind: int, survivors: Rows) -> list[Conditions]:
         """Guess, look for a case that refutes the guess, and repeat."""
         guess, rng = Guess(pool, kind), np.random.default_rng(0)
+        guess.note_survivors(survivors)
 
         def meet_deaths(cases: Mask, deaths: int) -> None:
             """A case at a time, since a death in a message takes more deaths to isolate."""
@@ -235,11 +266,14 @@ class _Probe:
                 guess.note_death(outside[len(reply.answers)])
                 if guess.strays < _PROBES:
                     continue
-            survivors, left = guess.alive.sum(), guess.untried & inside
+            alive, left = guess.alive.sum(), guess.untried & inside
+            meet_deaths(_most_disputed(guess, left), 1)
+            if guess.alive.sum() > alive:
+                continue
             meet_deaths(left & (rng.random(len(pool)) * left.sum() < 4 * _PROBES), 2 * _PROBES)
             for conditions in guess.fitting[:1]:
                 meet_deaths(_on_the_margin(conditions, guess.known, left), _PROBES)
-            if guess.alive.sum() == survivors:
+            if guess.alive.sum() == alive:
                 break
         return guess.fitting
 
@@ -280,6 +314,15 @@ class _Probe:
         stages = [actions & sent for actions in STAGES.values() if kind in actions]
         fatal = [each for each in stages if all(map(dies, each))]
         return max([frozenset({kind}), *fatal], key=len)
+
+
+def _most_disputed(guess: Guess, cases: Mask) -> Mask:
+    """Those that the most other guesses take for harmless."""
+    doubts = np.zeros(len(cases), int)
+    for conditions in guess.fitting:
+        doubts += cases & ~all_hold(conditions, guess.known)
+    disputed: Mask = doubts >= max(1, doubts.max())
+    return disputed
 
 
 def _on_the_margin(conditions: Conditions, known: triggers.Quantities, cases: Mask) -> Mask:

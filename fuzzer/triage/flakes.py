@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -124,6 +125,7 @@ def identify(
     return Flake.striking(own, seen, output)
 
 
+@cache
 def _writes(action: int, output: str) -> bool:
     wrong = np.zeros((64, 64), np.uint32)
     written = sorted(outputs(action & NUMBER_MASK))

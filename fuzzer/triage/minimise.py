@@ -6,6 +6,7 @@ shrinking ends, and never leaves the bug that the test stands for.
 
 import operator
 from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 
 from gtefuzz.fuzzer.clock import Deadline
 from gtefuzz.models import registers as reg
@@ -27,6 +28,7 @@ def complexity(steps: Steps) -> tuple[int, int, int, Steps]:
     return commands, len(steps), sum(map(_ugliness, steps)), steps
 
 
+@lru_cache(1 << 14)  # candidates share all their steps but one
 def _ugliness(step: Step) -> int:
     if step.via:
         return (step.via >> 12) + _ugliness(Step(step.op ^ step.via, step.value))

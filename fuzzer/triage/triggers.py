@@ -206,7 +206,9 @@ def fit(known: Quantities, dead: Rows, alive: Rows, needed: Collection[str]) -> 
         counts = np.where(idle & (not chosen), len(alive) + 1, (admits & left).sum(axis=1))
         if not counts.min():
             last = (candidates[index] for index in np.flatnonzero(counts == 0))
-            return [_widened((*chosen, each), survivors) for each in last]
+            fitting = (_widened((*chosen, each), survivors) for each in last)
+            # A narrow window fits a few deaths by chance more often than one bound does.
+            return sorted(fitting, key=lambda some: some[-1].pins_a_value if some else False)
         chosen, left = (*chosen, candidates[counts.argmin()]), left & admits[counts.argmin()]
     return []
 
