@@ -13,12 +13,20 @@ import psutil
 import pytest
 
 from gtefuzz.adapters.catalog import EMULATORS
+from gtefuzz.corpora import edge_corpus
 
 ROOT = Path(__file__).parent.parent
 CASES = ROOT / "tests" / "cases"
 SDK = Path(str(files("gtefuzz.adapters.sdk").joinpath("gtefuzz.h"))).parent
 GTEFUZZ = str(Path(sys.executable).with_name("gtefuzz"))
 C_FLAGS = ("-O2", "-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror")
+# A run of this length is the whole edge corpus, and saves the second that generating takes to load.
+CORPUS_CASES = len(edge_corpus.load().cases)
+
+# The tests start Python about a thousand times. Compiling the package anew, and starting threads
+# for linear algebra that nothing uses, would double what each start costs.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 hypothesis.settings.register_profile(
     "seeded",
@@ -106,7 +114,7 @@ class Cli:
         folder = self.folder / f"run{self.runs}"
         return self.start("run", "--target", target, "--out", folder, *arguments), folder
 
-    def fuzz(self, target, *arguments, cases=30_000, seed=1, workers=1):
+    def fuzz(self, target, *arguments, cases=CORPUS_CASES, seed=1, workers=1):
         options = ("--cases", cases, "--seed", seed, "--workers", workers)
         return self.finish(*self.start_run(target, *options, *arguments))
 
@@ -127,21 +135,27 @@ def compile_c(source, program, *flags):
     return program
 
 
-def build_example(folder, *bugs, name="gte"):
-    """The example GTE as a target, with each (right, wrong) piece of its source replaced."""
+def build_example(folder, *bugs, name="gte", optimise="-Og"):
+    """The example GTE as a target, with each (right, wrong) piece of its source replaced.
+
+    For all but the longest runs, optimising it takes more time than it saves.
+    """
     source = (SDK / "example.c").read_text()
     for right, wrong in bugs:
         assert source.count(right) == 1, right
         source = source.replace(right, wrong)
     (folder / f"{name}.c").write_text(source)
-    return f"exec:{compile_c(folder / f'{name}.c', folder / name)}"
+    return f"exec:{compile_c(folder / f'{name}.c', folder / name, optimise)}"
 
 
 OTZ_BUG = (
     "r[OTZ] = saturate(sum >> 12, 0, 0xffff, 18)",
     "r[OTZ] = saturate(sum >> 12, 0, 0xfffe, 18)",
 )
+OTZ_ID, OTZ_CAUSE = "depth-limit-high", "depth-limit:high=0xfffe@AVSZ3,AVSZ4"
 NCLIP_BUG = ("r[MAC0] = (int32_t)sum32(area)", "r[MAC0] = (int32_t)sum32(area) | 1")
+# No edit to the datapath makes a hash, so this has no cause and goes by its symptom.
+HASH_BUG = (NCLIP_BUG[0], f"{NCLIP_BUG[0]} ^ (int32_t)((uint32_t)area * 0x9e3779b1u >> 8 | 4)")
 # Lies on no edge, so only generated cases find it, and which of them depends on the seed.
 RARE_BUG = (
     "r[MAC0] = (int32_t)sum32(area)",
@@ -151,7 +165,7 @@ RARE_BUG = (
 
 @pytest.fixture(scope="session")
 def example(tmp_path_factory):
-    return build_example(tmp_path_factory.mktemp("example"))
+    return build_example(tmp_path_factory.mktemp("example"), optimise="-O2")
 
 
 @pytest.fixture(scope="session")

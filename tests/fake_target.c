@@ -40,7 +40,8 @@ static void fake_command(uint32_t word) {
     if (rare_crash && commands == 5000) abort();
     for (volatile int i = 0; slow && number == 0x28 && i < 400000; i++) continue;
     command(word);
-    if (loud && number == 0x06) r[MAC0] ^= 4;
+    /* No edit to the datapath makes a hash, so this has no cause and goes by its symptom. */
+    if (loud && number == 0x06) r[MAC0] ^= (int32_t)((uint32_t)r[MAC0] * 0x9e3779b1u >> 8 | 4);
     if (flaky_and_wrong && number == 0x06 && commands % 301 == 0) r[MAC0] ^= 1;
     if (flaky_and_wrong && number == 0x06 && r[MAC0] % 1009 == 77) r[MAC0] = 0;
     if (rarely && commands == 5000) r[MAC0] ^= 1;

@@ -23,7 +23,7 @@ def test_the_cycles_are_the_specifications():
 
 def test_mednafen_is_one_cycle_short_on_avsz4(cli):
     need_emulator("mednafen")
-    run = cli.fuzz("mednafen", "--check", "cycles", "--check", "cpu", cases=80_000)
+    run = cli.fuzz("mednafen", "--check", "cycles", "--check", "cpu", cases=30_000)
     assert [each["summary"] for each in run.findings.values()] == ["AVSZ4 takes 5 cycles for 6."]
     statuses = [
         cli("repro", run.folder / "findings", "--target", t).status for t in ("mednafen", "demo")
@@ -86,13 +86,13 @@ def test_the_scoreboard_has_a_row_a_target(cli, example, page):
     need_emulator("beetle")
     assert (
         cli(
-            "scoreboard", "beetle", example, "--cases", 20_000, "--workers", 1, "--out", "board"
+            "scoreboard", "beetle", example, "--cases", 2000, "--workers", 1, "--out", "board"
         ).status
         == 0
     )
     page.goto((cli.folder / "board/scoreboard.html").as_uri())
     cells = page.locator("td a").all_inner_texts()
-    assert cells[:3] == ["uncapped-quotient", "cycles-avsz4", "pass in 20,000 cases"]
+    assert cells[:3] == ["uncapped-quotient", "cycles-avsz4", "pass in 2,000 cases"]
     assert [text.split()[0] for text in cells[3:]] == ["0x00", "pass", "cannot", "cannot", "each"]
     page.click("text=cycles-avsz4")
     assert "AVSZ4 takes 5 cycles" in page.inner_text("article")

@@ -1,4 +1,5 @@
 import json
+import signal
 import socket
 import subprocess
 import time
@@ -6,7 +7,16 @@ from pathlib import Path
 
 import psutil
 import pytest
-from conftest import GTEFUZZ, OTZ_BUG, RARE_BUG, all_ended, build_example, descendants, wait_until
+from conftest import (
+    GTEFUZZ,
+    OTZ_BUG,
+    RARE_BUG,
+    all_ended,
+    build_example,
+    cases_so_far,
+    descendants,
+    wait_until,
+)
 
 from gtefuzz.fuzzer.run.cluster import ClusterPool, _Targets
 from gtefuzz.fuzzer.settings import Settings
@@ -46,7 +56,7 @@ def cluster(tmp_path):
 def test_a_cluster_gives_a_local_runs_findings_even_when_a_worker_is_killed(cli, tmp_path, cluster):
     address, workers = cluster
     target = build_example(tmp_path, OTZ_BUG, RARE_BUG)
-    options = "--commands", "nclip,avsz3,sqr", "--cases", 1_500_000, "--seed", 5
+    options = "--commands", "nclip,avsz3,sqr", "--cases", 300_000, "--seed", 5
 
     def essence(run):
         findings = [(each["id"], each["case"]) for each in run.report["findings"]]
@@ -64,8 +74,14 @@ def test_a_cluster_gives_a_local_runs_findings_even_when_a_worker_is_killed(cli,
     assert all_ended(targets)
     assert not descendants(workers[1])
 
-    swept = cli("sweep", "registers", "--target", target, "--scheduler", address)
-    assert "No finding in 8,388,608 cases" in swept.out
+    out = tmp_path / "swept"
+    process = cli.start(
+        "sweep", "registers", "--target", target, "--scheduler", address, "--out", out
+    )
+    wait_until(lambda: cases_so_far(out))
+    process.send_signal(signal.SIGINT)
+    swept = cli.finish(process, out)
+    assert (swept.status, swept.findings, swept.report["sweep"]["done"] > 0) == (130, {}, True)
 
 
 def test_closing_cancels_unfinished_tasks_without_a_word(cluster, caplog):

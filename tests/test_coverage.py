@@ -100,6 +100,6 @@ def test_target_steers_hypothesis_toward_higher_scores():
     ids=["stale cache", "reserved bit", "table entry", "one MVMVA mode"],
 )
 def test_each_kind_of_fault_is_found_at_once_and_told_briefly(cli, tmp_path, bug):
-    run = cli.fuzz(build_example(tmp_path, *bug), cases=20_000)
+    run = cli.fuzz(build_example(tmp_path, *bug))
     assert 1 <= len(run.findings) <= 3
     assert {finding["kind"] for finding in run.findings.values()} == {"mismatch"}

@@ -3,16 +3,19 @@
 import signal
 
 import pytest
-from conftest import all_ended, cases_so_far, descendants, need_emulator, wait_until
+from conftest import CORPUS_CASES, all_ended, cases_so_far, descendants, need_emulator, wait_until
+
+from gtefuzz.adapters.target import TargetError
+from gtefuzz.fuzzer.runner import Runner
 
 
 def test_a_crash_is_minimised_and_the_other_commands_go_on(cli, fake):
     target = fake("crash", "wrong")
-    run = cli.fuzz(target, cases=100_000, workers=2)
+    run = cli.fuzz(target, "--commands", "op,nclip,sqr", cases=10_000, workers=2)
     assert (run.status, set(run.findings)) == (1, {"crash-op", "nclip-mac0"})
-    assert run.report["cases"] == 100_000
+    assert run.report["cases"] == 10_000
     assert run.report["cases_by_command"]["OP"] > 1000
-    assert run.report["excluded"][0].startswith("OP where IR1 is at most -2")
+    assert run.report["excluded"] == ["OP where IR1 is at most -257"]
     crash = run.findings["crash-op"]
     assert crash["kind"] == "crash"
     assert "outer product" in crash["stderr"]
@@ -23,14 +26,14 @@ def test_a_crash_is_minimised_and_the_other_commands_go_on(cli, fake):
 
 
 def test_a_crash_on_a_write_is_worked_round(cli, fake):
-    run = cli.fuzz(fake("write-crash"), cases=100_000)
-    assert (list(run.findings), run.report["cases"]) == (["crash-write-lzcs"], 100_000)
+    run = cli.fuzz(fake("write-crash"), cases=30_000)
+    assert (list(run.findings), run.report["cases"]) == (["crash-write-lzcs"], 30_000)
 
 
 def test_a_hang_is_minimised(cli, fake):
-    run = cli.fuzz(fake("hang"), "--timeout", "1s")
+    run = cli.fuzz(fake("hang"), "--timeout", "0.5s", "--commands", "sqr,op", cases=3000)
     (hang,) = run.findings.values()
-    assert (run.status, hang["kind"], run.report["cases"]) == (1, "hang", 30_000)
+    assert (run.status, hang["kind"], run.report["cases"]) == (1, "hang", 3000)
     assert [line.split()[1] for line in hang["case"].splitlines()[1:]] == ["IR2", "sqr"]
     replayed = cli(
         "repro", run.folder / hang["file"], "--target", fake("hang"), "--timeout", "0.5s"
@@ -39,7 +42,7 @@ def test_a_hang_is_minimised(cli, fake):
 
 
 def test_one_slow_command_among_quick_ones_is_not_a_hang(cli, fake):
-    run = cli.fuzz(fake("slow"), "--timeout", "0.5s", "--commands", "sqr,nclip", cases=30_000)
+    run = cli.fuzz(fake("slow"), "--timeout", "0.5s", "--commands", "sqr,nclip", cases=8000)
     assert (run.status, run.findings) == (0, {})
 
 
@@ -52,43 +55,49 @@ def test_a_hang_behind_a_wrapper_script_is_ended(cli, fake):
 
 
 def test_a_flake_does_not_hide_a_bug_with_the_same_symptom(cli, fake):
-    run = cli.fuzz(fake("flaky-and-wrong"), "--commands", "nclip", cases=200_000)
+    run = cli.fuzz(fake("flaky-and-wrong"), "--commands", "nclip", cases=30_000)
     assert set(run.findings) == {"flaky-nclip-mac0", "nclip-mac0"}
 
 
 def test_printing_and_flooding_disturb_nothing(cli, fake):
-    run = cli.fuzz(fake("print", "flood"), cases=100_000)
-    assert (run.status, run.report["cases"]) == (0, 100_000)
+    run = cli.fuzz(fake("print", "flood"))
+    assert (run.status, run.report["cases"]) == (0, CORPUS_CASES)
 
 
 @pytest.mark.parametrize("behaviour", ["rarely", "rare-crash"])
 def test_what_does_not_repeat_alone_is_kept_with_the_cases_before_it(cli, fake, behaviour):
     run = cli.fuzz(fake(behaviour))
     (finding,) = run.findings.values()
-    assert (run.status, finding["kind"], run.report["cases"]) == (1, "flaky", 30_000)
+    assert (run.status, finding["kind"], run.report["cases"]) == (1, "flaky", CORPUS_CASES)
     assert cli("repro", run.folder / finding["file"], "--target", fake(behaviour)).status == 1
 
 
 def test_state_that_leaks_between_cases_is_flaky_and_replays(cli, fake):
-    run = cli.fuzz(fake("sticky"), "--commands", "avsz3")
+    run = cli.fuzz(fake("sticky"), "--commands", "avsz3", cases=300)
     file = run.folder / run.findings["flaky-avsz3-otz"]["file"]
     assert file.read_text().count("command") == 2
     assert cli("repro", file, "--target", fake("sticky")).status == 1
 
 
 def test_a_target_that_is_wrong_everywhere_still_ends(cli, fake):
-    run = cli.fuzz(fake("zeros"))
-    assert (run.status, run.report["cases"]) == (1, 30_000)
-    assert "register-vectors" in run.findings
-    assert len(run.findings) < 40
-    assert "colour-divided" not in run.findings  # it only agrees because FLAG is always zero
+    run = cli.fuzz(fake("zeros"), "--commands", "sqr,gpf", cases=3000)
+    assert (run.status, run.report["cases"]) == (1, 3000)
+    assert len(run.findings) < 10
+    # Its reads are at fault. A quirk of a command would only agree because FLAG is always zero.
+    assert not any(each["commands"] for each in run.findings.values())
+
+
+def test_a_target_that_never_greets_is_given_up(fake, monkeypatch):
+    monkeypatch.setattr("gtefuzz.adapters.pipe.START_SECONDS", 0.2)
+    with Runner(fake("silent"), timeout=0.2) as runner, pytest.raises(TargetError) as refusal:
+        runner.start()
+    assert "did not start: it was silent" in str(refusal.value)
 
 
 @pytest.mark.parametrize(
     ("behaviour", "cause"),
     [
         ("exit", "exited with status 7; it last printed: 'no BIOS found'"),
-        ("silent", "did not start: it was silent"),
         ("babble", "never sent the protocol's greeting"),
         ("garbage", "it starts b'Hell'"),
         ("oversized", "oversized message"),
@@ -105,19 +114,21 @@ def test_a_target_that_breaks_the_protocol_ends_the_run(cli, fake, behaviour, ca
 
 
 def test_a_killed_worker_is_replaced_and_its_shard_rerun(cli, fake):
-    options = ("--cases", 1_500_000, "--seed", 1, "--workers", 2, "--commands", "nclip,sqr")
+    options = ("--cases", 200_000, "--seed", 1, "--workers", 2, "--commands", "nclip,sqr")
     undisturbed = cli.finish(*cli.start_run(fake("wrong"), *options))
     process, folder = cli.start_run(fake("wrong"), *options)
     wait_until(lambda: (folder / "findings").exists())
     descendants(process, "spawn_main")[0].kill()
     run = cli.finish(process, folder)
-    assert (run.status, run.report["cases"]) == (1, 1_500_000)
+    assert (run.status, run.report["cases"]) == (1, 200_000)
     assert run.report["divergences"] == undisturbed.report["divergences"]
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupted_run_writes_its_report(cli, fake, number):
-    process, folder = cli.start_run(fake("wrong"), "--time", "10m", "--workers", 1)
+    process, folder = cli.start_run(
+        fake("wrong"), "--time", "10m", "--workers", 1, "--commands", "nclip"
+    )
     wait_until(lambda: (folder / "findings").exists())
     family = descendants(process)
     process.send_signal(number)

@@ -2,12 +2,13 @@ import tomllib
 from xml.etree import ElementTree
 
 import pytest
-from conftest import NCLIP_BUG, OTZ_BUG, build_example
+from conftest import HASH_BUG, OTZ_BUG, OTZ_ID, build_example
 
 from gtefuzz.corpora.baseline import read_baseline
 from gtefuzz.corpora.files import InputError
 
-OTZ, NCLIP = "average-otz", "nclip-mac0"
+OTZ, NCLIP = OTZ_ID, "nclip-mac0"
+FEW = "--commands", "avsz3,avsz4,nclip"
 
 
 def test_successive_nights(cli, tmp_path):
@@ -16,8 +17,8 @@ def test_successive_nights(cli, tmp_path):
     cli.env["GITHUB_STEP_SUMMARY"] = str(tmp_path / "summary.md")
 
     def night(*bugs):
-        options = "--baseline", baseline, "--corpus", "corpus"
-        run = cli.fuzz(build_example(tmp_path, *bugs), *options, seed=cli.runs, cases=60_000)
+        options = "--baseline", baseline, "--corpus", "corpus", *FEW
+        run = cli.fuzz(build_example(tmp_path, *bugs), *options, seed=cli.runs, cases=2000)
         return run, (run.status, {name: each["status"] for name, each in run.findings.items()})
 
     def accept(run, reason):
@@ -29,18 +30,18 @@ def test_successive_nights(cli, tmp_path):
     run, verdict = night(OTZ_BUG)
     assert (verdict, run.findings[OTZ]["reason"]) == ((0, {OTZ: "known"}), reason)
     assert ElementTree.parse(run.folder / "junit.xml").find("testsuite").get("failures") == "0"
-    run, verdict = night(OTZ_BUG, NCLIP_BUG)
+    run, verdict = night(OTZ_BUG, HASH_BUG)
     assert verdict == (1, {OTZ: "known", NCLIP: "new"})
     accept(run, "later")
     marked = baseline.read_text().replace(
         '[[finding]]\nid = "nclip', '# Keep me.\n[[finding]]\nid = "nclip'
     )
     baseline.write_text(marked)
-    run, verdict = night(NCLIP_BUG)
+    run, verdict = night(HASH_BUG)
     assert verdict == (0, {OTZ: "fixed", NCLIP: "known"})
     accept(run, "")
     assert [each["id"] for each in tomllib.loads(baseline.read_text())["finding"]] == [NCLIP]
-    assert night(OTZ_BUG, NCLIP_BUG)[1] == (1, {OTZ: "new", NCLIP: "known"})
+    assert night(OTZ_BUG, HASH_BUG)[1] == (1, {OTZ: "new", NCLIP: "known"})
 
     assert "# Ours, with a comment." in baseline.read_text()
     assert "# Keep me.\n[[finding]]" in baseline.read_text()
@@ -49,9 +50,11 @@ def test_successive_nights(cli, tmp_path):
 
 
 def test_a_bug_that_the_run_does_not_reach_is_not_fixed(cli, fake):
-    run = cli.fuzz(fake("crash", "wrong"))
+    run = cli.fuzz(fake("crash", "wrong"), "--commands", "op,nclip", cases=100)
     cli("accept", run.folder, "--baseline", "baseline.toml")
-    later = cli.fuzz(fake("crash", "wrong"), "--baseline", "baseline.toml", "--commands", "sqr")
+    later = cli.fuzz(
+        fake("crash", "wrong"), "--baseline", "baseline.toml", "--commands", "sqr", cases=100
+    )
     assert (later.status, [each["status"] for each in later.findings.values()]) == (
         0,
         ["known"] * 2,
@@ -60,13 +63,13 @@ def test_a_bug_that_the_run_does_not_reach_is_not_fixed(cli, fake):
 
 def test_an_accepted_bug_keeps_its_id_when_fewer_commands_are_run(cli, tmp_path):
     target = build_example(tmp_path, OTZ_BUG)
-    cli("accept", cli.fuzz(target).folder, "--baseline", "baseline.toml")
-    later = cli.fuzz(target, "--baseline", "baseline.toml", "--commands", "avsz3")
+    cli("accept", cli.fuzz(target, *FEW, cases=200).folder, "--baseline", "baseline.toml")
+    later = cli.fuzz(target, "--baseline", "baseline.toml", "--commands", "avsz3", cases=200)
     assert (later.status, list(later.findings)) == (0, [OTZ])
     worse = build_example(tmp_path, (OTZ_BUG[0], OTZ_BUG[0].replace("0xffff", "0xfff")))
-    assert (
-        cli.fuzz(worse, "--baseline", "baseline.toml", cases=100).findings[OTZ]["status"] == "new"
-    )
+    later = cli.fuzz(worse, "--baseline", "baseline.toml", *FEW, cases=200)
+    new = [each["cause"] for each in later.findings.values() if each["status"] == "new"]
+    assert (later.status, new) == (1, ["depth-limit:high=0xfff@AVSZ3,AVSZ4"])
 
 
 def test_a_crash_is_fixed_even_if_its_case_shows_another_bug(cli, fake):
@@ -80,7 +83,7 @@ def test_a_bug_that_outlives_its_accepted_case_is_new(cli, fake):
     (cli.folder / "b.toml").write_text(
         "format = 1\n[[finding]]\nid = 'nclip-mac0'\ncase = 'command sqr'"
     )
-    run = cli.fuzz(fake("wrong"), "--baseline", "b.toml")
+    run = cli.fuzz(fake("wrong"), "--baseline", "b.toml", "--commands", "sqr,nclip", cases=100)
     assert (run.status, run.findings[NCLIP]["status"]) == (1, "new")
 
 

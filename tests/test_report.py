@@ -1,7 +1,7 @@
 from pathlib import Path
 
 import pytest
-from conftest import ROOT
+from conftest import CORPUS_CASES, ROOT
 from msgspec.structs import replace
 
 from gtefuzz.corpora.records import Finding, Finished, RunResult, read_result
@@ -18,7 +18,7 @@ def test_the_report_in_a_browser(cli, page):
     page.on("request", lambda request: requests.append(request.url))
     page.goto((run.folder / "report.html").as_uri())
     assert len(requests) == 1
-    assert page.inner_text("h1") == "1 finding in 30,000 cases"
+    assert page.inner_text("h1") == f"1 finding in {CORPUS_CASES:,} cases"
     text = page.inner_text("main")
     for words in (
         "after each of its three additions",

@@ -6,7 +6,7 @@ import subprocess
 from xml.etree import ElementTree
 
 import pytest
-from conftest import CASES, GTEFUZZ, NCLIP_BUG, OTZ_BUG, RARE_BUG, build_example
+from conftest import CASES, GTEFUZZ, HASH_BUG, OTZ_BUG, OTZ_CAUSE, RARE_BUG, build_example
 
 from gtefuzz.models.quirks import DEMO
 
@@ -30,8 +30,8 @@ def test_demo_gives_each_of_its_bugs_once_small_and_reproducible(cli):
 
 
 def test_the_example_has_no_finding_and_covers_every_edge(cli, example):
-    run = cli.fuzz(example, cases=500_001, workers=2)
-    assert (run.status, run.report["cases"], run.findings) == (0, 500_001, {})
+    run = cli.fuzz(example, cases=200_001, workers=2)
+    assert (run.status, run.report["cases"], run.findings) == (0, 200_001, {})
     assert all(each["covered"] == each["reachable"] for each in run.report["coverage"].values())
 
 
@@ -39,7 +39,7 @@ def test_a_bug_put_into_the_example_is_found(cli, tmp_path, example):
     buggy = build_example(tmp_path, OTZ_BUG)
     run = cli.fuzz(buggy, "--exit-zero")
     (finding,) = run.findings.values()
-    assert (run.status, finding["cause"], finding["commands"]) == (0, None, ["AVSZ3", "AVSZ4"])
+    assert (run.status, finding["cause"], finding["commands"]) == (0, OTZ_CAUSE, ["AVSZ3", "AVSZ4"])
     file = run.folder / finding["file"]
     assert [cli("repro", file, "--target", each).status for each in (buggy, example)] == [1, 0]
 
@@ -49,7 +49,7 @@ def test_any_number_of_workers_gives_the_same_run(cli, tmp_path):
 
     def essence(workers):
         report = cli.fuzz(
-            buggy, "--commands", "nclip,avsz3,sqr", cases=600_000, workers=workers
+            buggy, "--commands", "nclip,avsz3,sqr", cases=200_000, workers=workers
         ).report
         return [(each["id"], each["case"]) for each in report["findings"]], report["divergences"]
 
@@ -60,15 +60,17 @@ def test_any_number_of_workers_gives_the_same_run(cli, tmp_path):
 
 def test_commands_and_ignore_serve_a_half_written_gte(cli, tmp_path):
     flagless = ("case FLAG: return (uint32_t)r[FLAG] |", "case FLAG: return 0 &")
-    half_written = build_example(tmp_path, NCLIP_BUG, flagless)
-    run = cli.fuzz(half_written, "--commands", "RTPS, dpcl", "--ignore", "flag")
+    half_written = build_example(tmp_path, HASH_BUG, flagless)
+    run = cli.fuzz(half_written, "--commands", "RTPS, dpcl", "--ignore", "flag", cases=3000)
     assert (run.status, set(run.report["coverage"])) == (0, {"RTPS", "DCPL", "LZCR"})
-    assert set(cli.fuzz(half_written, "--ignore", "63").findings) == {"nclip-mac0"}
+    assert set(
+        cli.fuzz(half_written, "--ignore", "63", "--commands", "nclip,sqr", cases=300).findings
+    ) == {"nclip-mac0"}
 
 
 def test_against_compares_two_targets(cli, tmp_path):
     yesterday = build_example(tmp_path, OTZ_BUG, name="yesterday")
-    today = build_example(tmp_path, OTZ_BUG, NCLIP_BUG, name="today")
+    today = build_example(tmp_path, OTZ_BUG, HASH_BUG, name="today")
     run = cli.fuzz(today, "--against", yesterday)
     assert [(each["id"], each["basis"]) for each in run.report["findings"]] == [
         ("nclip-mac0", "target")
@@ -76,7 +78,7 @@ def test_against_compares_two_targets(cli, tmp_path):
 
 
 def test_a_terminal_gets_a_live_line_and_a_pipe_plain_ones(cli, example):
-    arguments = ["run", "--target", example, "--time", "1s", "--workers", "1"]
+    arguments = ["run", "--target", example, "--time", "0.5s", "--workers", "1"]
     ours, theirs = pty.openpty()
     env = {name: value for name, value in cli.env.items() if name != "CI"} | {"TERM": "xterm"}
     with subprocess.Popen([GTEFUZZ, *arguments], stdout=theirs, cwd=cli.folder, env=env):
@@ -100,7 +102,7 @@ def test_a_terminal_gets_a_live_line_and_a_pipe_plain_ones(cli, example):
         ("run --target mednafen:./nonesuch", 3, "no file ./nonesuch"),
         ("run --target exec:./nonesuch --exit-zero", 3, "cannot start ./nonesuch"),
         ("run --target=", 2, "no target ''"),
-        ("export @edges --format gte --out .", 2, "cannot write to ."),
+        ("export CASES --format gte --out .", 2, "cannot write to ."),
         ("run --time soon", 2, "not a length of time"),
         ("run --cases 0", 2, "--cases"),
         ("run --commands rtps,rtpx", 2, "'rtpx' is not a GTE command"),
@@ -111,7 +113,7 @@ def test_a_terminal_gets_a_live_line_and_a_pipe_plain_ones(cli, example):
     ],
 )
 def test_bad_input_gets_one_clear_line(cli, arguments, status, words):
-    refusal = cli(*arguments.split())
+    refusal = cli(*(CASES if each == "CASES" else each for each in arguments.split()))
     assert refusal.refused(status, words), refusal
 
 

@@ -44,9 +44,8 @@ class Service:
 def test_a_changed_binary_is_run_and_its_bug_followed_through_fixed_and_back(cli, tmp_path):
     build_example(tmp_path, OTZ_BUG)
     config = "keep_runs = 2\n[targets.gone]\ntarget = 'exec:./gone'\n"
-    service = Service(
-        cli, config + "[targets.mine]\ntarget = 'exec:./gte'\ncases = 20000\nworkers = 1"
-    )
+    mine = "[targets.mine]\ntarget = 'exec:./gte'\ncases = 200\ncommands = ['avsz3']\nworkers = 1"
+    service = Service(cli, config + mine)
     run = service.finished("mine")
     assert "cannot start ./gone" in service.finished("gone")["error"]
     first_report, states = run["report"], [service.target("mine")["findings"][0]["state"]]
@@ -67,8 +66,8 @@ def test_a_changed_binary_is_run_and_its_bug_followed_through_fixed_and_back(cli
 
 def test_the_dashboard_in_a_browser_and_what_it_refuses(cli, fake, page):
     name = "<script>throw 1</script>"
-    table = f"[targets.'{name}']\ntarget = '{fake('crash')}'\ncases = 20000\nworkers = 1"
-    service = Service(cli, f"schedule = '1s'\n{table}")
+    table = f"[targets.'{name}']\ntarget = '{fake('crash')}'\ncommands = ['op']"
+    service = Service(cli, f"schedule = '1s'\n{table}\ncases = 200\nworkers = 1")
     page.goto(service.url)
     page.wait_for_selector(f"h1:has-text('Fuzzing {name}')")
     page.click("summary:has-text('Case')", timeout=90_000)

@@ -21,17 +21,6 @@ def test_the_divider_sweep_never_repeats_a_pair():
     assert len(np.unique(pairs)) == pairs.size == 1 << 20
 
 
-def test_the_registers_sweep_finds_one_wrong_half(cli, tmp_path):
-    store = "    else r[reg] = (int32_t)value;"
-    target = build_example(
-        tmp_path, (store, store + "\n    r[DQB] += reg == DQB && value >> 16 == 0x1234;")
-    )
-    arguments = "sweep", "registers", "--target", target, "--out", "swept", "--workers", 1
-    run = cli.finish(cli.start(*arguments), tmp_path / "swept")
-    assert (run.status, list(run.findings), run.report["cases"]) == (1, ["register-dqb"], 64 << 17)
-    assert cli(*arguments).refused(2, "another run")
-
-
 def test_the_divider_sweep_finds_rare_pairs_and_resumes(cli, tmp_path):
     target = build_example(
         tmp_path, ("return limit(((h", "return (h % 4099 == 7 && sz % 101 == 5) + limit(((h")
@@ -64,6 +53,11 @@ def test_a_sweep_starts_again_on_another_build_and_keeps_others_out(cli, tmp_pat
     process.send_signal(signal.SIGINT)
     assert cli.finish(process).status == 130
 
-    build_example(tmp_path, (store, store + "\n    r[0] += !reg && value >> 16 == 0x1234;"))
+    # One wrong half in a register that was already swept, and one in a register near the end.
+    wrong = "\n    r[reg] += (!reg || reg == DQB) && value >> 16 == 0x1234;"
+    build_example(tmp_path, (store, store + wrong), optimise="-O2")
     run = cli.finish(cli.start(*arguments), out)
     assert (run.status, "starts again" in run.out, run.report["cases"]) == (1, True, 64 << 17)
+    wrong = {each["name"] for finding in run.findings.values() for each in finding["differences"]}
+    assert wrong == {"VXY0", "DQB"}
+    assert cli(*arguments).refused(2, "another run")

@@ -9,14 +9,15 @@ from gtefuzz.corpora import edge_corpus
 from gtefuzz.corpora.reading import read_cases
 from gtefuzz.fuzzer import strategies
 from gtefuzz.fuzzer.clock import Deadline
+from gtefuzz.fuzzer.diagnosis.diagnose import Accepted, Diagnosis, diagnose
+from gtefuzz.fuzzer.diagnosis.evidence import Evidence
+from gtefuzz.fuzzer.oracle import NO_CAUSES, Oracle
+from gtefuzz.fuzzer.runner import Runner
 from gtefuzz.fuzzer.triage.basis import PASS_THE_CONSOLE_LOG
-from gtefuzz.fuzzer.triage.diagnose import Evidence, diagnose
 from gtefuzz.fuzzer.triage.minimise import complexity, minimise
 from gtefuzz.models import registers as reg
 from gtefuzz.models.batch import Batch
-from gtefuzz.models.cases import COMMAND
 from gtefuzz.models.causes import model_with
-from gtefuzz.models.commands import Command
 from gtefuzz.models.execution import run_batch
 from gtefuzz.models.quirks import QUIRKS
 
@@ -25,21 +26,23 @@ def answers(quirks, cases):
     return run_batch(cases, model_with(frozenset(quirks))).registers
 
 
-def diagnosis(cases, actual):
-    return diagnose(Evidence(cases, actual, np.ones(64, bool)), list(QUIRKS))
+def diagnosis(planted):
+    oracle = Oracle(Runner(f"model:{'+'.join(planted)}"))
+
+    def ask(cases):
+        return oracle.compare(cases, NO_CAUSES)
+
+    evidence, rng = Evidence(ask(edge_corpus.load().cases), ask), np.random.default_rng(0)
+    return diagnose(evidence, Diagnosis(), Accepted(), Deadline(), rng).causes
 
 
 def test_quirks_that_touch_the_same_registers_are_told_apart():
     planted = {"exact-division", "ir0-from-mac0", "single-overflow-check", "mac-keeps-high-bits"}
-    cases = edge_corpus.load().cases
-    assert diagnosis(cases, answers(planted, cases)) == planted
+    assert diagnosis(planted) == planted
 
 
-def test_a_cause_that_some_case_contradicts_is_not_named():
-    cases = edge_corpus.load().cases
-    only_in_avsz3 = cases.last_actions() == COMMAND | Command.AVSZ3
-    actual = np.where(only_in_avsz3, answers({"otz-from-mac0"}, cases), answers({}, cases))
-    assert diagnosis(cases, actual) == set()
+def test_a_quirk_is_not_named_for_a_command_that_contradicts_it():
+    assert diagnosis({"otz-from-mac0@AVSZ3"}) == {"otz-from-mac0@AVSZ3"}
 
 
 def test_a_loud_known_bug_does_not_hide_a_quiet_new_one(cli, tmp_path):
@@ -59,7 +62,7 @@ def test_a_loud_known_bug_does_not_hide_a_quiet_new_one(cli, tmp_path):
 def test_a_new_bug_in_a_shared_stage_is_one_finding_under_any_seed(cli, tmp_path):
     target = build_example(tmp_path, (">> 4, 0, 0xff, 21 - i)", ">> 4, 0, 0xfe, 21 - i)"))
     for seed in (1, 2):
-        (finding,) = cli.fuzz(target, seed=seed, cases=100_000).findings.values()
+        (finding,) = cli.fuzz(target, seed=seed).findings.values()
         assert (finding["id"], len(finding["commands"]), finding["basis"]) == (
             "colour-rgb",
             14,
@@ -77,7 +80,7 @@ def test_a_new_bug_in_a_shared_stage_is_one_finding_under_any_seed(cli, tmp_path
 )
 def test_a_flag_that_is_not_cleared_is_one_finding(cli, tmp_path, kept, name):
     target = build_example(tmp_path, ("r[FLAG] = 0;", f"r[FLAG] &= {kept};"))
-    assert list(cli.fuzz(target, cases=100_000).findings) == [name]
+    assert list(cli.fuzz(target).findings) == [name]
 
 
 def test_the_quirks_that_the_console_log_misses_rest_on_the_specification(console_log):
@@ -102,7 +105,7 @@ def test_minimising_keeps_what_the_test_asks_for(case):
 
 
 def test_the_documented_bisection_finds_the_commit_and_skips_broken_builds(cli, tmp_path):
-    run = cli.fuzz(build_example(tmp_path, OTZ_BUG))
+    run = cli.fuzz(build_example(tmp_path, OTZ_BUG), "--commands", "avsz3", cases=200)
     page = (CASES.parent.parent / "docs" / "findings.md").read_text()
     script = page.partition("```sh\n#!/bin/sh\n")[2].partition("```")[0]
     (tmp_path / "bisect.sh").write_text(script)

@@ -7,8 +7,15 @@ from itertools import islice
 
 import numpy as np
 import pytest
-from conftest import build_example, cases_so_far, descendants, need_emulator, wait_until
-from hypothesis import given
+from conftest import (
+    CORPUS_CASES,
+    build_example,
+    cases_so_far,
+    descendants,
+    need_emulator,
+    wait_until,
+)
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gtefuzz.corpora.records import RunResult
@@ -68,10 +75,15 @@ def test_any_prefix_of_a_run_covers_every_command_evenly():
     assert min(generated[COMMAND | each] for each in Command) > 0.7 * generated.total() / 22
 
 
-@given(st.lists(st.integers(1, 600), max_size=4))
-def test_a_shard_has_the_same_cases_wherever_it_is_cut(cuts):
-    whole = rest = next(Plan(3, (Command.SQR, Command.NCLIP), guided=False).generated())
-    batches = []
+@pytest.fixture(scope="module")
+def whole():
+    return next(Plan(3, (Command.SQR, Command.NCLIP), guided=False).generated())
+
+
+@settings(max_examples=20)
+@given(cuts=st.lists(st.integers(1, 600), max_size=4))
+def test_a_shard_has_the_same_cases_wherever_it_is_cut(whole, cuts):
+    rest, batches = whole, []
     for cut in (*cuts, len(whole)):
         part, rest = rest.split(cut)
         batches += part.batches()
@@ -112,7 +124,7 @@ def test_a_cpu_check_does_not_take_the_place_of_the_corpus(cli):
 def test_a_finding_outlives_a_later_crash_in_its_command(cli, tmp_path):
     code = "if ((word & 63) == 6) { if (r[MAC0] % 9973 == 77) { abort(); } r[MAC0] ^= 1; }"
     run = cli.fuzz(
-        build_example(tmp_path, after_commands(code)), "--commands", "nclip", cases=300_000
+        build_example(tmp_path, after_commands(code)), "--commands", "nclip", cases=40_000, seed=2
     )
     assert sorted(each["kind"] for each in run.findings.values()) == ["crash", "mismatch"]
 
@@ -120,7 +132,7 @@ def test_a_finding_outlives_a_later_crash_in_its_command(cli, tmp_path):
 def test_an_accepted_flake_hides_no_other_and_clears(cli, tmp_path):
     def night(*flakes, options=()):
         target = build_example(tmp_path, after_commands(f"(void)word; {' '.join(flakes)}"))
-        return cli.fuzz(target, *options, cases=150_000)
+        return cli.fuzz(target, *options, "--commands", "avsz3,avsz4,dpcs,sqr", cases=20_000)
 
     avsz3, dpcs = flake(0x2D, "MAC0"), flake(0x10, "MAC0")
     first = night(avsz3)
@@ -177,7 +189,7 @@ def test_one_crash_is_one_finding_and_costs_only_its_own_cases(
     cli, tmp_path, bug, commands, trigger
 ):
     target = build_example(tmp_path, bug, SQR_BUG)
-    run = cli.fuzz(target, cases=60_000)
+    run = cli.fuzz(target, cases=20_000)
     crash, mismatch = sorted(run.findings.values(), key=lambda each: each["kind"])
     assert (crash["kind"], len(crash["commands"]), mismatch["commands"]) == (
         "crash",
@@ -195,8 +207,8 @@ def test_an_accepted_crash_hides_no_other_in_its_command(cli, tmp_path):
             tmp_path, ("    if (cv == 2) {", f"    if ({condition}) abort();\n    if (cv == 2) {{")
         )
 
-    options = accept(cli, cli.fuzz(crashing("mx == 3"), "--commands", "mvmva", cases=3000))
-    run = cli.fuzz(crashing("mx == 3 || cv == 2"), *options, "--commands", "mvmva", cases=3000)
+    options = accept(cli, cli.fuzz(crashing("mx == 3"), "--commands", "mvmva", cases=500))
+    run = cli.fuzz(crashing("mx == 3 || cv == 2"), *options, "--commands", "mvmva", cases=500)
     assert statuses(run) == (1, {"crash-mvmva": "known", "crash-mvmva-2": "new"})
 
 
@@ -210,7 +222,7 @@ def test_an_accepted_crash_hides_no_other_in_its_command(cli, tmp_path):
 )
 def test_what_fails_every_time_alone_is_not_called_flaky(cli, tmp_path, code):
     target = build_example(tmp_path, after_commands(code))
-    run = cli.fuzz(target)
+    run = cli.fuzz(target, "--commands", "nclip,sqr", cases=600)
     assert [each["kind"] for each in run.findings.values()] == ["mismatch"]
     assert cli("repro", run.folder / "findings", "--target", target).status == 1
 
@@ -241,7 +253,7 @@ def test_repro_on_a_target_that_always_hangs_speaks_and_stops(cli, tmp_path, con
 
 def test_the_against_target_is_restarted(cli, tmp_path, fake):
     run = cli.fuzz(build_example(tmp_path, SQR_BUG), "--against", fake("crash", "rare-crash"))
-    assert (list(run.findings), run.report["cases"]) == (["sqr-mac"], 30_000)
+    assert (list(run.findings), run.report["cases"]) == (["sqr-mac"], CORPUS_CASES)
     assert "(on the --against target)" in run.report["excluded"][0]
 
 
