@@ -116,7 +116,9 @@ class RunResult(Struct, frozen=True, kw_only=True):
     pauses: int = 0  # silences of the target that did not repeat, and so are no hangs
     findings: tuple[Finding, ...] = ()
     cases_by_command: dict[str, int] = field(default_factory=dict)
-    failed_by_command: dict[str, int] = field(default_factory=dict)
+    # Of cases with one step, since a longer one does not say which of its commands failed.
+    single_cases: dict[str, int] = field(default_factory=dict)
+    single_failures: dict[str, int] = field(default_factory=dict)
     coverage: dict[str, Share] = field(default_factory=dict)
     # For each command and register, the cases in which it differed.
     divergences: dict[str, dict[str, int]] = field(default_factory=dict)

@@ -97,14 +97,10 @@ class PassRate(NamedTuple):
 
 
 def pass_rates(result: RunResult) -> list[PassRate]:
-    """The worst first. A report with mismatches but no count of them has none."""
-    failed = result.failed_by_command
-    if result.divergences and not failed:
-        return []
+    """The worst first."""
     rates = (
-        PassRate(command, cases - failed.get(command, 0), cases)
-        for command, cases in result.cases_by_command.items()
-        if cases
+        PassRate(command, cases - result.single_failures.get(command, 0), cases)
+        for command, cases in result.single_cases.items()
     )
     return sorted(rates, key=lambda each: (each.passed / each.cases, each.command))
 

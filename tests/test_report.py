@@ -69,16 +69,20 @@ def test_a_cause_comes_with_its_rivals_and_a_command_that_looks_past_it(capsys):
 def test_a_pass_rate_is_never_rounded_to_all_or_none(capsys):
     failed = {"OP": 1, "SQR": 99_999, "GPF": 100_000, "GPL": 50_000}
     cases = dict.fromkeys([*failed, "NCS"], 100_000)
-    result = RunResult(target="demo", seed=1, cases_by_command=cases, failed_by_command=failed)
+    result = RunResult(target="demo", seed=1, single_cases=cases, single_failures=failed)
     terminal, page = shown(result, capsys)
     assert "Pass rates: GPF 0%, SQR <0.1%, GPL 50%, OP 99.9%\n" in terminal
     assert (page.count(">100%<"), page.count(">99.9%<")) == (1, 1)
 
 
-@pytest.mark.parametrize("counted", [{}, {"RTPS": 100}])
-def test_a_released_report_claims_no_pass_rate(counted, capsys):
+def test_a_pass_rate_blames_no_command_that_only_followed_the_wrong_one(cli):
+    run = cli.fuzz("model:otz-from-mac0", cases=CORPUS_CASES + 20_000)
+    assert run.report["single_failures"].keys() == {"AVSZ3", "AVSZ4"}
+
+
+def test_a_released_report_claims_no_pass_rate(capsys):
     result = read_result(ROOT / "tests" / "released" / "39fa22c" / "run")
-    for text in shown(replace(result, cases_by_command=counted), capsys):
+    for text in shown(result, capsys):
         assert result.findings[0].id in text
         assert "Pass rates" not in text
 

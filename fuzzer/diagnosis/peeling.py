@@ -145,4 +145,4 @@ def _foci(seen: Comparison, action: int) -> Iterator[Mask]:
         yield least
     halves = [wrong & holds((("sf", sf),), seen) for sf in (0, 1)]
     if action in COMMANDS and all(each.any() for each in halves):
-        yield max(halves, key=np.count_nonzero)
+        yield from sorted(halves, key=np.count_nonzero, reverse=True)

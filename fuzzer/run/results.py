@@ -158,7 +158,8 @@ class Results:
         self.update(
             cases=result.cases + tally.cases.total(),
             cases_by_command=_added(result.cases_by_command, tally.cases),
-            failed_by_command=_added(result.failed_by_command, tally.failed),
+            single_cases=_added(result.single_cases, tally.singles),
+            single_failures=_added(result.single_failures, tally.failed),
             divergences=divergences,
             pauses=result.pauses + tally.pauses,
         )

@@ -1,5 +1,6 @@
 """A shard is a seeded, repeatable piece of a run, as plain data. A worker runs it."""
 
+import math
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator
@@ -116,7 +117,8 @@ class Tally:
     seconds: float = 0.0
     pauses: int = 0
     cases: Counter[int] = field(default_factory=Counter)  # those compared, by their last action
-    failed: Counter[int] = field(default_factory=Counter)  # of those, the ones that differ
+    singles: Counter[int] = field(default_factory=Counter)  # of those, the ones of one step
+    failed: Counter[int] = field(default_factory=Counter)  # and of those, the ones that differ
     compared: list[Rows] = field(default_factory=list)  # their places, in a shard with a source
     # Those that differ from the reference, by action and register.
     divergences: Counter[tuple[int, int]] = field(default_factory=Counter)
@@ -126,12 +128,16 @@ class Tally:
     def count(self, seen: Comparison, shard: Shard) -> None:
         if shard.source:
             self.compared.append(shard.start + self.taken + seen.positions)
-        actions = seen.cases.last_actions()
-        for action in np.flatnonzero(counts := np.bincount(actions)).tolist():
-            self.cases[action] += int(counts[action]) * shard.points_a_case
         differing = seen.under(NO_CAUSES).mismatches
+        for counter, batch, longest in (
+            (self.cases, seen.cases, math.inf),
+            (self.singles, seen.cases, 1),
+            (self.failed, differing.cases, 1),
+        ):
+            counts = np.bincount(batch.last_actions()[batch.lengths() <= longest])
+            for action in np.flatnonzero(counts).tolist():
+                counter[action] += int(counts[action]) * shard.points_a_case
         for action, cases in groups(differing.cases.last_actions()):
-            self.failed[action] += len(differing.positions[cases]) * shard.points_a_case
             counts = np.count_nonzero(differing.wrong.registers[:, cases], axis=1)
             self.divergences.update({(action, r): int(n) for r, n in enumerate(counts) if n})
 
