@@ -12,11 +12,10 @@ from gtefuzz.adapters.catalog import make_target
 from gtefuzz.adapters.target import TargetDied, TargetError, with_last_line
 from gtefuzz.fuzzer import clock
 from gtefuzz.fuzzer.clock import Deadline
+from gtefuzz.fuzzer.pacing import Pace
 from gtefuzz.models.answers import Answers
 from gtefuzz.models.batch import Batch
 
-_WORK_A_LOAD = 3  # loading and reading the registers, counted in steps
-_MOST_WORK = 1 << 21
 _NARROWING = 16  # each level of a search costs one restart, and up to this many messages
 _SHORT_SILENCE = 0.25  # enough to guess at a hang, though not to report one
 _LONG_SILENCE = 5  # timeouts, for a hang that only comes after other cases and may be a pause
@@ -65,7 +64,7 @@ class Runner:
         self.pauses = 0  # silences that did not repeat
         self._timeout, self._hurried = self.target.timeout, False
         self._running, self._program = False, self._program_mark()
-        self._work_a_message, self._most_work = 16, _MOST_WORK
+        self._pace = Pace(self._timeout)
         self._cache: dict[bytes, bytes] = {}
         self._last: Answers | None = None
         self._scrub: Batch | None = None
@@ -122,8 +121,9 @@ class Runner:
     def ask(self, batch: Batch) -> Reply:
         parts, done, death = [Answers.blank(batch.depth, 0)], 0, None
         while done < len(batch) and not death and not self.budget.spent:
-            room = min(self._work_a_message // (batch.depth + _WORK_A_LOAD), self.budget.cases)
-            message = batch[done : done + max(1, int(room))]
+            message = batch[
+                done : done + int(min(self._pace.room(batch[done:]), self.budget.cases))
+            ]
             outcome = self.send(message)
             if isinstance(outcome, Death):
                 isolated = self._isolate(outcome)
@@ -162,7 +162,7 @@ class Runner:
             return Death(died.kind, died.how, died.stderr, message, before)
         finally:
             self.target.timeout = timeout
-        self._pace(len(message) * (message.depth + _WORK_A_LOAD), clock.now() - began)
+        self._pace.note(message, clock.now() - began)
         self._remember(message)
         return answers
 
@@ -173,12 +173,6 @@ class Runner:
         order[::2] = 0
         answers = self.target.run(Batch.join([self._scrub, message])[order])
         return answers[1::2].with_depth(message.depth)
-
-    def _pace(self, work: int, seconds: float) -> None:
-        """Keep a message far below the timeout, so that slow is not taken for hung."""
-        goal = min(self._timeout / 16, 1.0)
-        fitting = int(min(work * goal / max(seconds, 1e-6), 8 * work, self._most_work))
-        self._work_a_message = fitting if seconds > goal else max(fitting, self._work_a_message)
 
     def _remember(self, message: Batch) -> None:
         history = [*self.history[-63:], message]
@@ -200,15 +194,13 @@ class Runner:
             if isinstance(outcome, Answers):
                 parts.append(outcome)
                 done, answering = done + len(piece), answering + clock.now() - began
+                if first.kind == "hang" and answering > self._timeout / 2:
+                    self._pace.hold_back(message[:done], answering)
+                    return Reply(Answers.join(parts))
             elif decisive:
                 return Reply(Answers.join(parts), replace(outcome, alone=True))
             else:
                 size = max(1, len(piece) // _NARROWING)
-        if first.kind == "hang" and answering > self._timeout / 2:
-            # The message was sized on quick commands, and met a slow one.
-            work = len(message) * (message.depth + _WORK_A_LOAD)
-            self._work_a_message = self._most_work = int(work * self._timeout / 4 / answering)
-            return Reply(Answers.join(parts))
         if first.kind == "hang" and (self._hurried or message is not first.cases):
             return Reply(Answers.join(parts))
         return Reply(Answers.join(parts), first if first.kind == "crash" else self._again(first))

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from gtefuzz.corpora import edge_corpus
 from gtefuzz.fuzzer import clock
 from gtefuzz.fuzzer.oracle import NO_CAUSES, Oracle
+from gtefuzz.fuzzer.pacing import Pace
 from gtefuzz.fuzzer.runner import Runner
 from gtefuzz.fuzzer.triage.bugs import Bugs
 from gtefuzz.fuzzer.triage.session import Problem, triage
@@ -49,6 +50,17 @@ def test_the_runner_answers_up_to_a_crash_and_within_its_budget(fake):
         True,
         [fatal],
     )
+
+
+def test_quick_transfers_do_not_make_a_message_of_commands_large():
+    pace, writes, commands = (
+        Pace(2.0),
+        *(Batch.of([Case((s,))] * 999) for s in (write(0, 1), command(1))),
+    )
+    for _ in range(5):
+        pace.note(writes[: pace.room(writes)], 1e-4)
+    pace.note(commands[: pace.room(commands)], 0.02 * pace.room(commands))
+    assert (pace.room(writes), pace.room(commands)) == (999, 6)
 
 
 def test_triage_with_no_time_left_still_reports_what_it_was_given():

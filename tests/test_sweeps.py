@@ -1,3 +1,4 @@
+import json
 import signal
 
 import numpy as np
@@ -27,9 +28,13 @@ def test_the_divider_sweep_finds_rare_pairs_and_resumes(cli, tmp_path):
     )
     out = tmp_path / "swept"
 
+    def is_past(cases):
+        report = out / "report.json"
+        return report.exists() and json.loads(report.read_text())["sweep"]["done"] > cases
+
     def sweep_past(cases):
         process = cli.start("sweep", "divider", "--target", target, "--out", out, "--workers", 1)
-        wait_until(lambda: cases_so_far(out) > cases)
+        wait_until(lambda: is_past(cases) and (out / "findings").exists())
         process.send_signal(signal.SIGINT)
         run = cli.finish(process, out)
         assert (run.status, "Resume: gtefuzz sweep divider" in run.out) == (130, True)
@@ -37,8 +42,8 @@ def test_the_divider_sweep_finds_rare_pairs_and_resumes(cli, tmp_path):
         return run.report
 
     first = sweep_past(0)
-    assert "rtps-mac0" in [finding["id"] for finding in first["findings"]]
-    assert sweep_past(first["cases"])["findings"][0] == first["findings"][0]
+    for report in (first, sweep_past(first["cases"])):
+        assert [finding["summary"] for finding in report["findings"]] == ["Wrong MAC0 in RTPS."]
     assert cli("sweep", "divider", "--target", "demo", "--out", out).refused(2, "another run")
 
 

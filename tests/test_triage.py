@@ -47,20 +47,21 @@ def test_a_quirk_is_not_named_for_a_command_that_contradicts_it():
 
 def test_a_loud_known_bug_does_not_hide_a_quiet_new_one(cli, tmp_path):
     loud = ("saturate(sum >> 12, 0, 0x1000, 12)", "saturate(sum >> 12, 0, 0xfff, 12)")
-    quiet = ("saturate(sum >> 16, -0x400,", "saturate(sum >> 16, -0x400 + (sum >> 16 == -0x400),")
+    quiet = ("saturate(sum >> 16, -0x400,", "saturate(sum >> 16, -0x3ff,")
     run = cli.fuzz(build_example(tmp_path, loud, quiet))
     assert {name: each["cause"] for name, each in run.findings.items()} == {
         "ir0-stops-at-fff": "ir0-stops-at-fff",
-        "perspective-sxy": None,
+        "screen-limit-low": "screen-limit:low=-0x3ff",
     }
     # Each file shows its own bug alone, so fixing that one makes it pass.
-    for fixed, remaining in (("ir0-stops-at-fff", quiet), ("perspective-sxy", loud)):
+    for fixed, remaining in (("ir0-stops-at-fff", quiet), ("screen-limit-low", loud)):
         file = run.folder / run.findings[fixed]["file"]
         assert cli("repro", file, "--target", build_example(tmp_path, remaining)).status == 0
 
 
-def test_a_new_bug_in_a_shared_stage_is_one_finding_under_any_seed(cli, tmp_path):
-    target = build_example(tmp_path, (">> 4, 0, 0xff, 21 - i)", ">> 4, 0, 0xfe, 21 - i)"))
+def test_a_bug_with_no_cause_in_a_shared_stage_is_one_finding_under_any_seed(cli, tmp_path):
+    hashed = "push(RGB0, RGB2, rgb ^ (rgb * 0x9e3779b1u >> 29));"
+    target = build_example(tmp_path, ("push(RGB0, RGB2, rgb);", hashed))
     for seed in (1, 2):
         (finding,) = cli.fuzz(target, seed=seed).findings.values()
         assert (finding["id"], len(finding["commands"]), finding["basis"]) == (
@@ -71,16 +72,16 @@ def test_a_new_bug_in_a_shared_stage_is_one_finding_under_any_seed(cli, tmp_path
 
 
 @pytest.mark.parametrize(
-    ("kept", "name"),
+    ("kept", "cause"),
     [
         ("-1", "flag-never-cleared"),
-        ("-((word & 0x3f) == 6)", "nclip-stale-flag"),
-        ("0x1000", "decoder-ir0-flag"),
+        ("-((word & 0x3f) == 6)", "flag-never-cleared@NCLIP"),
+        ("0x1000", None),
     ],
 )
-def test_a_flag_that_is_not_cleared_is_one_finding(cli, tmp_path, kept, name):
+def test_a_flag_that_is_not_cleared_is_one_finding(cli, tmp_path, kept, cause):
     target = build_example(tmp_path, ("r[FLAG] = 0;", f"r[FLAG] &= {kept};"))
-    assert list(cli.fuzz(target).findings) == [name]
+    assert [each["cause"] for each in cli.fuzz(target).findings.values()] == [cause]
 
 
 def test_the_quirks_that_the_console_log_misses_rest_on_the_specification(console_log):

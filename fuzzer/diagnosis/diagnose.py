@@ -1,6 +1,6 @@
 """Look for causes, test each on cases that the search never saw, and keep those that hold."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import filterfalse
 
 import numpy as np
@@ -53,7 +53,13 @@ def diagnose(
         if not doctor.open_actions() or deadline.passed:
             break
     doctor.drop_unproven()
-    return doctor.diagnosis()
+    found = doctor.diagnosis()
+    if accepted.causes and not accepted.has_unnamed_bug and found.hopeless - known.hopeless:
+        # An accepted mistake that has grown worse is still partly right, and so in the way.
+        others = replace(known, causes=known.causes - accepted.causes)
+        afresh = diagnose(evidence, others, Accepted(), deadline, rng)
+        return afresh if afresh.hopeless < found.hopeless else found
+    return found
 
 
 def _is_named(cause: str) -> bool:

@@ -141,7 +141,7 @@ class Evidence:
     def under(self, causes: Causes, action: int) -> Comparison:
         key = action, bearing_on(causes, action)
         if not (seen := self._known.pop(key, None)):
-            seen = self._by_action[action].under(key[1])
+            seen = self._by_action.get(action, self.all[:0].with_depth(1)).under(key[1])
             seen = replace(seen, compared=self._compared) if action else seen
         self._known[key] = seen
         if len(self._known) > _REMEMBERED:

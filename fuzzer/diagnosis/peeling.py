@@ -18,8 +18,9 @@ from gtefuzz.fuzzer.diagnosis.spreading import retract, reuse
 from gtefuzz.fuzzer.diagnosis.theory import Theory
 from gtefuzz.fuzzer.oracle import Comparison
 from gtefuzz.models import registers as reg
-from gtefuzz.models.cases import NOTHING
+from gtefuzz.models.cases import COMMAND, NOTHING
 from gtefuzz.models.causes import quirks_of, tape_of
+from gtefuzz.models.commands import reserved_bits
 from gtefuzz.models.edits.edit import ACTIONS, COMMANDS
 from gtefuzz.models.lanes import Mask, Words, anywhere
 
@@ -98,6 +99,10 @@ class _Peeling:
     def _search(self, action: int, to_beat: int) -> bool:
         theory, seen = self._theory, self._theory.seen(action)
         wrong = np.bitwise_or.reduce(cells.wrong_cells(seen.mismatches), axis=1)
+        if action in COMMANDS and np.all(
+            seen.mismatches.cases.values & reserved_bits(action ^ COMMAND)
+        ):
+            wrong[:] = 0  # it is the decoder's, whichever cells it spoils
         # A bug that no edit expresses would otherwise be searched for in every command that has it.
         failures = sum(not (wrong & ~each).any() for each in self._unexplained)
         is_futile = failures >= _FRUITLESS or _ONE_VERTEX.get(action) in theory.hopeless

@@ -10,9 +10,9 @@ from gtefuzz.fuzzer.generation.order import interleaved
 from gtefuzz.models import registers as reg
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import COMMAND, KIND_MASK
-from gtefuzz.models.commands import NUMBER_MASK
+from gtefuzz.models.commands import NUMBER_MASK, OPTIONS
 from gtefuzz.models.execution import groups
-from gtefuzz.models.lanes import anywhere
+from gtefuzz.models.lanes import anywhere, only_if
 from gtefuzz.models.observation import input_fields
 
 _EVERY_FIELD = [field for register in reg.STORED for field in reg.FIELDS[register]]
@@ -29,6 +29,14 @@ def variations(cases: Batch, count: int, rng: Generator) -> Batch:
         mutate(state, fields or _EVERY_FIELD, 2, rng)
         varied.state[:, members] = state
     return varied
+
+
+def under_modes(cases: Batch) -> Batch:
+    """With each option's bits flipped in turn, so that a bug is not blamed on a mode by chance."""
+    is_command = cases.ops & KIND_MASK == COMMAND
+    flips = (value << shift for shift, bits in OPTIONS.values() for value in range(1, 1 << bits))
+    words = (cases.values ^ only_if(is_command, np.uint32(flip)) for flip in flips)
+    return Batch.join([Batch(cases.state, cases.ops, each) for each in words])
 
 
 def under_commands(cases: Batch, commands: Sequence[int]) -> Batch:

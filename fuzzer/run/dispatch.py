@@ -90,7 +90,8 @@ class Dispatcher:
         deadline: Deadline,
         worth_going_on: Callable[[], bool] = lambda: True,
     ) -> Iterator[tuple[Shard, Tally]]:
-        """Until the shards, the time or the cases run out. Yields each one once it is counted."""
+        """Until the shards, the time or the cases run out. Yields each after its triage, so that a
+        sweep which is cut short there meets the same problem again."""
         self._waiting, futile = deque(shards), 0
         while futile < _FUTILE_CASES:
             if not deadline.passed and worth_going_on():
@@ -101,9 +102,9 @@ class Dispatcher:
             shard, _ = self._running.popleft()
             self._count(shard, tally)
             futile = 0 if tally.cases or shard.source else futile + tally.taken
-            yield shard, tally
             if tally.problem:
                 self.triage(tally.problem, shard.reach)
+            yield shard, tally
 
     def _start_shards(self, more: Iterator[Shard], deadline: Deadline) -> None:
         while len(self._running) < _SHARDS_A_WORKER * self.pool.size:

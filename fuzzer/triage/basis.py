@@ -18,6 +18,7 @@ from gtefuzz.models.quirks import QUIRKS
 # Each other quirk fails some case of the console log.
 PASS_THE_CONSOLE_LOG = frozenset(
     {
+        "sxyp-stale",
         "gpl-unchecked",
         "mac-keeps-high-bits",
         "uncapped-quotient",

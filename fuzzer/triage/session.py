@@ -14,7 +14,7 @@ from gtefuzz.fuzzer.clock import Deadline
 from gtefuzz.fuzzer.diagnosis.diagnose import diagnose
 from gtefuzz.fuzzer.diagnosis.evidence import Evidence
 from gtefuzz.fuzzer.generation.probes import probes, single_steps
-from gtefuzz.fuzzer.generation.variations import under_commands, variations
+from gtefuzz.fuzzer.generation.variations import under_commands, under_modes, variations
 from gtefuzz.fuzzer.oracle import Comparison, Oracle
 from gtefuzz.fuzzer.runner import Death
 from gtefuzz.fuzzer.triage import crashes, findings, flakes, naming
@@ -204,7 +204,8 @@ class Session:
         if not self._oracle.against:
             self._diagnose(evidence, seen)
         if len(left := evidence.all_under(self.bugs.causes).mismatches):
-            evidence.ask(self._elsewhere(_rarest(left)))
+            evidence.ask(self._elsewhere(rare := _rarest(left)))
+            evidence.ask(under_modes(rare))
         self._withdraw_explained()
         for cause in sorted(self.bugs.causes - self.bugs.ids.keys()):
             self._report_cause(cause, evidence, even)
@@ -332,7 +333,8 @@ def _share(cases: Mask) -> float:
 
 
 def _rarest(mismatches: Comparison) -> Batch:
-    """A case for each of the rarest sets of wrong registers, which other commands may share."""
+    """The shortest case for each of the rarest sets of wrong registers."""
+    mismatches = mismatches[np.argsort(mismatches.cases.lengths(), kind="stable")]
     patterns = np.packbits(mismatches.wrong.registers != 0, axis=0)
     _, firsts, counts = np.unique(patterns, axis=1, return_index=True, return_counts=True)
     return mismatches.cases[firsts[np.argsort(counts, kind="stable")[:_SPREAD]]]

@@ -40,6 +40,10 @@ def _is(*ops: str) -> Callable[[Node], bool]:
     return lambda node: node.op in ops
 
 
+def _once_decoded(applies: Callable[[Node], bool]) -> Callable[[Node], bool]:
+    return lambda node: applies(node) and node.stage != "decode"
+
+
 def _these(*values: int) -> Callable[[Spot], Sequence[int]]:
     return lambda _: values
 
@@ -278,7 +282,9 @@ CHANGES = (
             "counts 32",
         ),
     ),
-    Change("follows", _is("constant"), _mode, _these(0), {0: "sf", 1: "lm"}, Layer.WHOLE),
+    Change(
+        "follows", _once_decoded(_is("constant")), _mode, _these(0), {0: "sf", 1: "lm"}, Layer.WHOLE
+    ),
     Change(
         "entry",
         _is("entry"),
@@ -314,7 +320,7 @@ CHANGES = (
     Change("shifts", _is_computed, _shifted, _these(1, -1, 4, -4, 12, -12), {}, Layer.AROUND),
     Change(
         "sf-shifts",
-        _is_computed,
+        _once_decoded(_is_computed),
         _shifted_by_sf,
         _these(0, 1),
         {0: "right", 1: "left"},

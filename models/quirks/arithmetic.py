@@ -82,7 +82,7 @@ class NegativeOverflowAt239(Gte):
 
 @quirk("flag-never-cleared", "flag-reset")
 class FlagNeverCleared(Gte):
-    """Every command keeps the old FLAG.
+    """A command keeps the old FLAG.
 
     Clear FLAG at the start of every command.
     """
