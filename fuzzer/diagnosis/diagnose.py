@@ -156,10 +156,18 @@ class _Doctor:
         is_routed = all(isinstance(each, Route) for each in parts_of(cause))
         if is_routed or cause in self._accepted | self._known.causes:
             return True
+        if self._breaks_sound_cases(cause):
+            return False
         effects = list(self._effects(cause).values())
         if _is_named(cause) and (not effects or any(each.fits for each in effects)):
             return True
         return is_complete(effects, self._has_unnamed_bug)
+
+    def _breaks_sound_cases(self, cause: str) -> bool:
+        """Whether the target gives the console's whole answer where this cause says otherwise."""
+        wrong = self._evidence.all_under(self.causes).mismatches
+        sound = wrong[~wrong.under(frozenset()).wrong.any()]
+        return len(sound.under(self.causes - {cause}).mismatches) < len(sound)
 
     def diagnosis(self) -> Diagnosis:
         rivals = {each: self._known.rivals.get(each, ()) for each in self.causes}

@@ -14,11 +14,14 @@ from gtefuzz.models.causes import Causes, actions_of, parts_of, routes_of
 from gtefuzz.models.commands import DEFINED
 from gtefuzz.models.edits.decoding import Route, destination_of
 from gtefuzz.models.execution import groups
+from gtefuzz.models.graph.sites import family_of
 from gtefuzz.models.lanes import Mask, Words, anywhere
+from gtefuzz.models.registers import FLAG
 
 Ask = Callable[[Batch], Comparison]
 _REMEMBERED = 1024
 _RARELY = 0.02
+_FAMILIES = np.array([family_of(register) for register in range(64)])
 # Two bugs may meet in a case, and may cancel in a flag, so a true cause can seem a little wrong.
 _SPOILT_SHARE = _MISSED_SHARE = 0.1
 
@@ -73,9 +76,11 @@ class Effect:
 
     @property
     def leftovers(self) -> Mask:
-        """The cases that are still wrong in some cell that the cause can change."""
-        reach = np.bitwise_or.reduce(self.changed, axis=1, keepdims=True)
-        return anywhere(self.wrong_after & reach)
+        """The cases that are still wrong in a flag or a family that the cause can change."""
+        changed = np.bitwise_or.reduce(self.changed, axis=1)
+        reach = np.where(np.isin(_FAMILIES, _FAMILIES[changed != 0]), ~np.uint32(0), np.uint32(0))
+        reach[FLAG] = changed[FLAG]
+        return anywhere(self.wrong_after & reach[:, np.newaxis])
 
 
 def is_complete(effects: Sequence[Effect], has_unnamed_bug: bool) -> bool:

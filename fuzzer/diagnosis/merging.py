@@ -146,8 +146,8 @@ class Merging:
         if self._formulas(first) == self._formulas(second) != set():
             return True
         shared = self._actions([first]) & self._actions([second])
-        alike = first.change == second.change and first.site == second.site
-        if alike and (NOTHING in shared or self._actions([first]) == self._actions([second])):
+        alike = len({(each.site, each.change.removesuffix("-by")) for each in (first, second)}) == 1
+        if alike and (NOTHING in shared or shared in map(self._actions, ([first], [second]))):
             return True
         if not shared and NOTHING not in self._actions([first, second]):
             return False
@@ -157,7 +157,7 @@ class Merging:
         """Those that it changes a value in. Each is a line of an emulator."""
         causes = self._with(self._parts)
         nodes = (node for action in reach_of(causes, edit) for node in tape_of(causes, action))
-        values = (node for node in nodes if node.op not in ("flag", "limit", "register"))
+        values = (node for node in nodes if node.op not in ("flag", "limit"))
         return {(node.action, node.stage, node.role) for node in filter(edit.touches, values)}
 
     def _needs(self, edit: Edit, other: Edit) -> bool:

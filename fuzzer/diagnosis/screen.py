@@ -40,7 +40,7 @@ class Screen:
     """For cases that all take one action, on a model that has `seen.causes` already."""
 
     def __init__(self, seen: Comparison, action: int) -> None:
-        self._causes, state = seen.causes, seen.cases.state
+        self._causes, self._of_transfers, state = seen.causes, not action, seen.cases.state
         graphs = [graph_of(seen.causes, a) for a in (*([action] if action else _LOADS), *_READS)]
         self._program = tuple(node for tape, _, _ in graphs for node in tape)
         self._known = {node: new for _, changed, _ in graphs for node, new in changed.items()}
@@ -80,6 +80,9 @@ class Screen:
             before, after = self._wrong[node], self._wrong_cells(node, lanes_run.values[node])
             scores += np.bitwise_count(before & ~after)
             scores -= 2 * np.bitwise_count(after & ~before)
+            if self._of_transfers:  # two mistakes seldom meet there, so a wrong guess counts too
+                moved = np.asarray(lanes_run.values[node] ^ self.values[node]).astype(np.uint32)
+                scores -= np.bitwise_count(cells_of(self._outputs[node], moved) & before & after)
         return scores
 
 

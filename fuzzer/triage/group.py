@@ -74,7 +74,9 @@ _HIDDEN_EFFECTS = {
     "mac": _COMPUTED,
     "ir": _COMPUTED,
     "sz": ("divide-flag", *_PROJECTED),
-    "rgb": ("ir-flags",),
+    "divide-flag": _PROJECTED,
+    "mac0-flags": ("ir0-flag",),
+    "rgb": ("ir-flags", "sum-flags"),
     "sum-flags": ("mac", "ir-flags", "sz", "z-flag"),
 }
 _OWN_FLAGS = {"ir": "ir-flags", "sz": "z-flag", "otz": "z-flag", "sxy": "sxy-flags"}
@@ -150,7 +152,7 @@ def _transfer_group(left: set[Symptom]) -> Group | None:
         title = f"Wrong registers after a write to {name}"
         return Group(f"write-{name.lower()}", title, absorbs & left, absorbs)
     # A register that is computed as it is read goes wrong after any step.
-    after = _ALL | {WRITE | each for each in reg.SIDE_EFFECTS} if output == "orgb" else ()
+    after = _ALL | {WRITE | each for each in reg.SIDE_EFFECTS} if output in ("orgb", "flag") else ()
     absorbs = frozenset(Symptom(each, output) for each in (TRANSFER, *after))
     title = (
         "A register transfer traps" if output == TRAP else f"Wrong read-back of {_TITLES[output]}"

@@ -91,4 +91,5 @@ def near(value: int) -> list[int]:
         size ^ 1 << n for n in range(4 * len(digits)) if size < 1 << 31
     ]
     nearby = [value + step for step in (1, -1, 2, -2)]
+    nearby += [1 << bit for bit in range(31) if size == 1 << 31]
     return [*nearby, 0, -value, ~value, *(sign * each for each in sizes if each < 1 << 60)]

@@ -123,14 +123,16 @@ def _compared(side: str) -> Change:
 
 
 def _gives(side: str) -> Change:
-    words = {0: "value", 1: _other(side)}
+    words = {0: "value", 1: _other(side), 2: "cut"}
 
     def rewrite(spot: Spot, which: Lanes) -> Node:
-        options = [Node("use", (_operand(spot, each),)) for each in words.values()]
+        options = [Node("use", (_operand(spot, words[each]),)) for each in (0, 1)]
+        options.append(Node("wrap", (options[0], _WIDTHS.get(spot.node.role, 32))))
         return spot.with_operands({_position(spot.node, f"{side}-result"): one_of(which, options)})
 
     def says(spot: Spot, which: int, subject: str) -> Contrast:
-        yours = f"saturates it to {_spoken(_operand(spot, words[1]))}" if which else "keeps it"
+        other = f"saturates it to {_spoken(_operand(spot, words[1]))}"
+        yours = ("keeps it", other, "keeps its low bits")[which]
         yours = f"finds {subject} beyond its {SIDES[side]} limit and {yours}"
         return yours, f"saturates it to {_spoken(_operand(spot, side))}"
 
