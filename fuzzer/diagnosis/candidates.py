@@ -106,7 +106,7 @@ def _is_plausible(site: str, change: Change) -> bool:
     if site in STATEMENTS:
         return change.name == "skipped"
     if site in FAMILIES:
-        return change.name in ("wraps", "other-half", "register-by")
+        return change.name in ("wraps", "other-half", "register-by", "to-by")
     return site not in _SHARED_SITES or change.name not in _OF_ONE_ROLE
 
 

@@ -22,6 +22,7 @@ from gtefuzz.models.edits.decoding import Route
 from gtefuzz.models.edits.edit import Edit
 from gtefuzz.models.edits.scoped_quirk import ScopedQuirk
 from gtefuzz.models.execution import run_batch
+from gtefuzz.models.quirks import QUIRKS
 
 _ROUNDS = 4
 _NEAR, _FAR = 1024, 1536  # the fresh cases that a cause is tested on
@@ -159,7 +160,7 @@ class _Doctor:
         if self._breaks_sound_cases(cause):
             return False
         effects = list(self._effects(cause).values())
-        if _is_named(cause) and (not effects or any(each.fits for each in effects)):
+        if cause in QUIRKS and (not effects or any(each.fits for each in effects)):
             return True
         return is_complete(effects, self._has_unnamed_bug)
 

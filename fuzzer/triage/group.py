@@ -76,7 +76,7 @@ _HIDDEN_EFFECTS = {
     "sz": ("divide-flag", *_PROJECTED),
     "divide-flag": _PROJECTED,
     "mac0-flags": ("ir0-flag",),
-    "rgb": ("ir-flags", "sum-flags"),
+    "rgb": _COMPUTED,
     "sum-flags": ("mac", "ir-flags", "sz", "z-flag"),
 }
 _OWN_FLAGS = {"ir": "ir-flags", "sz": "z-flag", "otz": "z-flag", "sxy": "sxy-flags"}

@@ -124,10 +124,12 @@ class Tracer(Gte):
                 role, column = (
                     (fifo, None) if register == last else (f"{fifo}-fifo", register - first)
                 )
+        sites = role, *_statements(role)
         if self._action == WRITE | register:
             role, row, column = "write", None, None
+            sites = role, *_statements(role), family_of(register)
         place = {"row": row, "column": column}
-        target = self.emit("register", register, sites=(role, *_statements(role)), **place)
+        target = self.emit("register", register, sites=sites, **place)
         reloads = self.emit("reloads", 1, sites=(role,), **place)
         operands = value, target, register, reloads
         return self.emit("store", *operands, sites=(role,), label=name, **place)
