@@ -8,9 +8,10 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeVar
 
 from gtefuzz.adapters import probe
 from gtefuzz.adapters.guest_memory import find_marker
@@ -20,6 +21,9 @@ from gtefuzz.adapters.target import Target, TargetDied, TargetError, with_last_l
 from gtefuzz.models.answers import Answers
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import Case
+from gtefuzz.models.lanes import Words
+
+Reply = TypeVar("Reply")
 
 _HEADLESS = {
     "SDL_VIDEODRIVER": "dummy",
@@ -100,7 +104,7 @@ class Session:
 
 
 class EmulatorTarget(Target):
-    has_cpu = True
+    has_cpu = takes_lean = True
 
     def __init__(self, launch: Launch, version: str, timeout: float | None) -> None:
         self._launch = launch
@@ -143,12 +147,18 @@ class EmulatorTarget(Target):
         return False
 
     def run(self, batch: Batch) -> Answers:
+        return self._ask(Mailbox.exchange, batch)
+
+    def run_lean(self, cases: Batch) -> Words:
+        return self._ask(Mailbox.exchange_lean, cases)
+
+    def _ask(self, exchange: Callable[[Mailbox, Batch, float], Reply], batch: Batch) -> Reply:
         self.start()
         assert self._session and self._mailbox
         try:
             # The guest spins when it has no work, so it only runs while it has some.
             os.kill(self._mailbox.memory.pid, signal.SIGCONT)
-            answers = self._mailbox.exchange(batch, self.timeout)
+            answers = exchange(self._mailbox, batch, self.timeout)
             os.kill(self._mailbox.memory.pid, signal.SIGSTOP)
         except OSError as problem:
             raise self._death(self._session, problem) from None

@@ -1,7 +1,8 @@
 """The host's side of the probe: pack cases into the guest's RAM and collect the answers.
 
 A record is 64 registers, then a handler's address and a value for each step, then the address
-of `finish`. The probe overwrites registers and values with the answers.
+of `finish`. The probe overwrites registers and values with the answers. A lean record
+is a command and the registers that it loads, and those that it reads take their place.
 """
 
 import struct
@@ -21,11 +22,12 @@ from gtefuzz.models.answers import Answers
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import COMMAND, KIND_MASK, NOTHING, READ, VIA_MASK, VIA_TIMER, WRITE, Step
 from gtefuzz.models.commands import COP2
+from gtefuzz.models.footprints import footprint_of
 from gtefuzz.models.lanes import Words, anywhere, only_if
 from gtefuzz.models.mips import assemble
 
 # Less than any emulator takes, so that a nap never outlasts the guest's work.
-_SECONDS_A_CASE = 2e-6
+_SECONDS_A_WORD = 2e-8
 _SHORTEST_NAP, _LONGEST_NAP = 5e-5, 0.02
 
 
@@ -37,24 +39,38 @@ class Mailbox:
     def exchange(self, batch: Batch, timeout: float) -> Answers:
         """Raises TimeoutError if the guest stalls, and another OSError if it is gone."""
         records = _pack(batch)
-        # Two buffers alternate, so the guest has work while we copy.
-        posted: deque[tuple[int, Words]] = deque()
-        for part, code in _turns(batch, records):
-            if len(posted) == 2:
-                self._collect(*posted.popleft(), timeout)
-            self._post(part, code, batch.continues)
-            posted.append((self._turn, part))
-            self._turn ^= 1
-        for turn, part in posted:
-            self._collect(turn, part, timeout)
+        self._work_through(
+            _turns(batch, records), "next_step" if batch.continues else "load_state", timeout
+        )
         answers = _unpack(records)
         if (answers.steps[batch.ops & VIA_MASK == VIA_TIMER] == probe.UNTIMED).any():
             raise TargetError("cannot check cycles: this CPU's timer stands still inside a block")
         return answers
 
-    def _post(self, records: Words, code: bytes, continues: bool) -> None:
+    def exchange_lean(self, cases: Batch, timeout: float) -> Words:
+        own = footprint_of(cases)
+        records = np.empty((len(cases), 1 + max(len(own.loads), len(own.reads))), "<u4")
+        records[:, 0] = cases.values[0] | COP2
+        records[:, 1 : 1 + len(own.loads)] = cases.state[list(own.loads)].T
+        self._work_through(_buffers(records), f"lean_{own.command}", timeout)
+        return records[:, : len(own.reads)].T
+
+    def _work_through(
+        self, turns: Iterator[tuple[Words, bytes]], routine: str, timeout: float
+    ) -> None:
+        """Two buffers alternate, so the guest has work while we copy."""
+        posted: deque[tuple[int, Words]] = deque()
+        for part, code in turns:
+            if len(posted) == 2:
+                self._collect(*posted.popleft(), timeout)
+            self._post(part, code, probe.program().labels[routine])
+            posted.append((self._turn, part))
+            self._turn ^= 1
+        for turn, part in posted:
+            self._collect(turn, part, timeout)
+
+    def _post(self, records: Words, code: bytes, entry: int) -> None:
         header, buffer = probe.HEADERS[self._turn], probe.BUFFERS[self._turn]
-        entry = probe.program().labels["next_step" if continues else "load_state"]
         self.memory.write(buffer, records.data.cast("B"))
         code_at = buffer + records.nbytes
         self.memory.write(code_at, code)
@@ -72,7 +88,10 @@ class Mailbox:
             silence, last_left = silence if left == last_left else 0.0, left
             if silence > timeout:
                 raise TimeoutError
-            nap = min(max(left * _SECONDS_A_CASE, silence / 4, _SHORTEST_NAP), _LONGEST_NAP)
+            nap = min(
+                max(left * records.shape[1] * _SECONDS_A_WORD, silence / 4, _SHORTEST_NAP),
+                _LONGEST_NAP,
+            )
             time.sleep(nap)
             silence += nap
         # A guest that was reset clears the flag too, with no case answered.
@@ -94,12 +113,20 @@ def _handlers() -> Words:
     return table
 
 
+def _capacity(records: Words) -> int:
+    return (probe.BUFFER_BYTES - probe.BLOCK_BYTES) // int(records[0].nbytes)
+
+
+def _buffers(records: Words) -> Iterator[tuple[Words, bytes]]:
+    return ((part, b"") for part in np.array_split(records, -(-len(records) // _capacity(records))))
+
+
 def _turns(batch: Batch, records: Words) -> Iterator[tuple[Words, bytes]]:
     """Split the records into buffers' worth, each with the blocks of code that it jumps to."""
-    capacity = (probe.BUFFER_BYTES - probe.BLOCK_BYTES) // records[0].nbytes
+    capacity = _capacity(records)
     inline = (batch.ops & VIA_MASK != 0) & (batch.ops & VIA_MASK != VIA_TIMER)
     if not inline.any():
-        yield from ((part, b"") for part in np.array_split(records, -(-len(records) // capacity)))
+        yield from _buffers(records)
         return
     # Values come from the record, so neighbours that differ only in them share their code.
     shapes = np.vstack([batch.ops, only_if(batch.ops & KIND_MASK == COMMAND, batch.values)])

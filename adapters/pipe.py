@@ -1,6 +1,7 @@
 """`exec:COMMAND`: a program that speaks the protocol of docs/protocol.md."""
 
 import contextlib
+import struct
 import subprocess
 import sys
 import threading
@@ -15,9 +16,10 @@ from gtefuzz.adapters.target import Target, TargetDied, TargetError, with_last_l
 from gtefuzz.models.answers import Answers
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import KIND_MASK, READ, VIA_MASK, Case
+from gtefuzz.models.footprints import footprint_of
 from gtefuzz.models.lanes import Words
 
-PROTOCOL = 1
+PROTOCOL, LEAN_PROTOCOL = 1, 2
 MAGIC = b"\0GTEFUZZ"
 START_SECONDS = 10.0
 _MAX_BANNER = 1 << 18
@@ -164,7 +166,10 @@ class PipeTarget(Target):
                     f"the target speaks protocol {protocol!r}, and we speak {PROTOCOL}"
                 )
             self.version = str(greeting.get("name", ""))
-            self._exchange(Batch.of([Case(())]), patience)
+            newest = greeting.get("newest")
+            self.takes_lean = isinstance(newest, int) and newest >= LEAN_PROTOCOL
+            empty = Batch.of([Case(())])
+            self._exchange(empty, empty.state, 64, patience)
         except (TargetDied, TargetError) as problem:
             self.stop()
             if isinstance(problem, TargetDied):
@@ -176,36 +181,41 @@ class PipeTarget(Target):
             raise TargetError(
                 "a step with `via` needs a whole emulator, and an exec: target has no CPU"
             )
+        answers = Answers(self._ask(batch, batch.state[: 0 if batch.continues else 64], 64))
+        if answers.steps[batch.ops & KIND_MASK != READ].any():
+            self.stop()
+            raise TargetError("the target answered a step that is not a read with a value")
+        return answers
+
+    def run_lean(self, cases: Batch) -> Words:
+        own = footprint_of(cases)
+        masks = (sum(1 << each for each in registers) for registers in (own.loads, own.reads))
+        choice = struct.pack("<2Q", *masks)
+        return self._ask(cases, cases.state[list(own.loads)], len(own.reads), choice)[1:]
+
+    def _ask(self, batch: Batch, state: Words, reads: int, *choice: bytes) -> Words:
         self.start()
         try:
-            return self._exchange(batch, self.timeout)
+            return self._exchange(batch, state, reads, self.timeout, *choice)
         except (TargetDied, TargetError):
             self.stop()
             raise
 
-    def _exchange(self, batch: Batch, patience: float) -> Answers:
+    def _exchange(
+        self, batch: Batch, state: Words, reads: int, patience: float, *choice: bytes
+    ) -> Words:
         assert self._connection
         self._serial = (self._serial + 1) % (1 << 32)
-        state = b"" if batch.continues else _bytes(batch.state)
-        request = (
-            self._serial,
-            len(batch),
-            batch.depth,
-            state,
-            _bytes(batch.ops),
-            _bytes(batch.values),
-        )
-        size = 4 * (batch.depth + 64) * len(batch)
+        arrays = map(_bytes, (state, batch.ops, batch.values))
+        request = self._serial, len(batch), batch.depth, *arrays, *choice
+        size = 4 * (batch.depth + reads) * len(batch)
         match self._connection.exchange(request, size + _ENVELOPE, patience):
             case [self._serial, bytes(data)] if len(data) == size:
-                answers = Answers(np.frombuffer(data, "<u4").reshape(-1, len(batch)))
+                return np.frombuffer(data, "<u4").reshape(-1, len(batch))
             case [self._serial, bytes(data)]:
                 raise TargetError(f"the target answered with {len(data)} bytes, not {size}")
             case _:
                 raise TargetError("the target sent a message that is not the answer to its request")
-        if answers.steps[batch.ops & KIND_MASK != READ].any():
-            raise TargetError("the target answered a step that is not a read with a value")
-        return answers
 
     def stop(self) -> None:
         if self._connection:

@@ -7,6 +7,8 @@ from importlib.resources import files
 import jinja2
 
 from gtefuzz.models.cases import TRAPPED
+from gtefuzz.models.commands import Command
+from gtefuzz.models.footprints import footprint
 from gtefuzz.models.mips import Program, assemble
 from gtefuzz.models.registers import STORED
 
@@ -57,6 +59,7 @@ def program() -> Program:
         MARKER_ADDRESS=MARKER_ADDRESS,
         MARKER_WORDS=MARKER_WORDS,
         STORED=STORED,
+        FOOTPRINTS=[footprint(int(each)) for each in Command],
         TRAPPED=TRAPPED,
         BLOCKS=BLOCKS,
         UNTIMED=UNTIMED,

@@ -123,6 +123,45 @@ read_{{ register }}:
     sw      t1, -4(s5)
 {% endfor %}
 
+{% for own in FOOTPRINTS %}
+lean_{{ own.command }}:
+    lw      t3, 0(s7)
+    li      s5, lean_trap
+lean_{{ own.command }}_next:
+    lw      t2, 0(s2)
+    lw      t0, 4(s2)
+{% for register in own.loads %}
+{% if not loop.last %}
+    lw      t{{ loop.index % 2 }}, {{ 4 * loop.index + 4 }}(s2)
+{% endif %}
+    {{ move_to(register, "t%d" % (loop.index0 % 2)) }}
+{% endfor %}
+    beq     t3, t2, lean_{{ own.command }}_call
+    move    t3, t2
+    sw      t2, 0(s7)
+lean_{{ own.command }}_call:
+    jalr    s7
+    nop
+{% for register in own.reads %}
+    {{ move_from(register, "t%d" % (loop.index0 % 2)) }}
+{% if not loop.first %}
+    sw      t{{ loop.index % 2 }}, {{ 4 * loop.index0 - 4 }}(s2)
+{% endif %}
+{% endfor %}
+    addiu   s3, s3, -1
+    sw      t{{ (own.reads | length - 1) % 2 }}, {{ 4 * (own.reads | length) - 4 }}(s2)
+    sw      s3, 4(s0)
+    bnez    s3, lean_{{ own.command }}_next
+    addu    s2, s2, s4
+    b       turn_done
+    nop
+{% endfor %}
+
+    .word   0
+lean_trap:                              # a step that ends the turn early, which the host sees
+    .word   turn_done
+    .word   0
+
 trap_vector:
     li      k0, trap
     jr      k0

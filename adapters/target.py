@@ -8,6 +8,7 @@ from typing import Literal, Self
 
 from gtefuzz.models.answers import Answers
 from gtefuzz.models.batch import Batch
+from gtefuzz.models.lanes import Words
 
 
 class TargetError(Exception):
@@ -35,6 +36,7 @@ class Target(ABC):
     timeout = math.inf  # the seconds of silence that count as a hang
     files: Sequence[Path] = ()  # its program, and then each argument that names a file
     has_cpu = False  # whether it is a whole machine, which the checks `cycles` and `cpu` need
+    takes_lean = False  # whether it has `run_lean`, which is known once it has started
     megabytes = 0  # roughly what its processes need
 
     @abstractmethod
@@ -44,6 +46,10 @@ class Target(ABC):
     @abstractmethod
     def run(self, batch: Batch) -> Answers:
         """Raises TargetDied, which only the runner catches."""
+
+    def run_lean(self, cases: Batch) -> Words:
+        """Load and read only the footprint of their one command. Returns a row for each read."""
+        raise NotImplementedError
 
     @abstractmethod
     def stop(self) -> None:

@@ -15,6 +15,8 @@ from gtefuzz.fuzzer.clock import Deadline
 from gtefuzz.fuzzer.pacing import Pace
 from gtefuzz.models.answers import Answers
 from gtefuzz.models.batch import Batch
+from gtefuzz.models.cases import Case
+from gtefuzz.models.lanes import Words
 
 _NARROWING = 16  # each level of a search costs one restart, and up to this many messages
 _SHORT_SILENCE = 0.25  # enough to guess at a hang, though not to report one
@@ -121,9 +123,7 @@ class Runner:
     def ask(self, batch: Batch) -> Reply:
         parts, done, death = [Answers.blank(batch.depth, 0)], 0, None
         while done < len(batch) and not death and not self.budget.spent:
-            message = batch[
-                done : done + int(min(self._pace.room(batch[done:]), self.budget.cases))
-            ]
+            message = batch[done : done + int(min(self.room(batch[done:]), self.budget.cases))]
             outcome = self.send(message)
             if isinstance(outcome, Death):
                 isolated = self._isolate(outcome)
@@ -165,6 +165,33 @@ class Runner:
         self._pace.note(message, clock.now() - began)
         self._remember(message)
         return answers
+
+    def room(self, cases: Batch) -> int:
+        """How many of these fit in a message."""
+        return self._pace.room(cases)
+
+    def send_lean(self, start: Words, cases: Batch) -> tuple[Words, Words, Words] | Death:
+        """All registers once `start` is loaded, the cases' reads, and all registers again."""
+        empty = replace(Batch.of([Case(())]), state=start)
+        for patience in (1, _LONG_SILENCE):
+            self.start()
+            history, self.target.timeout = self.history, patience * self._timeout
+            try:
+                before = self.target.run(empty).registers[:, 0]
+                rows = self.target.run_lean(cases)
+                after = self.target.run(replace(empty, continues=True)).registers[:, 0]
+            except TargetDied as died:
+                self.restart()
+                death = Death(died.kind, died.how, died.stderr, cases, history)
+                if died.kind == "crash":
+                    break
+            else:
+                self.pauses += patience > 1
+                self._remember(cases)
+                return before, rows, after
+            finally:
+                self.target.timeout = self._timeout
+        return death
 
     def _run(self, message: Batch) -> Answers:
         if not self._scrub or message.continues:

@@ -136,7 +136,9 @@ def sites(number: int) -> tuple[Reading, ...]:
     return tuple(observer.readings)
 
 
-class _Uses:
+class Uses:
+    """Storage that notes which registers are read and written."""
+
     def __init__(self) -> None:
         self.read_first: set[int] = set()
         self.written: set[int] = set()
@@ -151,8 +153,8 @@ class _Uses:
 
 
 @cache
-def _uses(number: int) -> _Uses:
-    uses = _Uses()
+def _uses(number: int) -> Uses:
+    uses = Uses()
     Gte(uses).execute(number, number)
     return uses
 

@@ -43,6 +43,7 @@ typedef void (*gtefuzz_command)(uint32_t word);
 typedef struct {
     uint32_t serial, count, depth;
     const unsigned char *state, *ops, *values; /* state is NULL when the case continues */
+    const unsigned char *choice; /* the registers to load and to read, as two masks; NULL for all */
 } gtefuzz_request;
 
 static inline uint32_t gtefuzz_load(const unsigned char *words, size_t index) {
@@ -94,7 +95,7 @@ static inline void gtefuzz_pack(unsigned char *at, unsigned char tag, uint32_t v
 }
 
 static inline int gtefuzz_greet(int output, const char *name) {
-    static const char head[] = "\0GTEFUZZ....\x82\xa8protocol\x01\xa4name\xd9";
+    static const char head[] = "\0GTEFUZZ....\x83\xa8protocol\x01\xa6newest\x02\xa4name\xd9";
     unsigned char message[sizeof head + 255];
     size_t length = strlen(name) < 255 ? strlen(name) : 255;
     memcpy(message, head, sizeof head - 1);
@@ -137,11 +138,36 @@ static inline void gtefuzz_answer(const gtefuzz_request *request, unsigned char 
     }
 }
 
+/* The registers of a mask, in rising order. Returns their number. */
+static inline unsigned gtefuzz_chosen(const unsigned char *mask, unsigned char *registers) {
+    unsigned reg, count = 0;
+    for (reg = 0; reg < 64; reg++)
+        if (mask[reg / 8] >> reg % 8 & 1) registers[count++] = (unsigned char)reg;
+    return count;
+}
+
+/* A lean case is one command, with only the chosen registers. */
+static inline void gtefuzz_answer_lean(const gtefuzz_request *request, unsigned char *answers,
+                                       gtefuzz_put put, gtefuzz_get get, gtefuzz_command command) {
+    unsigned char loads[64], reads[64];
+    unsigned load_count = gtefuzz_chosen(request->choice, loads), row;
+    unsigned read_count = gtefuzz_chosen(request->choice + 8, reads);
+    size_t count = request->count, column;
+    memset(answers, 0, 4 * count);
+    for (column = 0; column < count; column++) {
+        for (row = 0; row < load_count; row++)
+            put(loads[row], gtefuzz_load(request->state, row * count + column));
+        command(gtefuzz_load(request->values, column));
+        for (row = 0; row < read_count; row++)
+            gtefuzz_store(answers, (row + 1) * count + column, get(reads[row]));
+    }
+}
+
 /* Answers requests until gtefuzz closes the stream. Returns an exit status. */
 static inline int gtefuzz_serve(const char *name, gtefuzz_put put, gtefuzz_get get,
                                 gtefuzz_command command) {
     enum { REPLY_HEAD = 15 };
-    unsigned char prefix[4], *message = NULL, *reply = NULL;
+    unsigned char prefix[4], reads[64], *message = NULL, *reply = NULL;
     size_t message_room = 0, reply_room = 0;
     int input = GTEFUZZ_IO(dup)(0), output = GTEFUZZ_IO(dup)(1), status = 0;
 
@@ -161,7 +187,7 @@ static inline int gtefuzz_serve(const char *name, gtefuzz_put put, gtefuzz_get g
             free(message);
             message = (unsigned char *)malloc(message_room = size);
         }
-        status = !message || !gtefuzz_transfer(input, message, size, 0) || message[0] != 0x96;
+        status = !message || !gtefuzz_transfer(input, message, size, 0) || (message[0] | 1) != 0x97;
         if (status) break;
         cursor = message + 1;
         request.serial = gtefuzz_unpack(&cursor);
@@ -170,8 +196,10 @@ static inline int gtefuzz_serve(const char *name, gtefuzz_put put, gtefuzz_get g
         request.state = gtefuzz_unpack_bin(&cursor);
         request.ops = gtefuzz_unpack_bin(&cursor);
         request.values = gtefuzz_unpack_bin(&cursor);
+        request.choice = message[0] == 0x97 ? gtefuzz_unpack_bin(&cursor) : NULL;
 
-        size = 4 * (size_t)request.count * (request.depth + 64);
+        size = request.choice ? gtefuzz_chosen(request.choice + 8, reads) : 64;
+        size = 4 * (size_t)request.count * (request.depth + size);
         if (size > reply_room) {
             free(reply);
             reply = (unsigned char *)malloc(REPLY_HEAD + (reply_room = size));
@@ -182,7 +210,8 @@ static inline int gtefuzz_serve(const char *name, gtefuzz_put put, gtefuzz_get g
         reply[4] = 0x92;
         gtefuzz_pack(reply + 5, 0xce, request.serial);
         gtefuzz_pack(reply + 10, 0xc6, (uint32_t)size);
-        gtefuzz_answer(&request, reply + REPLY_HEAD, put, get, command);
+        if (request.choice) gtefuzz_answer_lean(&request, reply + REPLY_HEAD, put, get, command);
+        else gtefuzz_answer(&request, reply + REPLY_HEAD, put, get, command);
         status = !gtefuzz_transfer(output, reply, REPLY_HEAD + size, 1);
     }
     free(message);

@@ -28,7 +28,8 @@ pub fn serve(name: &str, gte: &mut impl Gte) -> io::Result<()> {
     let mut output = take_stdout()?;
     let name: String = name.chars().take(63).collect();
     output.write_all(b"\0GTEFUZZ")?;
-    send(&mut output, &[b"\x82\xa8protocol\x01\xa4name\xd9", &[name.len() as u8], name.as_bytes()])?;
+    let greeting = b"\x83\xa8protocol\x01\xa6newest\x02\xa4name\xd9";
+    send(&mut output, &[greeting, &[name.len() as u8], name.as_bytes()])?;
 
     let (mut prefix, mut message) = ([0; 4], Vec::new());
     while io::stdin().read_exact(&mut prefix).is_ok() {
@@ -37,9 +38,11 @@ pub fn serve(name: &str, gte: &mut impl Gte) -> io::Result<()> {
         let mut rest = &message[1..];
         let [serial, count, depth] = [(); 3].map(|_| number(&mut rest));
         let [state, ops, values] = [(); 3].map(|_| bin(&mut rest));
+        let masks = if rest.is_empty() { &[0xff; 16] } else { bin(&mut rest) };
+        let [loads, reads] = [&masks[..8], &masks[8..]].map(chosen);
 
         // Every array has a row a register or step, and a column a case.
-        let mut answers = vec![0; 4 * count * (depth + 64)];
+        let mut answers = vec![0; 4 * count * (depth + reads.len())];
         for case in 0..count {
             let at = |row: usize| 4 * (row * count + case)..4 * (row * count + case + 1);
             let load = |words: &[u8], row| {
@@ -47,8 +50,10 @@ pub fn serve(name: &str, gte: &mut impl Gte) -> io::Result<()> {
                 bytes.copy_from_slice(&words[at(row)]);
                 u32::from_le_bytes(bytes)
             };
-            for reg in (0..64).filter(|reg| !state.is_empty() && ![15, 28, 29, 31].contains(reg)) {
-                gte.put(reg as u32, load(state, reg));
+            for (row, &reg) in loads.iter().enumerate() {
+                if !state.is_empty() && ![15, 28, 29, 31].contains(&reg) {
+                    gte.put(reg, load(state, row));
+                }
             }
             for step in 0..depth {
                 let (op, value) = (load(ops, step), load(values, step));
@@ -59,14 +64,18 @@ pub fn serve(name: &str, gte: &mut impl Gte) -> io::Result<()> {
                     _ => {}
                 }
             }
-            for reg in 0..64 {
-                answers[at(depth + reg)].copy_from_slice(&gte.get(reg as u32).to_le_bytes());
+            for (row, &reg) in reads.iter().enumerate() {
+                answers[at(depth + row)].copy_from_slice(&gte.get(reg).to_le_bytes());
             }
         }
         let [serial, size] = [serial, answers.len()].map(|n| (n as u32).to_be_bytes());
         send(&mut output, &[b"\x92\xce", &serial, b"\xc6", &size, &answers])?;
     }
     Ok(())
+}
+
+fn chosen(mask: &[u8]) -> Vec<u32> {
+    (0..64).filter(|reg| mask[*reg as usize / 8] >> (reg % 8) & 1 == 1).collect()
 }
 
 fn send(output: &mut File, parts: &[&[u8]]) -> io::Result<()> {

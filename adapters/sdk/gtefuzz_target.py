@@ -16,7 +16,7 @@ import os
 import struct
 from collections.abc import Callable
 
-_STORED = [register for register in range(64) if register not in (15, 28, 29, 31)]
+_SIDE_EFFECTS = (15, 28, 29, 31)
 _WRITE, _COMMAND, _READ = 1, 2, 3
 
 
@@ -37,16 +37,18 @@ def serve(
 
         label = name[:63].encode()
         replies.write(b"\0GTEFUZZ")
-        send(b"\x82\xa8protocol\x01\xa4name\xd9" + bytes([len(label)]) + label)
+        send(b"\x83\xa8protocol\x01\xa6newest\x02\xa4name\xd9" + bytes([len(label)]) + label)
         while prefix := requests.read(4):
             request = io.BytesIO(requests.read(int.from_bytes(prefix, "little"))[1:])
             serial, count, depth = (_number(request) for _ in range(3))
             state, ops, values = (_words(request) for _ in range(3))
+            loads, reads = _choice(request)
             # Every array has a row a register or step, and a column a case.
-            answers = [0] * (count * (depth + 64))
+            answers = [0] * (count * (depth + len(reads)))
             for case in range(count):
-                for register in _STORED if state else ():
-                    put(register, state[register * count + case])
+                for register, value in zip(loads, state[case::count], strict=False):
+                    if register not in _SIDE_EFFECTS:
+                        put(register, value)
                 for at in range(case, depth * count, count):
                     kind, register = divmod(ops[at], 0x100)
                     if kind == _WRITE:
@@ -55,7 +57,7 @@ def serve(
                         command(values[at])
                     elif kind == _READ:
                         answers[at] = get(register) & 0xFFFFFFFF
-                answers[depth * count + case :: count] = [get(n) & 0xFFFFFFFF for n in range(64)]
+                answers[depth * count + case :: count] = [get(n) & 0xFFFFFFFF for n in reads]
             head = struct.pack(">BBIBI", 0x92, 0xCE, serial, 0xC6, 4 * len(answers))
             send(head + struct.pack(f"<{len(answers)}I", *answers))
 
@@ -64,6 +66,12 @@ def _number(message: io.BytesIO) -> int:
     """A msgpack unsigned integer, or the length of a bin."""
     tag = message.read(1)[0]
     return tag if tag < 0x80 else int.from_bytes(message.read(1 << (tag & 3)), "big")
+
+
+def _choice(message: io.BytesIO) -> list[list[int]]:
+    """The registers to load and to read: all, unless the request ends in two masks."""
+    masks = struct.unpack("<2x2Q", rest) if (rest := message.read()) else (-1, -1)
+    return [[register for register in range(64) if mask >> register & 1] for mask in masks]
 
 
 def _words(message: io.BytesIO) -> tuple[int, ...]:

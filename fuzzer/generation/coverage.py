@@ -3,6 +3,7 @@
 Only a case's last step counts, since a later command hides what an earlier one did.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -96,6 +97,16 @@ def witnesses(
     return found
 
 
+def every_witness(command: Command, cases: Batch) -> dict[int, Rows]:
+    """For each edge that some of these cases of one command cover, all that do."""
+    before, wanted = run_batch(cases.prefix(0)).registers, np.ones(len(all_edges()), bool)
+    meter = _Meter(command, before, cases.values[0], wanted, ALL_REGISTERS, 4 * len(cases), False)
+    found = defaultdict[int, list[int]](list)
+    for edge, case in meter.witnesses():
+        found[edge].append(case)
+    return {edge: np.array(each) for edge, each in found.items()}
+
+
 def _count_witnesses(registers: Words, wanted: Mask) -> dict[int, int]:
     counts = registers[reg.LZCR].astype(int) * np.where(registers[reg.LZCS] >> 31, -1, 1)
     first = dict(
@@ -113,16 +124,16 @@ class _Meter:
     wanted: Mask
     compared: Mask
     tries: int
+    one_will_do: bool = True
 
     def witnesses(self) -> Iterator[tuple[int, int]]:
         self._after = self._run(np.arange(len(self.words)), 0)
         yield from self._value_witnesses()
         changed = anywhere((self._after != self.state)[self.compared])
         for index, edge in _edges_of(self.command.name, ReservedBitEdge):
-            if self.wanted[index] and len(
-                cases := np.flatnonzero(changed & (self.words >> edge.bit & 1 == 1))
-            ):
-                yield index, cases[0]
+            if self.wanted[index]:
+                cases = np.flatnonzero(changed & (self.words >> edge.bit & 1 == 1))
+                yield from ((index, case) for case in cases[: 1 if self.one_will_do else None])
         yield from self._mode_witnesses()
 
     def _run(self, cases: Rows, flip: int) -> Words:
@@ -171,7 +182,8 @@ class _Meter:
             )
             yield from reversed(list(pairs))
             starts = starts + counts
-            starts[trial[shown]] = ends[trial[shown]]
+            if self.one_will_do:
+                starts[trial[shown]] = ends[trial[shown]]
             counts = counts * 4
 
     def _fault_shows(self, edges: ValueEdges, faults: Rows, cases: Rows) -> Mask:

@@ -1,6 +1,6 @@
 """A recipe says what kind of cases to make. NumPy expands it into thousands of them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, StrEnum
 
 import numpy as np
@@ -18,7 +18,7 @@ from gtefuzz.models.lanes import Mask, Words
 from gtefuzz.models.observation import input_fields, inputs
 
 # Neighbouring cases share their command words, since each new word costs a recompiler dearly.
-_CASES_A_WORD = 16
+_CASES_A_WORD, _MOST_WORDS = 16, 256
 _JUMPS = 4
 
 
@@ -48,6 +48,10 @@ class Recipe:
     @property
     def commands(self) -> list[Command]:
         return [step for step in self.steps if isinstance(step, Command)]
+
+    def alone(self) -> "Recipe":
+        """For lean cases, which are too many to aim."""
+        return replace(self, steps=(self.commands[-1],), noise=False, aimed=False)
 
 
 def expand(
@@ -96,7 +100,8 @@ def _add_noise(state: Words, live: list[int], rng: Generator) -> None:
 
 
 def _words(command: Command, recipe: Recipe, count: int, rng: Generator) -> Words:
-    bits = random_words(rng, -(-count // _CASES_A_WORD))
+    each = max(_CASES_A_WORD, count // _MOST_WORDS)
+    bits = random_words(rng, -(-count // each))
     words = bits & mode_bits(command) | int(command)
     if recipe.style in (Style.GAME, Style.DIVIDER):
         words[len(words) // 8 :] |= SF
@@ -105,7 +110,7 @@ def _words(command: Command, recipe: Recipe, count: int, rng: Generator) -> Word
     elif recipe.reserved is Reserved.ONE:
         singles = [1 << bit for bit in range(25) if reserved_bits(command) >> bit & 1]
         words |= rng.choice(singles, len(words)).astype(np.uint32)
-    return np.repeat(words, _CASES_A_WORD)[:count]
+    return np.repeat(words, each)[:count]
 
 
 def _writes(plan: Write, recipe: Recipe, count: int, rng: Generator) -> tuple[Words, Words]:
@@ -115,6 +120,7 @@ def _writes(plan: Write, recipe: Recipe, count: int, rng: Generator) -> tuple[Wo
         choices = inputs(recipe.commands[-1])
     else:
         choices = tuple(range(64))
-    registers = rng.choice(choices, count).astype(np.uint32)
-    values = draw(recipe.style, choices, count, rng)[registers, np.arange(count)]
-    return registers | np.uint32(WRITE), values
+    # Each register takes a stretch of the cases, so that no value is drawn in vain.
+    registers, each = rng.permutation(choices), -(-count // len(choices))
+    values = draw(recipe.style, choices, each, rng)[registers].ravel()
+    return (WRITE | registers.repeat(each)[:count]).astype(np.uint32), values[:count]

@@ -98,7 +98,8 @@ class Run:
         generated = self._plan.generated()
         if (settings.cases or math.inf) > sum(map(len, self._required)):
             generated = chain(list(islice(generated, 1)), generated)  # while the workers load
-        self._results.update(workers=dispatcher.pool.size, target_version=dispatcher.wait(starting))
+        version, self._plan.lean = dispatcher.wait(starting)
+        self._results.update(workers=dispatcher.pool.size, target_version=version)
         self._results.emit(Started)
         seconds = settings.time or (math.inf if settings.cases else DEFAULT_SECONDS)
         latest = Deadline(self._limit.left - _GRACE + _CORPUS_GRACE)
@@ -219,7 +220,7 @@ class SweepRun(Run):
 
     def _go_through_phases(self, dispatcher: Dispatcher) -> Ending:
         results, earlier = self._results, self._results.result
-        version, build = dispatcher.call(_start, ()), dispatcher.call(build_of)
+        (version, _), build = dispatcher.call(_start, ()), dispatcher.call(build_of)
         assert earlier.sweep and self._fresh.sweep
         progress = earlier.sweep
         if progress.build != build:  # what another build passed says nothing of this one
@@ -238,14 +239,14 @@ class SweepRun(Run):
         return "exhausted"
 
 
-def _start(oracle: Oracle, checks: Sequence[str]) -> str:
-    """Returns the target's version."""
+def _start(oracle: Oracle, checks: Sequence[str]) -> tuple[str, bool]:
+    """Returns the target's version, and whether it can be given lean cases."""
     for name in checks:
         if CPU_CHECKS[name].needs_cpu and not oracle.runner.target.has_cpu:
             raise TargetError(f"cannot check {name}: that needs a whole emulator, not a GTE alone")
     for runner in oracle.runners:
         runner.start()
-    return oracle.runner.target.version
+    return oracle.runner.target.version, oracle.runner.target.takes_lean and not oracle.against
 
 
 def _examine(oracle: Oracle, bugs: Bugs, name: str) -> Examined:

@@ -22,6 +22,8 @@ EDGE_CORPUS = "the edge corpus"
 _RECIPES_A_SHARD = 11
 # Every command gets a small batch before any gets a large one, so a run may end at any point.
 _FIRST_BATCHES = (128, 128, 512, 512, 2044, 2044)
+# One case in 25 is full. Most of those are sequences, since lean cases do the rest.
+_LEAN_FROM, _LEAN_SHARDS, _LEAN_SIZE, _NOISY_A_SHARD = 2044, 6, 4, 4
 _FIRST_TURNS = (256, 1024, 4096)
 _RECIPES_A_ROUND, _STATES_NEAR_TRACE = 64, 256
 # In shards. Rounds grow, so that Hypothesis varies a short run and costs little in a long one.
@@ -38,6 +40,7 @@ class Plan:
     traced: Batch = field(default_factory=Batch.none)  # the states of the user's traces
     stored: Batch = field(default_factory=Batch.none)  # the cases of a corpus folder
     guided: bool = True
+    lean: bool = False  # whether the target takes lean cases; the first shards do not depend on it
 
     def corpus(self) -> Batch:
         return self._wanted(edge_corpus.load().cases)
@@ -71,11 +74,33 @@ class Plan:
     def generated(self) -> Iterator[Shard]:
         """Without end. Recipes, a trace's surroundings and each CPU check get equal shares."""
         kinds: list[Iterator[Shard]] = [
-            self._shards(0, self._recipes()),
+            self._from_recipes(),
             *([self._near_trace()] if len(self._wanted(self.traced)) else []),
             *map(self._check, self._generating_checks()),
         ]
         return map(next, cycle(kinds))
+
+    def _from_recipes(self) -> Iterator[RecipeShard]:
+        """Once batches are large, a shard of full cases is followed by some of lean ones."""
+        recipes = self._recipes()
+        alone = (each.alone() for each in recipes if each.commands)
+        sequences = (each for each in recipes if len(each.steps) > 1)
+        for shard in self._shards(0, recipes):
+            if not self.lean or shard.batch_cases < _LEAN_FROM:
+                yield shard
+                continue
+            noisy = (replace(each, noise=True) for each in shard.recipes[:_NOISY_A_SHARD])
+            yield replace(
+                shard, recipes=(*noisy, *islice(sequences, _RECIPES_A_SHARD - _NOISY_A_SHARD))
+            )
+            for turn in range(1, 1 + _LEAN_SHARDS):
+                yield RecipeShard(
+                    stop=_LEAN_SIZE * shard.stop,
+                    batch_cases=_LEAN_SIZE * shard.batch_cases,
+                    recipes=tuple(islice(alone, _RECIPES_A_SHARD)),
+                    seed=(*shard.seed, turn),
+                    lean=True,
+                )
 
     def _shards(self, stream: int, recipes: Iterator[Recipe]) -> Iterator[RecipeShard]:
         for index, size in enumerate(_batch_sizes()):

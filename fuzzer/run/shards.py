@@ -16,13 +16,15 @@ from gtefuzz.fuzzer import clock
 from gtefuzz.fuzzer.cpu_checks import CPU_CHECKS
 from gtefuzz.fuzzer.generation.recipes import Recipe, expand
 from gtefuzz.fuzzer.oracle import NO_CAUSES, Comparison, Oracle
+from gtefuzz.fuzzer.run.screening import Screened, can_screen, screen
 from gtefuzz.fuzzer.triage.bugs import Bugs
 from gtefuzz.fuzzer.triage.session import Problem
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import COMMAND
 from gtefuzz.models.commands import Command
 from gtefuzz.models.execution import groups
-from gtefuzz.models.lanes import Rows
+from gtefuzz.models.footprints import Footprint, footprint_of
+from gtefuzz.models.lanes import Rows, anywhere
 
 # Small enough for the cache, and not a power of two, which would put all rows in one cache set.
 BATCH_CASES = 8176
@@ -38,6 +40,7 @@ class Shard(ABC):
     stop: int
     batch_cases: int = BATCH_CASES
     reach: Reach | None = None
+    lean: bool = False  # whether each batch is of one command, which is all that it tests
     source: str = ""  # what a full run must finish, if this is part of it
     points_a_case: ClassVar[int] = 1
 
@@ -74,7 +77,7 @@ class RecipeShard(Shard):
     """A batch for each recipe."""
 
     recipes: tuple[Recipe, ...]
-    seed: tuple[int, int]
+    seed: tuple[int, ...]
     parents: Batch | None = None  # the cases to mutate; by default the edge corpus
 
     def batch(self, index: int) -> Batch:
@@ -141,6 +144,16 @@ class Tally:
             counts = np.count_nonzero(differing.wrong.registers[:, cases], axis=1)
             self.divergences.update({(action, r): int(n) for r, n in enumerate(counts) if n})
 
+    def count_lean(self, own: Footprint, screened: Screened) -> None:
+        action, wrong = COMMAND | own.command, np.count_nonzero(screened.differing, axis=1)
+        self.taken += screened.passed
+        self.cases += (passed := Counter({action: screened.passed}))
+        self.singles += passed
+        self.failed += Counter({action: int(anywhere(screened.differing).sum())})
+        self.divergences += Counter(
+            {(action, r): int(n) for r, n in zip(own.reads, wrong, strict=True)}
+        )
+
 
 def run_shard(oracle: Oracle, bugs: Bugs, shard: Shard, deadline: clock.Deadline) -> Tally:
     """Stops at the first case that the bugs do not account for, so it does not matter to a run's
@@ -151,15 +164,29 @@ def run_shard(oracle: Oracle, bugs: Bugs, shard: Shard, deadline: clock.Deadline
     batches, batch = shard.batches(), Batch.none()
     while tally.taken < len(shard) and not tally.problem and not deadline.passed:
         batch = batch if len(batch) else next(batches)
-        taken = _take(oracle, bugs, shard, batch, deadline, tally)
-        tally.taken, batch = tally.taken + taken, batch[taken:]
+        take, before = (
+            _take_lean if shard.lean and can_screen(oracle, bugs, batch) else _take,
+            tally.taken,
+        )
+        take(oracle, bugs, shard, batch, deadline, tally)
+        batch = batch[tally.taken - before :]
     tally.seconds, tally.pauses = clock.now() - began, runner.pauses - pauses
     return tally
 
 
+def _take_lean(
+    oracle: Oracle, bugs: Bugs, shard: Shard, batch: Batch, deadline: clock.Deadline, tally: Tally
+) -> None:
+    screened = screen(oracle, bugs.causes, batch)
+    tally.count_lean(footprint_of(batch), screened)
+    if screened.suspects:
+        _take(oracle, bugs, shard, screened.suspects, clock.Deadline(), tally)
+        tally.problem = tally.problem or screened.doubt
+
+
 def _take(
     oracle: Oracle, bugs: Bugs, shard: Shard, batch: Batch, deadline: clock.Deadline, tally: Tally
-) -> int:
+) -> None:
     history = oracle.runner.history
     with oracle.runner.within(deadline.left):
         outcome = oracle.run(batch, bugs.causes)
@@ -184,4 +211,4 @@ def _take(
     if shard.reach:
         tally.shown.update(bugs.behind(seen, batch[:taken]))
     tally.count(seen, shard)
-    return taken
+    tally.taken += taken

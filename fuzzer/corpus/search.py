@@ -1,25 +1,22 @@
-"""Search the model for the edge corpus: python -m gtefuzz.fuzzer.generation.build_corpus FILE"""
+"""Search the model for cases that lie on its edges."""
 
-import sys
 from collections.abc import Iterator
 from itertools import product
-from pathlib import Path
 
-import multiprocess
 import numpy as np
 from numpy.random import Generator
 
-from gtefuzz.corpora.edge_corpus import EdgeCorpus
+from gtefuzz.fuzzer.corpus.faults import modes_of
 from gtefuzz.fuzzer.generation.aiming import aim
-from gtefuzz.fuzzer.generation.coverage import value_edges, witnesses
-from gtefuzz.fuzzer.generation.order import interleaved
+from gtefuzz.fuzzer.generation.coverage import every_witness, value_edges, witnesses
+from gtefuzz.fuzzer.generation.probes import probes
 from gtefuzz.fuzzer.generation.recipes import Recipe, Reserved, Write, expand
 from gtefuzz.fuzzer.generation.states import Style, draw
 from gtefuzz.models import registers as reg
 from gtefuzz.models.batch import Batch
-from gtefuzz.models.cases import WRITE
+from gtefuzz.models.cases import COMMAND, WRITE
 from gtefuzz.models.causes import model_with
-from gtefuzz.models.commands import LM, SF, Command, mode_bits
+from gtefuzz.models.commands import Command
 from gtefuzz.models.edges import ValueEdge, all_edges
 from gtefuzz.models.execution import run_batch
 from gtefuzz.models.lanes import Mask, Words
@@ -28,6 +25,7 @@ from gtefuzz.models.quirks import QUIRKS
 
 BATCH = 4096
 CASES_A_QUIRK = 12
+_PROBES, _MORE_EDGES = 96, 2
 
 
 def simplest_first(batch: Batch) -> Batch:
@@ -90,23 +88,32 @@ def cases_for(command: Command) -> Batch:
     own = np.array([edge.group == command.name for edge in all_edges()])
     by_value = own & [isinstance(edge, ValueEdge) for edge in all_edges()]
     by_mode = by_value & [", table:" not in edge.label for edge in all_edges()]
-    modes = [(SF | LM, sf | lm) for sf in (SF, 0) for lm in (0, LM)]
-    if command == Command.MVMVA:
-        operands = product(modes, (13, 15, 17), range(4))
-        modes = [(mask | 3 << at, bits | value << at) for (mask, bits), at, value in operands]
     cases = simplest_first(expand(Recipe((command,), Style.GAME, Reserved.ONE), 4 * BATCH, rng))
     cases = cases[np.unique(list(witnesses(cases, own & ~by_value).values()))]
     cases = search(command, (0, 0), own, cases, 150, rng)
     reachable = np.zeros_like(own)
     reachable[list(witnesses(cases, by_mode, tries=4096))] = True
-    for mode in modes:
+    for mode in modes_of(command):
         cases = search(command, mode, reachable, cases, 12, rng)
-    print(f"{command.name}: {len(cases)} cases", flush=True)
-    return cases[np.argsort(cases.values[0] & mode_bits(command), kind="stable")]
+    return cases
+
+
+def with_more(command: Command, cases: Batch, rng: Generator) -> Batch:
+    """And some that may show many faults at once: on several edges, or with every register set."""
+    edges = value_edges(command)
+    reached = np.flatnonzero(np.isin(edges.index, list(every_witness(command, cases))))
+    parts, moved = [cases, probes([COMMAND | command], _PROBES, rng)], cases
+    for _ in range(_MORE_EDGES):
+        moved = moved[rng.integers(len(moved), size=BATCH)]
+        aim(command, moved.state, moved.values[0], rng.choice(reached, BATCH), 10, rng)
+        parts.append(moved)
+    return Batch.join(parts)
 
 
 def sequences(rng: Generator) -> Iterator[Batch]:
-    """Every command after every other, and each input rewritten between two uses of it."""
+    """Each command amid noise and after every other, and each input rewritten between two uses."""
+    for command in Command:
+        yield expand(Recipe((command,), Style.SCALED, Reserved.RANDOM, noise=True), 128, rng)[::16]
     for first, second in product(Command, repeat=2):
         yield expand(Recipe((first, second), Style.GAME), 2, rng)
     for command in Command:
@@ -125,18 +132,13 @@ def sequences(rng: Generator) -> Iterator[Batch]:
 
 
 def transfers(rng: Generator) -> Iterator[Batch]:
-    for style in (Style.SPARSE, Style.BOUNDARY, Style.UNIFORM):
-        batch = expand(Recipe((Write.ANY,), style), 64, rng)
-        batch.ops[0] = WRITE | np.arange(64)
-        batch.values[0] = draw(style, range(64), 64, rng).diagonal()
-        yield batch
+    for register in range(64):
+        yield probes([WRITE | register], 6, rng)[:3]
     counts = expand(Recipe((Write.ANY,), Style.SPARSE), 128, rng)
     counts.state[:], counts.ops[0] = 0, WRITE | reg.LZCS
     ones = (1 << np.arange(32)) - 1
     counts.values[0] = np.concatenate([ones, ones + 1, ~ones, ~(ones + 1)])
-    yield counts
-    for command in Command:
-        yield expand(Recipe((command,), Style.SCALED, Reserved.RANDOM, noise=True), 128, rng)[::16]
+    yield from (counts[case : case + 1] for case in range(len(counts)))
 
 
 def quirk_witnesses(corpus: Batch, rng: Generator) -> Iterator[Batch]:
@@ -152,20 +154,3 @@ def quirk_witnesses(corpus: Batch, rng: Generator) -> Iterator[Batch]:
             batch = batch[(run_batch(batch, model) ^ run_batch(batch)).any()][:4]
             shown += len(batch)
             yield batch
-
-
-def build() -> EdgeCorpus:
-    with multiprocess.Pool() as pool:
-        parts = pool.map(cases_for, list(Command), chunksize=1)
-    rng = np.random.default_rng(0)
-    cases = Batch.join([*parts, *transfers(rng), *sequences(rng)])
-    cases = Batch.join([cases, *quirk_witnesses(cases, rng)])
-    reachable = np.zeros(len(all_edges()), bool)
-    reachable[list(witnesses(cases, ~reachable, tries=len(cases)))] = True
-    return EdgeCorpus(interleaved(cases), reachable)
-
-
-if __name__ == "__main__":
-    corpus = build()
-    corpus.save(Path(sys.argv[1]))
-    print(f"{len(corpus.cases)} cases cover {corpus.reachable.sum()} edges")

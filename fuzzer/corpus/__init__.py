@@ -1,0 +1,1 @@
+"""Builds the edge corpus that ships. A run never needs this."""

@@ -1,0 +1,75 @@
+"""The model's answers to lean cases, from compiled code where there is a C compiler.
+
+The code is generated from the datapath's graph. It only ever lets a case pass: NumPy has the last
+word on any that it does not.
+"""
+
+import ctypes
+import hashlib
+import platform
+import subprocess
+from collections.abc import Callable
+from functools import cache, lru_cache
+from pathlib import Path
+
+import numpy as np
+from platformdirs import user_cache_path
+
+from gtefuzz.corpora.files import replacing
+from gtefuzz.models.batch import Batch
+from gtefuzz.models.cases import COMMAND, READ, WRITE
+from gtefuzz.models.causes import Causes, graph_of, model_with, routes_of
+from gtefuzz.models.footprints import footprint, footprint_of, run_lean
+from gtefuzz.models.graph import c_source
+from gtefuzz.models.lanes import Words
+
+_WORTH_COMPILING = 1 << 14  # cases in a message, which only a long run on a quick target has
+_COMPILER = ("cc", "-O2", "-fwrapv", "-shared", "-fPIC", "-x", "c", "-")
+_Kernel = Callable[..., None]
+
+
+def lean_answers(cases: Batch, causes: Causes) -> Words:
+    """A row for each register that the command's footprint reads."""
+    command = footprint_of(cases).command
+    kernel = kernel_for(causes, command) if len(cases) >= _WORTH_COMPILING else None
+    return run_kernel(kernel, cases) if kernel else run_lean(cases, model_with(causes))
+
+
+def run_kernel(kernel: _Kernel, cases: Batch) -> Words:
+    assert cases.state.strides[1] == cases.values.strides[1] == 4
+    rows = np.empty((len(footprint_of(cases).reads), len(cases)), np.uint32)
+    state, words, out = (ctypes.c_void_p(e.ctypes.data) for e in (cases.state, cases.values, rows))
+    kernel(
+        ctypes.c_size_t(len(cases)), state, ctypes.c_size_t(cases.state.strides[0] // 4), words, out
+    )
+    return rows
+
+
+@lru_cache(maxsize=512)
+def kernel_for(causes: Causes, command: int) -> _Kernel | None:
+    """None without a compiler, or where an edit or a route is among the causes of the command."""
+    own = footprint(command)
+    actions = *(WRITE | e for e in own.loads), COMMAND | command, *(READ | e for e in own.reads)
+    graphs = [graph_of(causes, each) for each in actions]
+    if routes_of(causes) or any(edited for _, edited, _ in graphs):
+        return None
+    library = _library(c_source.PRELUDE + c_source.function([tape for tape, _, _ in graphs]))
+    return library[f"command_{command}"] if library else None
+
+
+@cache
+def _library(source: str) -> ctypes.CDLL | None:
+    key = hashlib.sha256(repr((source, _COMPILER, platform.platform())).encode()).hexdigest()
+    path = user_cache_path("gtefuzz") / f"{key[:32]}.so"
+    try:
+        if not path.exists():
+            _compile(source, path)
+        return ctypes.CDLL(str(path))
+    except (OSError, subprocess.CalledProcessError):
+        return None
+
+
+def _compile(source: str, path: Path) -> None:
+    with replacing(path) as scratch:
+        command = [*_COMPILER, "-o", str(scratch)]
+        subprocess.run(command, input=source, text=True, capture_output=True, check=True)

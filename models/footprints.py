@@ -1,0 +1,66 @@
+"""A lean case loads only what its command reads, and reads back only what the command writes."""
+
+from dataclasses import dataclass
+from functools import cache, lru_cache
+
+import numpy as np
+
+from gtefuzz.models import registers as reg
+from gtefuzz.models.batch import Batch
+from gtefuzz.models.causes import Causes, model_with
+from gtefuzz.models.commands import NUMBER_MASK
+from gtefuzz.models.execution import Columns, Model, load
+from gtefuzz.models.lanes import Words
+from gtefuzz.models.observation import Uses, inputs, outputs
+
+
+@dataclass(frozen=True)
+class Footprint:
+    command: int
+    loads: tuple[int, ...]
+    reads: tuple[int, ...]
+
+
+@cache
+def footprint(command: int) -> Footprint:
+    reads = outputs(command).intersection(reg.STORED)
+    return Footprint(command, inputs(command), tuple(sorted(reads)))
+
+
+def footprint_of(cases: Batch) -> Footprint:
+    """For cases that are each one word of the same command."""
+    return footprint(int(cases.values[0, 0]) & NUMBER_MASK)
+
+
+@lru_cache(maxsize=512)
+def bystanders(causes: Causes, command: int) -> tuple[int, ...] | None:
+    """The registers that lean cases leave alone.
+
+    None if, with these causes, their answers would depend on what earlier cases left behind.
+    """
+    own, uses, model = footprint(command), Uses(), model_with(causes)
+    gte = model(uses)
+    for register in own.loads:
+        gte.write(register, 0)
+    gte.execute(command, command)
+    for register in own.reads:
+        gte.read(register)
+    if uses.read_first:
+        return None
+
+    def is_alone(register: int) -> bool:
+        model(sources := Uses()).read(register)
+        return sources.read_first.isdisjoint(uses.written)
+
+    return tuple(filter(is_alone, range(64)))
+
+
+def run_lean(cases: Batch, model: Model) -> Words:
+    """A row for each register that the footprint reads."""
+    own = footprint_of(cases)
+    slots = load(cases.state, model, own.loads)
+    model(Columns(slots)).execute(own.command, cases.values[0].astype(np.int64))
+    rows = np.empty((len(own.reads), len(cases)), np.uint32)
+    for row, register in zip(rows.view(np.int32), own.reads, strict=True):
+        row[:] = model(slots).read(register)
+    return rows
