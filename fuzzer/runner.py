@@ -187,7 +187,6 @@ class Runner:
                     break
             else:
                 self.pauses += patience > 1
-                self._remember(cases)
                 return before, rows, after
             finally:
                 self.target.timeout = self._timeout

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from enum import Enum, StrEnum
+from functools import cached_property
 
 import numpy as np
 from numpy.random import Generator
@@ -9,7 +10,7 @@ from numpy.random import Generator
 from gtefuzz.fuzzer.generation.aiming import aim
 from gtefuzz.fuzzer.generation.coverage import value_edges
 from gtefuzz.fuzzer.generation.mutation import mutate
-from gtefuzz.fuzzer.generation.states import Style, draw, random_words
+from gtefuzz.fuzzer.generation.states import Style, draw, fill, random_words
 from gtefuzz.models import registers as reg
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import COMMAND, WRITE
@@ -45,7 +46,7 @@ class Recipe:
     mutations: int = 0  # above zero, start from known cases in place of the style's states
     aimed: bool = False
 
-    @property
+    @cached_property
     def commands(self) -> list[Command]:
         return [step for step in self.steps if isinstance(step, Command)]
 
@@ -60,8 +61,12 @@ def expand(
     rng: Generator,
     known: Batch | None = None,
     wanted: Mask | None = None,
+    lean: bool = False,
 ) -> Batch:
-    """`known` holds cases of the recipe's first command to mutate; `wanted`, edges to aim at."""
+    """`known` holds cases of the recipe's first command to mutate; `wanted`, edges to aim at.
+
+    Of a `lean` batch's state, only the command's inputs are set.
+    """
     commands = recipe.commands
     live = sorted({each for command in commands for each in inputs(command)} or reg.STORED)
     ops, values = np.empty((2, len(recipe.steps), count), np.uint32)
@@ -71,15 +76,15 @@ def expand(
         else:
             ops[step], values[step] = _writes(plan, recipe, count, rng)
     first = recipe.steps.index(commands[0]) if commands else 0
+    state = (np.empty if lean else np.zeros)((64, count), np.uint32)
     if commands and recipe.mutations and known:
-        picks = np.sort(rng.integers(len(known), size=count))
-        state = np.zeros((64, count), np.uint32)
+        copies = rng.multinomial(count, np.full(len(known), 1 / len(known)))
         for register in live:
-            known.state[register].take(picks, out=state[register], mode="clip")
+            state[register] = known.state[register].repeat(copies)
         mutate(state, input_fields(commands[0]), recipe.mutations, rng)
-        values[first] = known.values[0, picks] | values[first] & reserved_bits(commands[0])
+        values[first] = known.values[0].repeat(copies) | values[first] & reserved_bits(commands[0])
     else:
-        state = draw(recipe.style, live, count, rng)
+        fill(state, recipe.style, live, rng)
     if commands and recipe.aimed and wanted is not None:
         edges = np.flatnonzero(wanted[value_edges(commands[0]).index])
         if len(edges):

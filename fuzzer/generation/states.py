@@ -1,9 +1,10 @@
-"""Register states in bulk. Most styles are random indices into tables of ready-made values."""
+"""Register states in bulk. Most styles are random stretches of tables of ready-made values."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from enum import StrEnum
 from functools import cache
+from itertools import pairwise
 
 import numpy as np
 from numpy.random import Generator
@@ -23,7 +24,8 @@ class Style(StrEnum):
 
 # A table has a part for each share of fields that are not zero; a case keeps to one part.
 DENSITIES = (0.12, 0.3, 0.6, 1.0)
-_PART_BITS = 14
+_EVEN_SHARES, _GAME_SHARES = (1 / 4,) * 4, (1 / 32, 1 / 32, 1 / 32, 29 / 32)
+_PART = 1 << 14
 
 BOUNDARIES = (0, 1, 0xFF, 0x100, 0x3FF, 0x400, 0xF80, 0xFFF, 0x1000, 0x7FFF, 0x8000, 0xFFFF)
 _GAME_RANGES = {
@@ -64,20 +66,30 @@ def random_words(rng: Generator, *shape: int) -> Words:
 def draw(style: Style, registers: Sequence[int], count: int, rng: Generator) -> Words:
     """States in which these registers follow the style and the others are zero."""
     state = np.zeros((64, count), np.uint32)
+    fill(state, style, registers, rng)
+    return state
+
+
+def fill(state: Words, style: Style, registers: Sequence[int], rng: Generator) -> None:
     if style is Style.UNIFORM:
-        state[list(registers)] = random_words(rng, len(registers), count)
+        state[list(registers)] = random_words(rng, len(registers), state.shape[1])
     elif style is Style.DIVIDER:
-        state = draw(Style.GAME, registers, count, rng)
+        fill(state, Style.GAME, registers, rng)
         _aim_at_divider(state, rng)
     else:
-        parts = rng.integers(len(DENSITIES), size=count) << _PART_BITS
-        if style is Style.GAME:
-            parts[count // 8 :] = len(DENSITIES) - 1 << _PART_BITS
-        picks = random_words(rng, len(registers), -(-count // 2)).view(np.uint16)[:, :count]
-        picks = picks >> 16 - _PART_BITS | parts.astype(np.uint16)
-        for register, pick in zip(registers, picks, strict=True):
-            _register_table(style, register).take(pick, out=state[register], mode="clip")
-    return state
+        tables = [_register_table(style, register) for register in registers]
+        for part, start, stop in _stretches(state.shape[1], style, rng):
+            firsts = rng.integers(_PART - (stop - start), size=len(registers)) + part * _PART
+            for register, table, first in zip(registers, tables, firsts.tolist(), strict=True):
+                state[register, start:stop] = table[first : first + stop - start]
+
+
+def _stretches(count: int, style: Style, rng: Generator) -> Iterator[tuple[int, int, int]]:
+    """A part of the tables for each run of cases. Copying a run is ten times quicker than picks."""
+    ends = rng.multinomial(count, _GAME_SHARES if style is Style.GAME else _EVEN_SHARES).cumsum()
+    for part, (first, last) in enumerate(pairwise([0, *ends.tolist()])):
+        for start in range(first, last, _PART // 2):
+            yield part, start, min(start + _PART // 2, last)
 
 
 @cache
@@ -92,7 +104,7 @@ def _register_table(style: Style, register: int) -> Words:
 @cache
 def _table(style: Style, layout: tuple[tuple[int, int, int, int], ...]) -> Words:
     rng = np.random.default_rng(0)
-    density = np.repeat(DENSITIES, 1 << _PART_BITS)
+    density = np.repeat(DENSITIES, _PART)
     table = np.zeros(len(density), np.int64)
     for shift, bits, low, high in layout:
         values = _field_values(style, bits, low, high, len(table), rng)

@@ -22,12 +22,12 @@ EDGE_CORPUS = "the edge corpus"
 _RECIPES_A_SHARD = 11
 # Every command gets a small batch before any gets a large one, so a run may end at any point.
 _FIRST_BATCHES = (128, 128, 512, 512, 2044, 2044)
-# One case in 25 is full. Most of those are sequences, since lean cases do the rest.
-_LEAN_FROM, _LEAN_SHARDS, _LEAN_SIZE, _NOISY_A_SHARD = 2044, 6, 4, 4
+# One case in 33 is full. Most of those are sequences, since lean cases do the rest.
+_LEAN_FROM, _LEAN_SHARDS, _LEAN_SIZE, _NOISY_A_SHARD = 2044, 8, 4, 4
 _FIRST_TURNS = (256, 1024, 4096)
 _RECIPES_A_ROUND, _STATES_NEAR_TRACE = 64, 256
 # In shards. Rounds grow, so that Hypothesis varies a short run and costs little in a long one.
-_FIRST_ROUNDS, _LONGEST_ROUND = (8, 16, 32), 64
+_FIRST_ROUNDS, _LONGEST_ROUND = (8, 32, 128), 256
 _BY_MERIT = 0.3  # many bugs lie on no edge, so most recipes are picked by chance
 _AIMS_KEPT = 0.025  # an aimed case costs ten times as much as another
 
@@ -153,11 +153,13 @@ class Plan:
                 yield replace(recipe, aimed=recipe.aimed and rng.random() < _AIMS_KEPT)
 
     def _recipe_for(self, command: Command, scores: dict[Recipe, float], rng: Generator) -> Recipe:
-        own = [each for each, score in scores.items() if score and each.commands[-1] == command]
-        if own and rng.random() < _BY_MERIT:
+        merited = scores.items() if rng.random() < _BY_MERIT else ()
+        if own := [each for each, score in merited if score and each.commands[-1] == command]:
             odds = np.array([scores[each] for each in own])
             return own[rng.choice(len(own), p=odds / odds.sum())]
         recipe = list(scores)[rng.integers(len(scores))]
+        if len(recipe.steps) == len(recipe.commands) == 1:
+            return replace(recipe, steps=(command,))
         # Its other commands change too, so that every pair of them gets its turn.
         names: dict[object, Command] = dict(
             zip(self.commands, _dealt(self.commands, rng), strict=False)

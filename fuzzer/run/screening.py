@@ -47,27 +47,30 @@ def screen(oracle: Oracle, causes: Causes, cases: Batch) -> Screened:
     cases, nothing = cases[: oracle.runner.room(cases)], np.zeros((len(own.reads), 0), bool)
     reply = oracle.runner.send_lean(_BACKGROUND, cases)
     if isinstance(reply, Death):
-        return Screened(0, nothing, _in_full(cases), Problem(death=reply))
+        return Screened(
+            0, nothing, full := in_full(cases), Problem(death=replace(reply, cases=full))
+        )
     before, actual, after = reply
-    compared = oracle.compared[list(own.reads), np.newaxis]
+    compared = oracle.compared[list(own.reads)]
     expected = lean_answers(cases, causes)
-    wrong = np.flatnonzero(anywhere((actual != expected) & compared))
+    wrong = np.flatnonzero(anywhere((actual != expected)[compared]))
     alone = list(bystanders(causes, own.command) or ())
     strays = [each for each in alone if before[each] != after[each] and oracle.compared[each]]
     passed = 0 if strays else int(wrong[0]) if len(wrong) else len(cases)
     differing = nothing
     if causes and passed:
-        differing = (actual[:, :passed] != lean_answers(cases[:passed], NO_CAUSES)) & compared
+        differing = actual[:, :passed] != lean_answers(cases[:passed], NO_CAUSES)
+        differing[~compared] = False
     if passed == len(cases):
         return Screened(passed, differing)
     last = len(cases) - 1 if strays else passed
     given = dict(zip(own.reads, actual[:, last], strict=True)) | {e: after[e] for e in strays}
     seen = _as_sent(oracle, causes, cases[max(0, last - 1) : last + 1], given)
     doubt = Problem(seen, (*history, seen.cases)) if len(seen.mismatches) else None
-    return Screened(passed, differing, _in_full(cases[passed:]), doubt)
+    return Screened(passed, differing, in_full(cases[passed:]), doubt)
 
 
-def _in_full(cases: Batch) -> Batch:
+def in_full(cases: Batch) -> Batch:
     loads, state = list(footprint_of(cases).loads), _BACKGROUND.repeat(len(cases), axis=1)
     state[loads] = cases.state[loads]
     return replace(cases, state=state)

@@ -16,7 +16,7 @@ from gtefuzz.fuzzer import clock
 from gtefuzz.fuzzer.cpu_checks import CPU_CHECKS
 from gtefuzz.fuzzer.generation.recipes import Recipe, expand
 from gtefuzz.fuzzer.oracle import NO_CAUSES, Comparison, Oracle
-from gtefuzz.fuzzer.run.screening import Screened, can_screen, screen
+from gtefuzz.fuzzer.run.screening import Screened, can_screen, in_full, screen
 from gtefuzz.fuzzer.triage.bugs import Bugs
 from gtefuzz.fuzzer.triage.session import Problem
 from gtefuzz.models.batch import Batch
@@ -88,7 +88,9 @@ class RecipeShard(Shard):
             parents = (
                 _corpus_cases(first) if self.parents is None else _singles(self.parents, first)
             )
-        return expand(recipe, self.batch_cases, rng, parents, edge_corpus.load().reachable)
+        return expand(
+            recipe, self.batch_cases, rng, parents, edge_corpus.load().reachable, self.lean
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -164,10 +166,7 @@ def run_shard(oracle: Oracle, bugs: Bugs, shard: Shard, deadline: clock.Deadline
     batches, batch = shard.batches(), Batch.none()
     while tally.taken < len(shard) and not tally.problem and not deadline.passed:
         batch = batch if len(batch) else next(batches)
-        take, before = (
-            _take_lean if shard.lean and can_screen(oracle, bugs, batch) else _take,
-            tally.taken,
-        )
+        take, before = _take_lean if shard.lean else _take, tally.taken
         take(oracle, bugs, shard, batch, deadline, tally)
         batch = batch[tally.taken - before :]
     tally.seconds, tally.pauses = clock.now() - began, runner.pauses - pauses
@@ -177,6 +176,9 @@ def run_shard(oracle: Oracle, bugs: Bugs, shard: Shard, deadline: clock.Deadline
 def _take_lean(
     oracle: Oracle, bugs: Bugs, shard: Shard, batch: Batch, deadline: clock.Deadline, tally: Tally
 ) -> None:
+    if not can_screen(oracle, bugs, batch):
+        _take(oracle, bugs, shard, in_full(batch[:BATCH_CASES]), deadline, tally)
+        return
     screened = screen(oracle, bugs.causes, batch)
     tally.count_lean(footprint_of(batch), screened)
     if screened.suspects:
