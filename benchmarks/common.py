@@ -1,6 +1,7 @@
 """What the benchmarks share."""
 
 import subprocess
+import sys
 from collections.abc import Iterator
 from importlib.resources import files
 from itertools import chain
@@ -9,6 +10,7 @@ from pathlib import Path
 from gtefuzz.fuzzer.run.plan import Plan
 from gtefuzz.models.batch import Batch
 
+GTEFUZZ = Path(sys.executable).with_name("gtefuzz")
 SDK = Path(str(files("gtefuzz.adapters.sdk").joinpath("gtefuzz.h"))).parent
 
 

@@ -1,93 +1,95 @@
-"""Cases a second and memory for each target, beside what its adapter alone can do."""
+"""Cases a second and memory for each target, beside an earlier commit and the bare adapters."""
 
 import contextlib
 import json
+import os
 import subprocess
 import sys
 import tempfile
 import time
-from itertools import islice
+from itertools import cycle, islice
 from pathlib import Path
 
 import click
 import multiprocess
 import psutil
-from common import SDK, batches_of, compile_c, print_table
+from common import GTEFUZZ, SDK, compile_c, print_table
 
 from gtefuzz.adapters.catalog import EMULATORS, make_target
 from gtefuzz.fuzzer.run.plan import Plan
 
-GTEFUZZ = Path(sys.executable).with_name("gtefuzz")
-
 
 def bare_rate(name: str, seconds: float) -> float:
     """On ready-made batches of a run's own kind, with nothing generated, modelled or compared."""
-    batches = list(islice(batches_of(Plan(0), corpus=False), 66, 154))
     with make_target(name) as target:
+        shards = list(islice(Plan(0, lean=target.takes_lean).generated(), 22, 31))
+        # The shards take turns, so that a slow target gets their mix too.
+        turns = [(each.lean, each.batch(index)) for index in range(4) for each in shards]
         began, cases = time.monotonic(), 0
-        while time.monotonic() - began < seconds:
-            cases += len(target.run(batches[cases // len(batches[0]) % len(batches)]))
+        for is_lean, batch in cycle(turns):
+            (target.run_lean if is_lean else target.run)(batch)
+            cases += len(batch)
+            if time.monotonic() - began > seconds:
+                break
         return cases / (time.monotonic() - began)
 
 
-def whole_run(name: str, seconds: float, workers: int) -> tuple[int, str, int]:
-    """The rate over the whole run, start-up and triage included; the start-up; a worker's peak."""
+def whole_run(name: str, seconds: float, workers: int, code: Path | None = None) -> tuple[int, int]:
+    """The rate over the whole run, start-up and triage included, and a worker's peak memory."""
     with tempfile.TemporaryDirectory() as out:
         options = f"--time {seconds} --workers {workers} --seed 0 --out {out} --exit-zero".split()
         began, peak = time.monotonic(), 0
         run = subprocess.Popen(
-            [GTEFUZZ, "run", "--target", name, *options], stdout=subprocess.DEVNULL
+            [GTEFUZZ, "run", "--target", name, *options],
+            stdout=subprocess.DEVNULL,
+            env=os.environ | ({"PYTHONPATH": str(code)} if code else {}),
         )
         while run.poll() is None:
-            with contextlib.suppress(psutil.NoSuchProcess, ValueError):
-                peak = max(
-                    peak,
-                    *(each.memory_info().rss for each in psutil.Process(run.pid).children()),
-                    0,
-                )
+            with contextlib.suppress(psutil.NoSuchProcess):
+                children = psutil.Process(run.pid).children()
+                peak = max([peak, *(each.memory_info().rss for each in children)])
             time.sleep(0.2)
         wall = time.monotonic() - began
         report = json.loads(Path(out, "report.json").read_text())
-    return round(report["cases"] / wall), f"{first_case_seconds(name):.1f} s", peak >> 20
+    return round(report["cases"] / wall), peak >> 20
 
 
-def first_case_seconds(name: str) -> float:
-    """A whole run of one case, so an upper bound."""
-    with tempfile.TemporaryDirectory() as out:
-        began = time.monotonic()
-        subprocess.run(
-            [GTEFUZZ, "run", "--target", name, "--cases", "1", "--out", out],
-            stdout=subprocess.DEVNULL,
-            check=False,
-        )
-        return time.monotonic() - began
+def checked_out(commit: str, folder: Path) -> Path:
+    """A folder for PYTHONPATH."""
+    archive = ["git", "archive", "--prefix=gtefuzz/", commit]
+    files = subprocess.run(
+        archive, cwd=Path(__file__).parent.parent, capture_output=True, check=True
+    )
+    subprocess.run(["tar", "-x", "-C", folder], input=files.stdout, check=True)
+    subprocess.run([sys.executable, "-m", "compileall", "-q", folder], check=True)
+    return folder
 
 
 @click.command()
 @click.argument("targets", nargs=-1)
-@click.option("--seconds", default=30.0)
+@click.option("--seconds", default=20.0)
 @click.option("--workers", default=2)
-def main(targets: tuple[str, ...], seconds: float, workers: int) -> None:
+@click.option("--beside", metavar="COMMIT", help="Run this commit too, with its own header.")
+def main(targets: tuple[str, ...], seconds: float, workers: int, beside: str | None) -> None:
     installed = [name for name, emulator in EMULATORS.items() if emulator.installed()]
     rows: list[list[object]] = []
-    with tempfile.TemporaryDirectory() as folder:
-        example = f"exec:{compile_c(SDK / 'example.c', Path(folder))}"
-        for label in targets or ("example.c", "model:reference", *installed):
+    with tempfile.TemporaryDirectory() as ours, tempfile.TemporaryDirectory() as theirs:
+        example = f"exec:{compile_c(SDK / 'example.c', Path(ours))}"
+        earlier = checked_out(beside, Path(theirs)) if beside else None
+        for label in targets or ("example.c", *installed):
             name = example if label == "example.c" else label
             with multiprocess.Pool(workers) as pool:
-                bare = round(sum(pool.starmap(bare_rate, [(name, seconds / 3)] * workers)))
-            rate, start, megabytes = whole_run(name, seconds, workers)
-            rows.append(
-                [
-                    f"`{label}`",
-                    round(rate, -3),
-                    round(bare, -3),
-                    f"{rate / bare:.0%}",
-                    start,
-                    megabytes,
-                ]
-            )
-    print_table(["Target", "Cases/s", "Bare adapters", "Share", "One-case run", "Worker MB"], rows)
+                bare = round(sum(pool.starmap(bare_rate, [(name, seconds / 4)] * workers)))
+            rate, megabytes = whole_run(name, seconds, workers)
+            row = [f"`{label}`", round(rate, -3), round(bare, -3), f"{rate / bare:.0%}", megabytes]
+            if earlier:
+                if label == "example.c":
+                    name = f"exec:{compile_c(earlier / 'gtefuzz/adapters/sdk/example.c', earlier)}"
+                before, _ = whole_run(name, seconds, workers, earlier)
+                row += [round(before, -3), f"{rate / before:.2f}"]
+            rows.append(row)
+    heading = ["Target", "Cases/s", "Bare adapters", "Share", "Worker MB"]
+    print_table([*heading, *([f"At {beside}", "Ratio"] if beside else [])], rows)
 
 
 if __name__ == "__main__":

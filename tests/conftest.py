@@ -27,6 +27,7 @@ CORPUS_CASES = len(edge_corpus.load().cases)
 # for linear algebra that nothing uses, would double what each start costs.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
+os.environ["XDG_CACHE_HOME"] = str(ROOT / ".pytest_cache")  # for compiled kernels
 
 hypothesis.settings.register_profile(
     "seeded",

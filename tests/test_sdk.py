@@ -1,8 +1,15 @@
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 from conftest import CASES, need_program
+
+from gtefuzz.fuzzer.generation.recipes import Recipe, expand
+from gtefuzz.fuzzer.generation.states import Style
+from gtefuzz.fuzzer.runner import Runner
+from gtefuzz.models.commands import Command
+from gtefuzz.models.footprints import footprint
 
 RUST = """
 mod gtefuzz;
@@ -41,6 +48,13 @@ def sdk(cli):
     return cli.folder / "sdk"
 
 
+def answers_lean_as_full(target):
+    cases = expand(Recipe((Command.NCLIP,), Style.UNIFORM), 50, np.random.default_rng(0))
+    with Runner(target) as runner:
+        full = runner.ask(cases).answers.registers[[*footprint(Command.NCLIP).reads]]
+        return runner.target.takes_lean and np.array_equal(runner.target.run_lean(cases), full)
+
+
 def test_the_header_serves_cpp(cli, sdk):
     flags = ["-x", "c++", "-Wall", "-Wextra", "-Werror"]
     subprocess.run([need_program("c++"), *flags, "example.c", "-o", "gte"], cwd=sdk, check=True)
@@ -58,6 +72,7 @@ def test_the_rust_file_serves(cli, sdk):
     ]
     (cli.folder / "cases.gte").write_text("\n".join([*cases, "case\nread H 1"]))
     assert "300 of 301 cases passed" in cli("repro", "cases.gte", "--target", "exec:sdk/main").out
+    assert answers_lean_as_full(f"exec:{sdk}/main")
 
 
 def test_the_python_file_serves(cli, sdk):
@@ -67,6 +82,7 @@ def test_the_python_file_serves(cli, sdk):
     assert list(cli.fuzz(target, "--commands", "rtps", cases=2000).findings) == [
         "uncapped-quotient"
     ]
+    assert answers_lean_as_full(f"exec:{sys.executable} {sdk}/main.py")
 
 
 def test_an_edited_example_is_kept(cli, sdk):

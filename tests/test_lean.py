@@ -1,0 +1,109 @@
+"""Lean cases load and read only what their command uses, and must lose no bug by it."""
+
+from itertools import islice
+
+import numpy as np
+import pytest
+from conftest import ROOT, SDK, build_example, compile_c, need_emulator, need_program
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gtefuzz.fuzzer import kernel
+from gtefuzz.fuzzer.clock import Deadline
+from gtefuzz.fuzzer.generation.recipes import Recipe, Reserved, expand
+from gtefuzz.fuzzer.generation.states import Style
+from gtefuzz.fuzzer.oracle import NO_CAUSES, Oracle
+from gtefuzz.fuzzer.run.plan import Plan
+from gtefuzz.fuzzer.run.screening import in_full
+from gtefuzz.fuzzer.run.shards import RecipeShard, run_shard
+from gtefuzz.fuzzer.runner import Runner
+from gtefuzz.fuzzer.triage.bugs import Bugs
+from gtefuzz.fuzzer.triage.session import triage
+from gtefuzz.models.causes import model_with
+from gtefuzz.models.commands import Command
+from gtefuzz.models.execution import run_batch
+from gtefuzz.models.footprints import footprint, run_lean
+from gtefuzz.models.quirks import DEMO
+from gtefuzz.models.reference import Gte
+
+
+def lean(command, count=300, style=Style.SCALED, seed=0):
+    recipe = Recipe((command,), style, Reserved.RANDOM)
+    return expand(recipe, count, np.random.default_rng(seed), lean=True)
+
+
+def in_full_cases(command, cases):
+    return run_batch(in_full(cases)).registers[list(footprint(command).reads)]
+
+
+@given(st.sampled_from(Command), st.sampled_from(Style), st.integers(0, 99))
+def test_a_footprint_holds_all_that_a_command_reads(command, style, seed):
+    cases = lean(command, style=style, seed=seed)
+    assert np.array_equal(run_lean(cases, Gte), in_full_cases(command, cases))
+
+
+@pytest.mark.parametrize("name", ["example", "mednafen", "mame", "pcsxr-dynarec", "beetle"])
+def test_a_target_answers_lean_cases_as_it_does_full_ones(name, example):
+    if name != "example":
+        need_emulator(name)
+    with Runner(example if name == "example" else name) as runner:
+        for command in Command:
+            full = runner.ask(in_full(cases := lean(command))).answers.registers
+            assert np.array_equal(runner.target.run_lean(cases), full[[*footprint(command).reads]])
+
+
+@pytest.mark.parametrize("causes", [NO_CAUSES, DEMO], ids=["sound", "demo"])
+def test_the_kernel_agrees_with_numpy(causes):
+    need_program("cc")
+    for command in Command:
+        compiled = kernel.kernel_for(causes, command)
+        assert compiled or causes
+        for style in Style if compiled else ():
+            cases = lean(command, 4000, style)
+            expected = run_lean(cases, model_with(causes))
+            assert np.array_equal(kernel.run_kernel(compiled, cases), expected)
+
+
+def test_without_a_compiler_numpy_answers(cli, example):
+    cli.env |= {"PATH": "", "XDG_CACHE_HOME": str(cli.folder / "cache")}
+    run = cli.fuzz(example, "--commands", "sqr", cases=1_500_000)
+    assert (run.status, run.report["cases"]) == (0, 1_500_000)
+    assert not list(cli.folder.glob("cache/**/*.so"))
+
+
+def test_a_steady_share_of_cases_is_full():
+    shards = list(islice(Plan(0, guided=False, lean=True).generated(), 24, 24 + 18))
+    assert sum(map(len, shards)) == 33 * sum(len(each) for each in shards if not each.lean)
+
+
+def test_the_first_header_gets_only_full_cases(cli, tmp_path):
+    (tmp_path / "gtefuzz.h").write_bytes((ROOT / "tests/released/39fa22c/gtefuzz.h").read_bytes())
+    (tmp_path / "old.c").write_bytes((SDK / "example.c").read_bytes())
+    target = f"exec:{compile_c(tmp_path / 'old.c', tmp_path / 'old')}"
+    run = cli.fuzz(target, "--commands", "sqr", cases=300_000)
+    assert (run.status, run.report["cases"]) == (0, 300_000)
+
+
+SQR = "case 0x28: /* SQR   */"
+RARELY = "if (r[IR1] % 997 == 5)"
+
+
+@pytest.mark.parametrize(
+    ("bug", "kind"),
+    [
+        (f"{RARELY} r[OTZ] = 7;", "mismatch"),
+        (f"{RARELY} r[IR1 + 1] += r[ZSF4] != 0;", "mismatch"),
+        (f"{RARELY} abort();", "crash"),
+        ("if (r[MAC1] % 997 == 5) r[IR1 + 1] ^= 1;", "mismatch"),
+    ],
+    ids=["stray write", "stale read", "crash", "the last case's result"],
+)
+def test_lean_cases_alone_find_what_lies_outside_the_footprint(tmp_path, bug, kind):
+    with Runner(build_example(tmp_path, (SQR, f"{SQR} {bug}"))) as runner:
+        oracle, bugs = Oracle(runner), Bugs((Command.SQR,))
+        recipes = (Recipe((Command.SQR,), Style.GAME),)
+        shard = RecipeShard(stop=8000, recipes=recipes, seed=(1,), lean=True)
+        runner.start()
+        problem = run_shard(oracle, bugs, shard, Deadline()).problem
+        found = triage(oracle, bugs, problem, Deadline(20)).found.values()
+    assert [each.finding.kind for each in found] == [kind]
