@@ -10,6 +10,7 @@ import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import count
 from pathlib import Path
 from typing import TypeVar
 
@@ -120,7 +121,9 @@ class EmulatorTarget(Target):
         patience = max(self._launch.start_seconds, self.timeout)
         deadline = time.monotonic() + patience
         try:
-            while not self._connect(session):
+            for turn in count():
+                if self._connect(session, turn):
+                    break
                 status = session.process.poll()
                 if status is not None or time.monotonic() > deadline:
                     self.stop()
@@ -132,9 +135,9 @@ class EmulatorTarget(Target):
             self.stop()
             raise
 
-    def _connect(self, session: Session) -> bool:
+    def _connect(self, session: Session, turn: int) -> bool:
         """A saved state holds the marker too, so only an answer proves that this is the RAM."""
-        for memory in find_marker(session.process.pid, probe.marker(), probe.MARKER_ADDRESS):
+        for memory in find_marker(session.process.pid, probe.marker(), probe.MARKER_ADDRESS, turn):
             mailbox = Mailbox(memory)
             try:
                 mailbox.exchange(Batch.of([Case(())]), timeout=max(self.timeout, _TIMEOUT))

@@ -12,6 +12,9 @@ from gtefuzz.adapters.target import TargetError
 
 _RAM_BYTES = 2 << 20
 _CHUNK = 4 << 20
+# One search takes only a part of a large mapping. The marker may appear in a small one meanwhile,
+# and all of ares takes seconds to read.
+_CHUNKS_A_MAPPING = 8
 _MAPPING = re.compile(r"^(\w+)-(\w+) rw.*\n(?:.*\n)*?Rss: +(\d+)", re.MULTILINE)
 
 
@@ -36,11 +39,14 @@ class GuestMemory:
         os.close(self._file)
 
 
-def find_marker(root: int, marker: bytes, address: int) -> Iterator[GuestMemory]:
-    """Each place in a process or its descendants that may be RAM with the marker at `address`."""
+def find_marker(root: int, marker: bytes, address: int, turn: int) -> Iterator[GuestMemory]:
+    """Each place in a process or its descendants that may be RAM with the marker at `address`.
+
+    Successive turns cover all of its memory.
+    """
     for pid in _family(root):
         try:
-            for position in _occurrences(pid, marker):
+            for position in _occurrences(pid, marker, turn):
                 yield GuestMemory(pid, position - address)
         except (FileNotFoundError, ProcessLookupError):
             continue
@@ -64,14 +70,16 @@ def _family(root: int) -> list[int]:
     return []
 
 
-def _occurrences(pid: int, marker: bytes) -> Iterator[int]:
+def _occurrences(pid: int, marker: bytes, turn: int) -> Iterator[int]:
     listing = Path(f"/proc/{pid}/smaps").read_text(errors="replace")
     mappings = [(int(a, 16), int(b, 16)) for a, b, rss in _MAPPING.findall(listing) if int(rss)]
     with Path(f"/proc/{pid}/mem").open("rb", buffering=0) as memory:
         for start, end in sorted(mappings, key=lambda span: span[1] - span[0]):
             if not _RAM_BYTES <= end - start <= 1 << 30:
                 continue
-            for base in range(start, end, _CHUNK):
+            chunks = range(start, end, _CHUNK)
+            turns = -(-len(chunks) // _CHUNKS_A_MAPPING)
+            for base in chunks[turn % turns :: turns]:
                 try:
                     data = os.pread(memory.fileno(), min(_CHUNK + len(marker), end - base), base)
                 except OSError:

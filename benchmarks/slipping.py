@@ -388,10 +388,8 @@ def target(
     return tuple(chosen), f"exec:{program}"
 
 
-def targets(
-    source: Path, seed: int, count: int, slips_each: int, folder: Path
-) -> Iterator[tuple[tuple[Slip, ...], str]]:
-    """Each program is left in the folder, beside its source."""
-    check_source(source, folder)
-    for trial in range(count):
-        yield target(source, seed, trial, slips_each, folder)
+def sound_c(source: Path, folder: Path, slip: Slip) -> str | None:
+    """A target with this slip that dies on undefined behaviour, or None if it does not compile."""
+    program = folder / f"slip-{slip.start}"
+    built = _build(slipped(source.read_text(), [slip]), program, ["-O0", *_strict_options()])
+    return f"exec:{program}" if built else None

@@ -72,6 +72,8 @@ class Terminal:
             news = f"{event.finding.status}: {event.finding.id}"
             if news not in self._told:
                 self._print(f"{result.seconds:6.1f} s  {news}")
+                if event.finding.status == "new":
+                    self._print(f"{'':10}{event.finding.summary}", "dim")
             self._told.add(news)
         elif isinstance(event, Withdrawn):
             self._print(f"{result.seconds:6.1f} s  explained otherwise: {event.finding.id}")

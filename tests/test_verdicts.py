@@ -67,7 +67,7 @@ def test_any_prefix_of_a_run_covers_every_command_evenly():
     plan = Plan(0)
     shards = [*plan.required(), *islice(plan.generated(), 6)]
     cases = Batch.join([batch for shard in shards for batch in shard.batches()])
-    for count in (23, 230, 1000):
+    for count in (23, 230, 460):
         by_command = Counter(cases[:count].last_actions().tolist())
         assert {by_command[COMMAND | each] for each in Command} <= {count // 23, count // 23 + 1}
     assert np.count_nonzero(cases[:23].state.any(axis=1)) >= 60

@@ -28,8 +28,9 @@ def build() -> EdgeCorpus:
     with multiprocess.Pool() as pool:
         commands = pool.map(_ranked, list(Command), chunksize=1)
     rng = np.random.default_rng(0)
-    cases = merged([in_turn(search.transfers(rng)), *commands], in_turn(search.sequences(rng)))
-    cases = Batch.join([cases, *search.quirk_witnesses(cases, rng)])
+    even, sequences = [in_turn(search.transfers(rng)), *commands], list(search.sequences(rng))
+    so_far = Batch.join([*(each.cases for each in even), *sequences])
+    cases = merged(even, in_turn([*sequences, *search.quirk_witnesses(so_far, rng)]))
     reachable = np.zeros(len(all_edges()), bool)
     reachable[list(witnesses(cases, ~reachable, tries=len(cases)))] = True
     return EdgeCorpus(cases, reachable)

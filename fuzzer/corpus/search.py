@@ -153,4 +153,4 @@ def quirk_witnesses(corpus: Batch, rng: Generator) -> Iterator[Batch]:
             )
             batch = batch[(run_batch(batch, model) ^ run_batch(batch)).any()][:4]
             shown += len(batch)
-            yield batch
+            yield from filter(None, [batch])
