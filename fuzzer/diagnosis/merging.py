@@ -102,6 +102,9 @@ class Merging:
         untried = spoken_for - {*self._evidence.actions, *self._actions(old)}
         if any(each & KIND_MASK == COMMAND for each in untried):
             return False
+        # Few cases of a transfer have the values that tell, so no mismatch there proves little.
+        if self._actions(old) <= {*COMMANDS} and not spoken_for <= {*COMMANDS}:
+            return False
         for action in (each for each in actions if each in self._evidence.actions):
             if self._evidence.cost(then, [action]) > self._evidence.cost(now, [action]):
                 return False

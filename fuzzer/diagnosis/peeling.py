@@ -1,7 +1,7 @@
 """Explain the mismatches one edit at a time, starting with the simplest action that is wrong."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -9,11 +9,11 @@ from gtefuzz.fuzzer.clock import Deadline
 from gtefuzz.fuzzer.diagnosis import cells
 from gtefuzz.fuzzer.diagnosis.candidates import Idea, idea_of
 from gtefuzz.fuzzer.diagnosis.choosing import NEARLY, adopt_edit
-from gtefuzz.fuzzer.diagnosis.evidence import is_complete
+from gtefuzz.fuzzer.diagnosis.evidence import Effect, is_complete
 from gtefuzz.fuzzer.diagnosis.merging import tried_in
 from gtefuzz.fuzzer.diagnosis.quirks import adopt_quirk, best_quirks, name_in_sequences
 from gtefuzz.fuzzer.diagnosis.routes import route_commands, route_write
-from gtefuzz.fuzzer.diagnosis.search import holds, search
+from gtefuzz.fuzzer.diagnosis.search import Scored, holds, search
 from gtefuzz.fuzzer.diagnosis.spreading import retract, reuse
 from gtefuzz.fuzzer.diagnosis.theory import Theory
 from gtefuzz.fuzzer.oracle import Comparison
@@ -24,7 +24,7 @@ from gtefuzz.models.commands import reserved_bits
 from gtefuzz.models.edits.edit import ACTIONS, COMMANDS
 from gtefuzz.models.lanes import Mask, Words, anywhere
 
-_SEARCHES_AN_ACTION, _FRUITLESS, _MOST_REPLACED = 12, 2, 3
+_SEARCHES_AN_ACTION, _FRUITLESS, _MOST_REPLACED, _EQUALS_TRIED = 12, 2, 3, 4
 _ONE_VERTEX = {ACTIONS[f"{e}T"]: ACTIONS[f"{e}S"] for e in ("RTP", "NC", "NCC", "NCD", "DPC")}
 
 
@@ -111,7 +111,7 @@ class _Peeling:
             if is_futile or self._searches[action] > _SEARCHES_AN_ACTION or self._deadline.passed:
                 break
             found = search(seen, action, focus, theory.rng)
-            effect = theory.effect((each.edit for each in found[:1]), action)
+            effect = self._best_effect(found, action)
             if effect.helps and (effect.ends or effect.gain * NEARLY > to_beat):
                 adopt_edit(theory, found, action)
                 return True
@@ -119,6 +119,14 @@ class _Peeling:
                 return False
         self._unexplained.append(wrong)
         return False
+
+    def _best_effect(self, found: Sequence[Scored], action: int) -> Effect:
+        """The search saw a sample, so the first may spoil cases that one of its equals does not."""
+        effect = self._theory.effect((each.edit for each in found[:1]), action)
+        for each in found[1:_EQUALS_TRIED]:
+            if not effect.helps and each.score == found[0].score:
+                effect = self._theory.effect([each.edit], action)
+        return effect
 
     def _start_again(self, action: int) -> bool:
         """An edit may only have come close, or have been half of a single one that is better."""
