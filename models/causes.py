@@ -26,7 +26,7 @@ _PASSES_AHEAD = 3  # enough for each row to take what the row before it stored
 
 @lru_cache(maxsize=4096)
 def parts_of(cause: str) -> tuple[Part, ...]:
-    return tuple(map(_part, cause.split("/")))
+    return tuple(_part(each.strip()) for each in cause.split("/"))
 
 
 def _part(text: str) -> Part:

@@ -9,6 +9,8 @@ from hypothesis import strategies as st
 
 from gtefuzz.fuzzer.diagnosis import cells
 from gtefuzz.fuzzer.diagnosis.candidates import every_edit
+from gtefuzz.fuzzer.diagnosis.evidence import Evidence
+from gtefuzz.fuzzer.diagnosis.merging import Merging
 from gtefuzz.fuzzer.diagnosis.search import disagreements
 from gtefuzz.fuzzer.generation.probes import probes
 from gtefuzz.fuzzer.oracle import NO_CAUSES, Oracle
@@ -16,7 +18,7 @@ from gtefuzz.fuzzer.runner import Runner
 from gtefuzz.fuzzer.triage.naming import id_of_cause
 from gtefuzz.models.cases import COMMAND, KIND_MASK
 from gtefuzz.models.causes import checked_model, parts_of, tape_of
-from gtefuzz.models.edits.edit import ACTIONS, CHANGES
+from gtefuzz.models.edits.edit import ACTIONS, CHANGES, COMMANDS
 from gtefuzz.models.edits.sentences import tell
 from gtefuzz.models.execution import Machine, run_batch
 
@@ -85,12 +87,31 @@ def test_the_search_scores_an_edit_as_its_model_behaves(edit):
         ),
         ("depth-limit.shr.b:is=11@AVSZ3", "(SZ1 + SZ2 + SZ3)) >> 11 where"),
         ("single-overflow-check@MVMVA", "That is so only in MVMVA."),
+        ("bit31.and.b:is=0xf87e000@GPL", "GPL, FLAG bit 31: your code has flags & 0xf87e000"),
+        ("read.length:of-zero=0", "your code counts 0 leading bits"),
         ("runs-as=NCS@NCT", "NCT: your code runs NCS instead."),
         ("falls-into=FLAG@write-ZSF4", "Writing ZSF4: your code goes on to write FLAG too."),
     ],
 )
 def test_a_cause_is_told_as_an_author_would(cause, words):
     assert words in tell(cause).mistake
+
+
+def test_a_mistake_seen_only_in_commands_is_not_laid_on_a_write():
+    edit = parts_of("bit31.and.b:is=0x7e87e000")[0].within(actions=frozenset(COMMANDS))
+    cases = probes(COMMANDS, 100, np.random.default_rng(0))
+    seen = Oracle(Runner(f"model:{edit}")).compare(cases, NO_CAUSES)
+    assert Merging(Evidence(seen, None), NO_CAUSES, [edit]).causes() == {str(edit)}
+
+
+def test_missing_commands_that_a_mask_may_hide_come_with_that_hint():
+    high = "NCT,SQR,DCPL,DPCT,AVSZ3,AVSZ4,RTPT,GPF,GPL,NCCT"
+    assert "mask" in tell(f"not-implemented@OP,{high}").fix
+    assert "mask" not in tell("not-implemented@OP,NCT").fix
+
+
+def test_a_cause_may_come_with_the_end_of_its_line():
+    assert parts_of("opcode-mask=0x1F \r\n") == parts_of("opcode-mask=0x1f")
 
 
 @pytest.mark.parametrize(
@@ -104,7 +125,14 @@ def test_a_cause_is_told_as_an_author_would(cause, words):
         ("IR2:reads=IR9", "reads cannot be 'IR9'"),
         ("IR2:is=seven", "is cannot be 'seven'"),
         ("IR2:reads=IR1@NCLIP", "names no part of the datapath"),
-        ("IR2:reads=IR1@SRQ", "names no part of the datapath"),
+        ("IR2:reads=IR1@SRQ", "'SRQ' is not a scope"),
+        ("IR2:reads=IR1@GFP,tint,NCDS", "'GFP' is not a scope"),
+        ("IR2:reads=IR1@sqr", "'sqr' is not a scope"),
+        ("IR2:reads=IR1@SQR,", "'' is not a scope"),
+        ("IR2:reads=IR1@SQR,row1,row2", "both row1 and row2"),
+        ("IR2:reads=IR1@SQR,sf=0,sf=1", "both sf=0 and sf=1"),
+        ("IR2:reads=IR1@SQR,sf=2", "sf cannot be 2"),
+        ("sum.sub.b:drops-bits=99", "drops-bits cannot be"),
         ("table:entry=0x7fffff00", "entry cannot be"),
         ("runs-as=NCX@NCS", "NCX"),
     ],

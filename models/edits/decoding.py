@@ -45,7 +45,7 @@ class Route:
 
     @classmethod
     def parse(cls, text: str) -> "Route | None":
-        if mask := re.fullmatch(rf"{MASK}=(0x[0-3]?[0-9a-f])", text):
+        if mask := re.fullmatch(rf"{MASK}=(0x[0-3]?[0-9a-fA-F])", text):
             return cls(MASK, int(mask[1], 16))
         pattern = rf"(?:({NOTHING}|{CLEARS_FLAG})|({RUNS_AS}|{FALLS_INTO})=(\w+))@(.+)"
         if not (found := re.fullmatch(pattern, text)):

@@ -84,19 +84,27 @@ class Scope:
 
     @classmethod
     def parse(cls, words: Iterable[str]) -> "Scope":
-        scope = cls()
+        actions, places, mode = set[int](), dict[str, Any](), dict[str, int]()
+        spelt: dict[str, str] = {}
         for word in words:
-            change: dict[str, Any] = {"stage": word}
             if word in ACTIONS:
-                change = {"actions": scope.actions | {ACTIONS[word]}}
-            elif place := re.fullmatch(rf"({'|'.join(AXES)})(\d)", word):
-                change = {place[1]: int(place[2]) - AXES[place[1]]}
+                actions.add(ACTIONS[word])
+                continue
+            if place := re.fullmatch(rf"({'|'.join(AXES)})(\d)", word):
+                kind, places[place[1]] = place[1], int(place[2]) - AXES[place[1]]
             elif word == _NOT_LAST:
-                change = {"vertex": NOT_LAST}
-            elif mode := re.fullmatch(rf"({'|'.join(OPTIONS)})=([0-3])", word):
-                change = {"mode": (*scope.mode, (mode[1], int(mode[2])))}
-            scope = replace(scope, **change)
-        return scope
+                kind, places["vertex"] = "vertex", NOT_LAST
+            elif option := re.fullmatch(rf"({'|'.join(OPTIONS)})=(\d)", word):
+                kind, mode[option[1]] = option[1], int(option[2])
+                if mode[kind] >> OPTIONS[kind][1]:
+                    raise ValueError(f"{kind} cannot be {mode[kind]}")
+            elif re.fullmatch(r"[a-z][a-z0-9-]*", word) and word.upper() not in ACTIONS:
+                kind, places["stage"] = "stage", word
+            else:
+                raise ValueError(f"{word!r} is not a scope, such as NCDS, write-H, tint or row1")
+            if spelt.setdefault(kind, word) != word:
+                raise ValueError(f"an edit cannot be kept to both {spelt[kind]} and {word}")
+        return cls(frozenset(actions), mode=tuple(mode.items()), **places)
 
 
 @dataclass(frozen=True)

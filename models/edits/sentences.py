@@ -98,7 +98,11 @@ def _route(route: Route) -> Told:
         return Told(f"{which}: your code goes on to run {other} too.", "Look for a missing break.")
     does = "changes no register" if route.kind == decoding.NOTHING else "only clears FLAG"
     mistake = f"{which} {'is' if one else 'are'} not implemented: your code {does}."
-    return Told(mistake, f"Write {'it' if one else 'them'}. Until then, --commands picks the rest.")
+    fix = f"Write {'it' if one else 'them'}. Until then, --commands picks the rest."
+    # Where the commands that a narrow mask leads to are missing too, no case shows the mask.
+    if {*Route(decoding.MASK, 0x1F).commands} <= {*route.commands}:
+        fix += " No opcode above 0x1f runs: if you wrote one, see that the mask is 0x3f."
+    return Told(mistake, fix)
 
 
 def _edits(alike: Sequence[Edit], causes: Causes, shown: Collection[int]) -> Told:
@@ -135,6 +139,8 @@ def _place(edit: Edit, nodes: Sequence[Node]) -> Iterator[str]:
     stages = dict.fromkeys(node.stage for node in nodes)
     if len(stages) <= _MOST_STAGES and stages.keys().isdisjoint(_NO_STAGES):
         yield f"{_all_of(list(stages)).replace('-', ' ')} stage{'s' * (len(stages) > 1)}"
+    if common("role") == "bit31":
+        yield "FLAG bit 31"
     if (row := common("row")) is not None:
         yield _ROWS[stage][row] if stage in _ROWS else f"row {row + 1}"
     if (column := common("column")) is not None and nodes[0].role == "sum":

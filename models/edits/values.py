@@ -273,12 +273,12 @@ CHANGES = (
     Change(
         "of-zero",
         lambda node: node.op == "length" and node.role == "read",
-        lambda spot, bits: Node("select", (spot.formula.operands[0], spot.formula, bits)),
-        _these(-1, *range(1, 34)),
+        lambda spot, count: Node("select", (spot.formula.operands[0], spot.formula, 32 - count)),
+        _these(*range(-1, 32), 33),
         {},
         Layer.WHOLE,
-        says=lambda _, bits, __: (
-            f"counts {32 - bits} leading bits when all 32 are alike",
+        says=lambda _, count, __: (
+            f"counts {count} leading bits when all 32 are alike",
             "counts 32",
         ),
     ),
@@ -316,6 +316,7 @@ CHANGES = (
         _these(4, 8, 12),
         {},
         Layer.AROUND,
+        bounds=range(64),
     ),
     Change("shifts", _is_computed, _shifted, _these(1, -1, 4, -4, 12, -12), {}, Layer.AROUND),
     Change(
