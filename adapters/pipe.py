@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 from collections.abc import Sequence
+from itertools import groupby
 from typing import Any, NoReturn
 
 import msgpack
@@ -26,6 +27,8 @@ _MAX_BANNER = 1 << 18
 _MAX_GREETING = 4096
 _ENVELOPE = 32  # the most that msgpack adds to the answers
 _TICK = 0.02
+_COPIED_BYTES = 1 << 15  # below this, a copy costs less than a write of its own
+_Part = bytes | memoryview
 
 
 class _Connection:
@@ -43,7 +46,6 @@ class _Connection:
         self._output: Any = self._child.stdout
         self._stderr = Tail(self._child.stderr)
         self._widen_pipes()
-        self._packer = msgpack.Packer(autoreset=False)
         self._patience: float | None = None
         self._silence = 0.0
         self._hung = False
@@ -82,13 +84,11 @@ class _Connection:
         self._group.adopt_descendants()
         return self._receive(_MAX_GREETING)
 
-    def exchange(self, request: object, limit: int, patience: float) -> Any:
-        self._packer.reset()
-        self._packer.pack(request)
+    def exchange(self, parts: Sequence[_Part], limit: int, patience: float) -> Any:
         self._silence, self._patience = 0.0, patience
         # If it has stopped reading, what it wrote or how it ended tells why.
-        with contextlib.suppress(OSError), self._packer.getbuffer() as message:
-            for part in (len(message).to_bytes(4, "little"), message):
+        with contextlib.suppress(OSError):
+            for part in (sum(map(len, parts)).to_bytes(4, "little"), *parts):
                 sent = 0
                 while sent < len(part):
                     sent += self._input.write(part[sent:])
@@ -169,11 +169,13 @@ class PipeTarget(Target):
             newest = greeting.get("newest")
             self.takes_lean = isinstance(newest, int) and newest >= LEAN_PROTOCOL
             empty = Batch.of([Case(())])
-            self._exchange(empty, empty.state, 64, patience)
+            self._exchange(empty, [empty.state], 64, patience)
         except (TargetDied, TargetError) as problem:
             self.stop()
             if isinstance(problem, TargetDied):
-                raise TargetError(f"before it had answered an empty case, {problem}") from None
+                raise TargetError(
+                    f"on an empty case, which writes 0 to the registers and reads all 64, {problem}"
+                ) from None
             raise
 
     def run(self, batch: Batch) -> Answers:
@@ -181,7 +183,7 @@ class PipeTarget(Target):
             raise TargetError(
                 "a step with `via` needs a whole emulator, and an exec: target has no CPU"
             )
-        answers = Answers(self._ask(batch, batch.state[: 0 if batch.continues else 64], 64))
+        answers = Answers(self._ask(batch, [] if batch.continues else [batch.state], 64))
         if answers.steps[batch.ops & KIND_MASK != READ].any():
             self.stop()
             raise TargetError("the target answered a step that is not a read with a value")
@@ -191,9 +193,11 @@ class PipeTarget(Target):
         own = footprint_of(cases)
         masks = (sum(1 << each for each in registers) for registers in (own.loads, own.reads))
         choice = struct.pack("<2Q", *masks)
-        return self._ask(cases, cases.state[list(own.loads)], len(own.reads), choice)[1:]
+        return self._ask(cases, [cases.state[each] for each in own.loads], len(own.reads), choice)[
+            1:
+        ]
 
-    def _ask(self, batch: Batch, state: Words, reads: int, *choice: bytes) -> Words:
+    def _ask(self, batch: Batch, state: list[Words], reads: int, *choice: bytes) -> Words:
         self.start()
         try:
             return self._exchange(batch, state, reads, self.timeout, *choice)
@@ -202,12 +206,13 @@ class PipeTarget(Target):
             raise
 
     def _exchange(
-        self, batch: Batch, state: Words, reads: int, patience: float, *choice: bytes
+        self, batch: Batch, state: list[Words], reads: int, patience: float, *choice: bytes
     ) -> Words:
         assert self._connection
         self._serial = (self._serial + 1) % (1 << 32)
-        arrays = map(_bytes, (state, batch.ops, batch.values))
-        request = self._serial, len(batch), batch.depth, *arrays, *choice
+        request = _packed(
+            self._serial, len(batch), batch.depth, state, [batch.ops], [batch.values], *choice
+        )
         size = 4 * (batch.depth + reads) * len(batch)
         match self._connection.exchange(request, size + _ENVELOPE, patience):
             case [self._serial, bytes(data)] if len(data) == size:
@@ -221,6 +226,19 @@ class PipeTarget(Target):
         if self._connection:
             self._connection.close()
         self._connection = None
+
+
+def _packed(*items: object) -> list[_Part]:
+    """A msgpack array, in which a list of arrays is one bin. Large arrays are not copied."""
+    parts: list[_Part] = [msgpack.Packer().pack_array_header(len(items))]
+    for item in items:
+        if not isinstance(item, list):
+            parts.append(msgpack.packb(item))
+            continue
+        rows = list(map(_bytes, item))
+        parts += [struct.pack(">BI", 0xC6, sum(map(len, rows))), *rows]
+    runs = groupby(parts, lambda part: len(part) < _COPIED_BYTES)
+    return [part for is_small, run in runs for part in ([b"".join(run)] if is_small else run)]
 
 
 def _bytes(words: Words) -> memoryview:

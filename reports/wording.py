@@ -1,5 +1,6 @@
 """Phrases that every view of a run shares."""
 
+import re
 import shlex
 from pathlib import Path
 from typing import NamedTuple
@@ -9,6 +10,7 @@ from gtefuzz.models.causes import Causes
 from gtefuzz.models.edits.sentences import tell
 
 _STDERR_LINES = 8
+_RUST_BACKTRACE = re.compile(r"^stack backtrace:\n(?: .*\n)*", re.MULTILINE)
 BASES = {
     "console": "console data",
     "specification": "the specification alone",
@@ -60,7 +62,9 @@ def pauses(result: RunResult) -> str:
 
 def last_lines(stderr: str) -> list[str]:
     """Enough for a panic's message, or the head of a sanitiser's summary."""
-    lines = [line.rstrip()[:200] for line in stderr.splitlines() if line.strip()]
+    lines = [
+        line.rstrip()[:200] for line in _RUST_BACKTRACE.sub("", stderr).splitlines() if line.strip()
+    ]
     return lines[-_STDERR_LINES:]
 
 

@@ -24,6 +24,7 @@ from gtefuzz.fuzzer.run.untested import Gaps, concluded
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import COMMAND
 from gtefuzz.models.commands import Command
+from gtefuzz.reports.wording import last_lines
 
 
 def before_commands(code):
@@ -174,6 +175,11 @@ def test_a_silence_after_other_cases_is_a_hang_if_it_lasts(cli, tmp_path, second
             "where mx is 3",
         ),
         (
+            ("    if (cv == 2) {", "    if (mx >= 2) abort();\n    if (cv == 2) {"),
+            1,
+            "where mx is from 2 to 3",
+        ),
+        (
             (
                 "    uint32_t rgb = 0;",
                 "    uint32_t rgb = 0;\n    if (r[IR1 + 1] < -0x100) abort();",
@@ -183,7 +189,7 @@ def test_a_silence_after_other_cases_is_a_hang_if_it_lasts(cli, tmp_path, second
         ),
         (("    uint32_t point = 0;", "    uint32_t point = 0;\n    abort();"), 2, "RTPS, RTPT"),
     ],
-    ids=["shared stage", "one mode", "read", "always"],
+    ids=["shared stage", "one mode", "two modes", "read", "always"],
 )
 def test_one_crash_is_one_finding_and_costs_only_its_own_cases(
     cli, tmp_path, bug, commands, trigger
@@ -264,3 +270,20 @@ def test_a_target_that_is_rebuilt_during_a_run_gives_no_verdict(cli, tmp_path):
     build_example(tmp_path, SQR_BUG)
     target.kill()
     assert cli.finish(process).refused(3, "was rebuilt")
+
+
+def test_a_mismatch_beside_a_crash_of_its_command_is_no_flake(cli, tmp_path):
+    crash = "if ((word & 63) == 0x12 && (0x9 >> (word >> 17 & 3) & 1)) abort();"
+    wrong = "if ((word & 63) == 0x12 && (word >> 17 & 3) == 1) r[IR1] = 0;"
+    target = build_example(tmp_path, before_commands(crash), after_commands(wrong))
+    findings = cli.fuzz(target, "--commands", "mvmva,sqr", cases=3000).findings.values()
+    assert {each["kind"] for each in findings} == {"crash", "mismatch"}
+    assert {name for each in findings for name in each["commands"]} == {"MVMVA"}
+
+
+def test_a_panics_message_is_not_lost_behind_its_backtrace():
+    frames = "".join(f"   {n}: main::serve\n      at main.rs:1:1\n" for n in range(9))
+    assert (
+        last_lines(f"panicked: no CDP\nstack backtrace:\n{frames}note: more")[0]
+        == "panicked: no CDP"
+    )

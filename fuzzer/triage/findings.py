@@ -11,7 +11,17 @@ from gtefuzz.fuzzer.runner import Death
 from gtefuzz.fuzzer.triage.crashes import Crash
 from gtefuzz.fuzzer.triage.flakes import Flake
 from gtefuzz.models import registers as reg
-from gtefuzz.models.cases import READ, Case, Step, action_name, answer_name, command_names, read
+from gtefuzz.models.cases import (
+    READ,
+    WRITE,
+    Case,
+    Step,
+    action_name,
+    answer_name,
+    command_names,
+    read,
+)
+from gtefuzz.models.commands import OPTIONS
 from gtefuzz.models.execution import Machine
 from gtefuzz.models.lanes import Mask
 
@@ -39,6 +49,10 @@ def mismatch(
 
 def crash(found: Crash, original: Case) -> Confirmed:
     last = action_name(found.case.steps[-1].action) if found.case.steps else "an empty case"
+    if found.case.steps and found.case.steps[-1].kind == WRITE:
+        last += ", or on a read after it"
+    if modes := [str(each) for each in found.trigger.conditions if each.quantity in OPTIONS]:
+        last += f" where {' and '.join(modes)}"
     summary = f"The target {found.death.how} on {last}."
     finding = Finding(
         id=found.id,

@@ -175,6 +175,9 @@ class Session:
             behind = self.bugs.behind(seen, seen.cases)
             return {name for name, _, _ in shown} | {name for name, _ in behind}
         group, *_ = self._groups({symptom_of(left, 0)})
+        # It was answered, so a trigger that has since grown over it must not make it seem a flake.
+        if self.bugs.skips(left.cases).any():
+            self._oracle.skips = self.bugs.unwanted
         if self._confirm(Unplaced(group.id, f"{group.title}.", self.bugs.causes), left):
             self._learn(groups=(*self.bugs.groups, group))
             return {group.id}

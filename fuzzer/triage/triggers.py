@@ -217,7 +217,7 @@ def _hulls(name: str, values: NDArray[np.int64]) -> list[Condition]:
     """The tightest conditions on a quantity that each of these cases meets."""
     low, high = int(values.max(axis=0).min()), int(values.min(axis=0).max())
     if name in (*OPTIONS, REGISTER_NUMBER):
-        return [Condition(name, low, high)] if low == high else []
+        return [Condition(name, low, high)] if low == high or name in OPTIONS else []
     one_sided = [Condition(name, high=high), Condition(name, low=low)]
     return [*one_sided, Condition(name, low, high)] if low <= high else one_sided
 

@@ -104,7 +104,7 @@ class FlagNotCleared(Gte):
 
 @quirk("fixed-sf-lm", "decoding")
 class FixedSfLm(Gte):
-    """Each command's shift and limiter are fixed, as in Sony's formulas.
+    """lm is ignored, and sf too where Sony's formulas have no such option.
 
     Honour sf and lm in every command that writes IR1-3.
     """
