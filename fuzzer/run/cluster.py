@@ -7,6 +7,7 @@ import time
 import uuid
 from collections.abc import Callable
 from concurrent.futures import Future, InvalidStateError
+from itertools import count
 from typing import Any, Concatenate
 
 import distributed
@@ -85,6 +86,7 @@ class ClusterPool(Pool):
         self._name = f"gtefuzz-{uuid.uuid4()}"
         self._pending: dict[Future[Any], distributed.Future[Any]] = {}
         self._closed = threading.Event()
+        self._turns = count(0, -1)  # results count in order, and Dask would take the latest first
         try:
             self._client.wait_for_workers(1, timeout=_SECONDS_WITHOUT_WORKERS)
             self._client.register_plugin(_Targets(settings), name=self._name)
@@ -105,7 +107,9 @@ class ClusterPool(Pool):
         future: Future[Result] = Future()
         call = _Call(self._name, task, arguments, options)
         # Dask drops a task once nothing refers to it, which is how cancelling reaches it.
-        self._pending[future] = remote = self._client.submit(call, key=f"gtefuzz-{uuid.uuid4()}")
+        self._pending[future] = remote = self._client.submit(
+            call, key=f"gtefuzz-{uuid.uuid4()}", priority=next(self._turns)
+        )
         future.add_done_callback(lambda done: self._pending.pop(done, None))
         remote.add_done_callback(lambda finished: _deliver(finished, future))
         return future

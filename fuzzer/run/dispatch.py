@@ -136,7 +136,7 @@ class Dispatcher:
         self._waiting.extendleft(filter(None, [rest]))
         if tally.seconds >= SLICE_SECONDS:
             self._shard_cases = max(1, tally.taken)
-        elif tally.seconds < SLICE_SECONDS / 4 and not rest:
+        elif tally.seconds < SLICE_SECONDS / 6 and not rest:
             self._shard_cases = min(max(self._shard_cases, 4 * len(shard)), _LARGEST_SHARD)
 
     def triage(

@@ -1,7 +1,9 @@
 """Worker processes, each with targets of its own. One that is killed is replaced."""
 
 import contextlib
+import ctypes
 import os
+import platform
 import queue
 import signal
 import threading
@@ -12,7 +14,6 @@ from concurrent.futures import Future
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import multiprocess
-import numpy as np
 from multiprocess.connection import wait
 
 from gtefuzz.adapters.target import TargetError
@@ -24,11 +25,22 @@ Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 _DEATHS_A_TASK = 5
+_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD = -1, -2, -3
+
+
+def _keep_freed_memory() -> None:
+    """Or else every batch faults its pages in anew, which under Dask's settings halves the rate."""
+    if platform.libc_ver()[0] == "glibc":
+        for option, megabytes in (
+            (_M_MMAP_THRESHOLD, 32),
+            (_M_TRIM_THRESHOLD, 64),
+            (_M_TOP_PAD, 64),
+        ):
+            ctypes.CDLL(None).mallopt(option, megabytes << 20)
 
 
 def worker_oracle(settings: Settings) -> Oracle:
-    # Freeing one large block makes glibc keep, from then on, the memory that batches free.
-    np.empty(30 << 20, np.uint8)
+    _keep_freed_memory()
     against = Runner(settings.against, settings.timeout) if settings.against else None
     oracle = Oracle(Runner(settings.target, settings.timeout), against, settings.ignore)
     for runner in oracle.runners:
