@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 import msgpack
 import numpy as np
 
+from gtefuzz.adapters.feedback import SITE
 from gtefuzz.adapters.processes import ProcessGroup, Tail, describe_exit
 from gtefuzz.adapters.target import Target, TargetDied, TargetError, with_last_line
 from gtefuzz.models.answers import Answers
@@ -24,7 +25,7 @@ PROTOCOL, LEAN_PROTOCOL = 1, 2
 MAGIC = b"\0GTEFUZZ"
 START_SECONDS = 10.0
 _MAX_BANNER = 1 << 18
-_MAX_GREETING = 4096
+_MAX_GREETING, _MAX_FEEDBACK = 4096, 1 << 22
 _ENVELOPE = 32  # the most that msgpack adds to the answers
 _TICK = 0.02
 _COPIED_BYTES = 1 << 15  # below this, a copy costs less than a write of its own
@@ -82,7 +83,7 @@ class _Connection:
                 self._refuse(f"the target did not start: it {how}{printed}")
             banner += byte
         self._group.adopt_descendants()
-        return self._receive(_MAX_GREETING)
+        return self.receive(_MAX_GREETING, patience)
 
     def exchange(self, parts: Sequence[_Part], limit: int, patience: float) -> Any:
         self._silence, self._patience = 0.0, patience
@@ -92,9 +93,10 @@ class _Connection:
                 sent = 0
                 while sent < len(part):
                     sent += self._input.write(part[sent:])
-        return self._receive(limit)
+        return self.receive(limit, patience)
 
-    def _receive(self, limit: int) -> Any:
+    def receive(self, limit: int, patience: float) -> Any:
+        self._patience = patience
         prefix = self._read(4)
         if not prefix or self._hung:
             raise self._death()
@@ -168,6 +170,7 @@ class PipeTarget(Target):
             self.version = str(greeting.get("name", ""))
             newest = greeting.get("newest")
             self.takes_lean = isinstance(newest, int) and newest >= LEAN_PROTOCOL
+            self.has_feedback = self.takes_lean and greeting.get("feedback") is True
             empty = Batch.of([Case(())])
             self._exchange(empty, [empty.state], 64, patience)
         except (TargetDied, TargetError) as problem:
@@ -210,17 +213,28 @@ class PipeTarget(Target):
     ) -> Words:
         assert self._connection
         self._serial = (self._serial + 1) % (1 << 32)
+        more = (b"".join(choice), int(self.traces)) if self.has_feedback else choice
         request = _packed(
-            self._serial, len(batch), batch.depth, state, [batch.ops], [batch.values], *choice
+            self._serial, len(batch), batch.depth, state, [batch.ops], [batch.values], *more
         )
         size = 4 * (batch.depth + reads) * len(batch)
         match self._connection.exchange(request, size + _ENVELOPE, patience):
             case [self._serial, bytes(data)] if len(data) == size:
+                if self.has_feedback:
+                    self._take_feedback(self._connection.receive(_MAX_FEEDBACK, patience))
                 return np.frombuffer(data, "<u4").reshape(-1, len(batch))
             case [self._serial, bytes(data)]:
                 raise TargetError(f"the target answered with {len(data)} bytes, not {size}")
             case _:
                 raise TargetError("the target sent a message that is not the answer to its request")
+
+    def _take_feedback(self, message: object) -> None:
+        match message:
+            case [bytes(places), bytes(sites)] if not len(places) % 4 + len(sites) % SITE.itemsize:
+                self.blocks_run |= set(np.frombuffer(places, "<u4").tolist()) if places else set()
+                self.sites = np.frombuffer(sites, SITE)
+            case _:
+                raise TargetError("the target offered feedback, but sent something else")
 
     def stop(self) -> None:
         if self._connection:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, Self
 
+from gtefuzz.adapters.feedback import Sites
 from gtefuzz.models.answers import Answers
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.lanes import Words
@@ -37,6 +38,10 @@ class Target(ABC):
     files: Sequence[Path] = ()  # its program, and then each argument that names a file
     has_cpu = False  # whether it is a whole machine, which the checks `cycles` and `cpu` need
     takes_lean = False  # whether it has `run_lean`, which is known once it has started
+    has_feedback = False  # likewise; it then keeps the next two up to date
+    blocks_run: frozenset[int] = frozenset()
+    sites: Sites  # that the last batch reached, if it was sent while `traces` was set
+    traces = False
     megabytes = 0  # roughly what its processes need
 
     @abstractmethod

@@ -81,6 +81,15 @@ class TraceSummary(Struct, frozen=True):
     edges: int
 
 
+class TargetCoverage(Struct, frozen=True):
+    """Of a target's own code, if it was built for feedback."""
+
+    ran: int  # blocks
+    blocks: int | None = None  # None if its program could not be read, and then these are empty:
+    functions: tuple[str, ...] = ()  # that never ran
+    lines: tuple[str, ...] = ()  # that never ran, in other functions
+
+
 class SweepProgress(Struct, frozen=True):
     kind: str
     done: int
@@ -120,6 +129,7 @@ class RunResult(Struct, frozen=True, kw_only=True):
     single_cases: dict[str, int] = field(default_factory=dict)
     single_failures: dict[str, int] = field(default_factory=dict)
     coverage: dict[str, Share] = field(default_factory=dict)
+    target_coverage: TargetCoverage | None = None
     # For each command and register, the cases in which it differed.
     divergences: dict[str, dict[str, int]] = field(default_factory=dict)
     timeline: tuple[Moment, ...] = ()

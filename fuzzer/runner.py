@@ -1,7 +1,7 @@
 """The only way to a target: pacing, the budget, a cache, restarts, and isolating a death."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Literal, Self
@@ -9,6 +9,7 @@ from typing import Literal, Self
 import numpy as np
 
 from gtefuzz.adapters.catalog import make_target
+from gtefuzz.adapters.feedback import Sites
 from gtefuzz.adapters.target import TargetDied, TargetError, with_last_line
 from gtefuzz.fuzzer import clock
 from gtefuzz.fuzzer.clock import Deadline
@@ -70,6 +71,7 @@ class Runner:
         self._cache: dict[bytes, bytes] = {}
         self._last: Answers | None = None
         self._scrub: Batch | None = None
+        self._listener: Callable[[Batch, Sites], None] | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -119,6 +121,15 @@ class Runner:
             yield
         finally:
             self._hurried = False
+
+    @contextmanager
+    def tracing(self, listener: Callable[[Batch, Sites], None]) -> Iterator[None]:
+        """Tell which sites of the target's code each message reaches."""
+        self._listener, self.target.traces = listener, True
+        try:
+            yield
+        finally:
+            self._listener, self.target.traces = None, False
 
     def ask(self, batch: Batch) -> Reply:
         parts, done, death = [Answers.blank(batch.depth, 0)], 0, None
@@ -194,11 +205,17 @@ class Runner:
 
     def _run(self, message: Batch) -> Answers:
         if not self._scrub or message.continues:
-            return self.target.run(message)
+            return self._traced(message)
         order = np.arange(1, len(message) + 1).repeat(2)
         order[::2] = 0
-        answers = self.target.run(Batch.join([self._scrub, message])[order])
+        answers = self._traced(Batch.join([self._scrub, message])[order])
         return answers[1::2].with_depth(message.depth)
+
+    def _traced(self, message: Batch) -> Answers:
+        answers = self.target.run(message)
+        if self._listener:
+            self._listener(message, self.target.sites)
+        return answers
 
     def _remember(self, message: Batch) -> None:
         history = [*self.history[-63:], message]

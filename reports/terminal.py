@@ -115,6 +115,8 @@ class Terminal:
             self._print(f"Look past these causes: {against}")
         for number, behaviour in _by_behaviour(result.undefined):
             self._print(f"Undefined {number}: {behaviour}")
+        if result.target_coverage:
+            self._print(wording.code_that_ran(result.target_coverage))
         if result.pauses:
             self._print(wording.pauses(result))
         for gap in result.not_tested:

@@ -5,7 +5,7 @@ import shlex
 from pathlib import Path
 from typing import NamedTuple
 
-from gtefuzz.corpora.records import Finding, RunResult
+from gtefuzz.corpora.records import Finding, RunResult, TargetCoverage
 from gtefuzz.models.causes import Causes
 from gtefuzz.models.edits.sentences import tell
 
@@ -58,6 +58,16 @@ def command_line(result: RunResult, *words: str | Path) -> str:
 def pauses(result: RunResult) -> str:
     times = counted(result.pauses, "time")
     return f"The target fell silent {times}, but not again on the same cases: a pause is no hang."
+
+
+def code_that_ran(coverage: TargetCoverage) -> str:
+    if not coverage.blocks:
+        why = "Naming the rest needs objdump, and a C or C++ program that holds the GTE itself."
+        return f"{counted(coverage.ran, 'block')} of the target's code ran. {why}"
+    share = 100 * coverage.ran // coverage.blocks
+    return (
+        f"{coverage.ran:,} of the {coverage.blocks:,} blocks of the target's code ran ({share}%)."
+    )
 
 
 def last_lines(stderr: str) -> list[str]:

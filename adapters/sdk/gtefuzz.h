@@ -8,6 +8,12 @@
  *     int main(void) { return gtefuzz_serve("my-emulator", put, get, command); }
  *
  * Your code may print freely: while serving, standard output goes to standard error.
+ *
+ * To let gtefuzz steer by your code's branches and comparisons, build with gcc 12 or clang and
+ *
+ *     -g -DGTEFUZZ_FEEDBACK -fsanitize-coverage=trace-pc,trace-cmp
+ *
+ * Only one source file of a program may include this header with that macro.
  */
 #ifndef GTEFUZZ_H
 #define GTEFUZZ_H
@@ -30,7 +36,7 @@
 #endif
 
 /* With a constant register number, your own switch on it folds away. */
-#if defined(__clang__) || __GNUC__ >= 8
+#if (defined(__clang__) || __GNUC__ >= 8) && !defined(GTEFUZZ_FEEDBACK)
 #define GTEFUZZ_UNROLL _Pragma("GCC unroll 64")
 #else
 #define GTEFUZZ_UNROLL
@@ -40,18 +46,135 @@ typedef void (*gtefuzz_put)(unsigned reg, uint32_t value);
 typedef uint32_t (*gtefuzz_get)(unsigned reg);
 typedef void (*gtefuzz_command)(uint32_t word);
 
+#ifdef GTEFUZZ_FEEDBACK
+/* A site is a block of code, or one outcome of a comparison, at one moment of one kind of step. */
+#ifdef __clang__
+#define GTEFUZZ_UNSEEN __attribute__((no_sanitize("coverage")))
+#elif __GNUC__ >= 12
+#define GTEFUZZ_UNSEEN __attribute__((no_sanitize_coverage))
+#else
+#error "GTEFUZZ_FEEDBACK needs clang 13 or gcc 12"
+#endif
+#define GTEFUZZ_MIX(a, b) (((uint32_t)(a) * 0x9e3779b1u >> 7 ^ (uint32_t)(a) ^ (uint32_t)(b)) * 0x85ebca6bu)
+
+enum { GTEFUZZ_BLOCK, GTEFUZZ_LESS, GTEFUZZ_EQUAL, GTEFUZZ_GREATER, GTEFUZZ_SLOTS = 1 << 16 };
+typedef struct { uint32_t key, hits, column, varied; int64_t left, right; } gtefuzz_site;
+
+static struct {
+    gtefuzz_put put;
+    gtefuzz_get get;
+    gtefuzz_command command;
+    uint32_t tracing, action, step, column, moment, streak, site_count, block_count, blocks_sent;
+    struct { uint32_t place, step, turn; } blocks[GTEFUZZ_SLOTS];
+    uint32_t places[GTEFUZZ_SLOTS / 2];
+    uint16_t slots[GTEFUZZ_SLOTS]; /* a hash table of positions in `sites`, from 1 */
+    gtefuzz_site sites[GTEFUZZ_SLOTS / 2];
+} gtefuzz_seen;
+
+/* Keeps the case in which the operands came closest. */
+GTEFUZZ_UNSEEN static void gtefuzz_note(uint32_t key, int64_t left, int64_t right) {
+    uint16_t slot = (uint16_t)(key >> 16);
+    uint64_t gap = (uint64_t)left - (uint64_t)right, least;
+    gtefuzz_site *site;
+    while (gtefuzz_seen.slots[slot] && gtefuzz_seen.sites[gtefuzz_seen.slots[slot] - 1].key != key) slot++;
+    if (!gtefuzz_seen.slots[slot]) {
+        gtefuzz_site first = {key, 0, gtefuzz_seen.column, 0, left, right};
+        if (gtefuzz_seen.site_count == GTEFUZZ_SLOTS / 2) return;
+        gtefuzz_seen.sites[gtefuzz_seen.site_count++] = first;
+        gtefuzz_seen.slots[slot] = (uint16_t)gtefuzz_seen.site_count;
+    }
+    site = &gtefuzz_seen.sites[gtefuzz_seen.slots[slot] - 1];
+    least = (uint64_t)site->left - (uint64_t)site->right;
+    site->hits++;
+    site->varied |= gap != least;
+    if (left < right ? gap < least : gap > least) return;
+    site->column = gtefuzz_seen.column, site->left = left, site->right = right;
+}
+
+/* A streak of equal operands leads to other sites, since a compiler may join tests without a branch. */
+GTEFUZZ_UNSEEN static void gtefuzz_compare(int64_t left, int64_t right) {
+    uint32_t outcome = left < right ? GTEFUZZ_LESS : left > right ? GTEFUZZ_GREATER : GTEFUZZ_EQUAL;
+    gtefuzz_seen.moment = GTEFUZZ_MIX(gtefuzz_seen.moment, 1);
+    gtefuzz_note((GTEFUZZ_MIX(gtefuzz_seen.moment, gtefuzz_seen.streak) & ~3u) | outcome, left, right);
+    gtefuzz_seen.streak = left == right ? gtefuzz_seen.streak + 1 : 0;
+}
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+GTEFUZZ_UNSEEN void __sanitizer_cov_trace_pc(void) {
+    uint32_t place = (uint32_t)((uintptr_t)__builtin_return_address(0) - (uintptr_t)__sanitizer_cov_trace_pc);
+    uint32_t key = GTEFUZZ_MIX(gtefuzz_seen.action, place), turn;
+    uint16_t slot = (uint16_t)(place >> 2);
+    if (!gtefuzz_seen.action) return;
+    for (; gtefuzz_seen.blocks[slot].place != place; slot++) {
+        if (gtefuzz_seen.blocks[slot].place) continue;
+        if (gtefuzz_seen.block_count == GTEFUZZ_SLOTS / 2) return;
+        gtefuzz_seen.places[gtefuzz_seen.block_count++] = gtefuzz_seen.blocks[slot].place = place;
+        break;
+    }
+    if (!gtefuzz_seen.tracing) return;
+    turn = gtefuzz_seen.blocks[slot].step == gtefuzz_seen.step ? gtefuzz_seen.blocks[slot].turn + 1 : 0;
+    gtefuzz_seen.blocks[slot].step = gtefuzz_seen.step, gtefuzz_seen.blocks[slot].turn = turn;
+    gtefuzz_seen.moment = GTEFUZZ_MIX(key, turn < 15 ? turn : 15), gtefuzz_seen.streak = 0;
+    if (!turn) gtefuzz_note((key & ~3u) | GTEFUZZ_BLOCK, 0, 0);
+}
+
+#define GTEFUZZ_HOOK(name, type, as)                                          \
+    GTEFUZZ_UNSEEN void __sanitizer_cov_trace_##name(type left, type right) { \
+        if (gtefuzz_seen.tracing && gtefuzz_seen.action) gtefuzz_compare((as)left, (as)right); \
+    }
+GTEFUZZ_HOOK(cmp1, uint8_t, uint8_t) GTEFUZZ_HOOK(const_cmp1, uint8_t, uint8_t)
+GTEFUZZ_HOOK(cmp2, uint16_t, int16_t) GTEFUZZ_HOOK(const_cmp2, uint16_t, int16_t)
+GTEFUZZ_HOOK(cmp4, uint32_t, int32_t) GTEFUZZ_HOOK(const_cmp4, uint32_t, int32_t)
+GTEFUZZ_HOOK(cmp8, uint64_t, int64_t) GTEFUZZ_HOOK(const_cmp8, uint64_t, int64_t)
+GTEFUZZ_UNSEEN void __sanitizer_cov_trace_cmpf(float left, float right) { (void)left, (void)right; }
+GTEFUZZ_UNSEEN void __sanitizer_cov_trace_cmpd(double left, double right) { (void)left, (void)right; }
+
+/* A switch on the register or on the command's number has nothing to tell. */
+GTEFUZZ_UNSEEN void __sanitizer_cov_trace_switch(uint64_t value, void *table) {
+    const uint64_t *labels = (const uint64_t *)table;
+    uint64_t label;
+    if (!gtefuzz_seen.tracing || !gtefuzz_seen.action || value == (gtefuzz_seen.action & 63)) return;
+    for (label = 0; label < labels[0]; label++) gtefuzz_compare((int64_t)value, (int64_t)labels[2 + label]);
+}
+#ifdef __cplusplus
+}
+#endif
+
+#define GTEFUZZ_STEP(op, call) (gtefuzz_seen.action = (op), gtefuzz_seen.step++, call, gtefuzz_seen.action = 0)
+GTEFUZZ_UNSEEN static void gtefuzz_traced_put(unsigned reg, uint32_t value) {
+    GTEFUZZ_STEP(0x100 | reg, gtefuzz_seen.put(reg, value));
+}
+GTEFUZZ_UNSEEN static void gtefuzz_traced_command(uint32_t word) {
+    GTEFUZZ_STEP(0x200 | (word & 63), gtefuzz_seen.command(word));
+}
+GTEFUZZ_UNSEEN static uint32_t gtefuzz_traced_get(unsigned reg) {
+    uint32_t value;
+    GTEFUZZ_STEP(0x300 | reg, value = gtefuzz_seen.get(reg));
+    return value;
+}
+#define GTEFUZZ_CASE(number) (gtefuzz_seen.column = (uint32_t)(number))
+#define GTEFUZZ_GREETING "\x84\xa8" "feedback\xc3"
+#else
+#define GTEFUZZ_UNSEEN
+#define GTEFUZZ_CASE(number) (void)0
+#define GTEFUZZ_GREETING "\x83"
+#endif
+#define GTEFUZZ_OURS GTEFUZZ_UNSEEN static inline
+
 typedef struct {
     uint32_t serial, count, depth;
     const unsigned char *state, *ops, *values; /* state is NULL when the case continues */
     const unsigned char *choice; /* the registers to load and to read, as two masks; NULL for all */
 } gtefuzz_request;
 
-static inline uint32_t gtefuzz_load(const unsigned char *words, size_t index) {
+GTEFUZZ_OURS uint32_t gtefuzz_load(const unsigned char *words, size_t index) {
     const unsigned char *at = words + 4 * index;
     return (uint32_t)at[0] | (uint32_t)at[1] << 8 | (uint32_t)at[2] << 16 | (uint32_t)at[3] << 24;
 }
 
-static inline void gtefuzz_store(unsigned char *words, size_t index, uint32_t value) {
+GTEFUZZ_OURS void gtefuzz_store(unsigned char *words, size_t index, uint32_t value) {
     unsigned char *at = words + 4 * index;
     at[0] = (unsigned char)value;
     at[1] = (unsigned char)(value >> 8);
@@ -60,7 +183,7 @@ static inline void gtefuzz_store(unsigned char *words, size_t index, uint32_t va
 }
 
 /* Reads or writes all of `size` bytes; 0 if the stream ended first. */
-static inline int gtefuzz_transfer(int file, unsigned char *data, size_t size, int writing) {
+GTEFUZZ_OURS int gtefuzz_transfer(int file, unsigned char *data, size_t size, int writing) {
     while (size) {
         long done = writing ? (long)GTEFUZZ_IO(write)(file, data, (unsigned)size)
                             : (long)GTEFUZZ_IO(read)(file, data, (unsigned)size);
@@ -73,7 +196,7 @@ static inline int gtefuzz_transfer(int file, unsigned char *data, size_t size, i
 }
 
 /* A msgpack unsigned integer, or the length of a bin. */
-static inline uint32_t gtefuzz_unpack(const unsigned char **cursor) {
+GTEFUZZ_OURS uint32_t gtefuzz_unpack(const unsigned char **cursor) {
     unsigned tag = *(*cursor)++;
     uint32_t value = 0;
     int bytes;
@@ -82,20 +205,20 @@ static inline uint32_t gtefuzz_unpack(const unsigned char **cursor) {
     return value;
 }
 
-static inline const unsigned char *gtefuzz_unpack_bin(const unsigned char **cursor) {
+GTEFUZZ_OURS const unsigned char *gtefuzz_unpack_bin(const unsigned char **cursor) {
     uint32_t size = gtefuzz_unpack(cursor);
     *cursor += size;
     return size ? *cursor - size : NULL;
 }
 
-static inline void gtefuzz_pack(unsigned char *at, unsigned char tag, uint32_t value) {
+GTEFUZZ_OURS void gtefuzz_pack(unsigned char *at, unsigned char tag, uint32_t value) {
     int byte;
     at[0] = tag;
     for (byte = 0; byte < 4; byte++) at[1 + byte] = (unsigned char)(value >> (24 - 8 * byte));
 }
 
-static inline int gtefuzz_greet(int output, const char *name) {
-    static const char head[] = "\0GTEFUZZ....\x83\xa8protocol\x01\xa6newest\x02\xa4name\xd9";
+GTEFUZZ_OURS int gtefuzz_greet(int output, const char *name) {
+    static const char head[] = "\0GTEFUZZ...." GTEFUZZ_GREETING "\xa8protocol\x01\xa6newest\x02\xa4name\xd9";
     unsigned char message[sizeof head + 255];
     size_t length = strlen(name) < 255 ? strlen(name) : 255;
     memcpy(message, head, sizeof head - 1);
@@ -107,7 +230,7 @@ static inline int gtefuzz_greet(int output, const char *name) {
 
 /* Every array has a row a register or step, and a column a case. Registers pass through a small
  * block of columns, which the cache holds. */
-static inline void gtefuzz_answer(const gtefuzz_request *request, unsigned char *answers,
+GTEFUZZ_OURS void gtefuzz_answer(const gtefuzz_request *request, unsigned char *answers,
                                   gtefuzz_put put, gtefuzz_get get, gtefuzz_command command) {
     enum { WIDTH = 48 };
     unsigned char block[64][4 * WIDTH];
@@ -118,6 +241,7 @@ static inline void gtefuzz_answer(const gtefuzz_request *request, unsigned char 
         for (reg = 0; request->state && reg < 64; reg++)
             memcpy(block[reg], request->state + 4 * (reg * count + first), 4 * width);
         for (column = 0; column < width; column++) {
+            GTEFUZZ_CASE(first + column);
             if (request->state) { /* all but SXYP, IRGB, ORGB and LZCR */
                 GTEFUZZ_UNROLL
                 for (reg = 0; reg < 64; reg++)
@@ -139,7 +263,7 @@ static inline void gtefuzz_answer(const gtefuzz_request *request, unsigned char 
 }
 
 /* The registers of a mask, in rising order. Returns their number. */
-static inline unsigned gtefuzz_chosen(const unsigned char *mask, unsigned char *registers) {
+GTEFUZZ_OURS unsigned gtefuzz_chosen(const unsigned char *mask, unsigned char *registers) {
     unsigned reg, count = 0;
     for (reg = 0; reg < 64; reg++)
         if (mask[reg / 8] >> reg % 8 & 1) registers[count++] = (unsigned char)reg;
@@ -147,7 +271,7 @@ static inline unsigned gtefuzz_chosen(const unsigned char *mask, unsigned char *
 }
 
 /* A lean case is one command, with only the chosen registers. */
-static inline void gtefuzz_answer_lean(const gtefuzz_request *request, unsigned char *answers,
+GTEFUZZ_OURS void gtefuzz_answer_lean(const gtefuzz_request *request, unsigned char *answers,
                                        gtefuzz_put put, gtefuzz_get get, gtefuzz_command command) {
     unsigned char loads[64], reads[64];
     unsigned load_count = gtefuzz_chosen(request->choice, loads), row;
@@ -163,8 +287,27 @@ static inline void gtefuzz_answer_lean(const gtefuzz_request *request, unsigned 
     }
 }
 
+#ifdef GTEFUZZ_FEEDBACK
+/* A message of its own after the reply: the blocks that are new, and the sites that were traced. */
+GTEFUZZ_OURS int gtefuzz_send_feedback(int output) {
+    unsigned char head[10];
+    uint32_t places = 4 * (gtefuzz_seen.block_count - gtefuzz_seen.blocks_sent);
+    uint32_t sites = (uint32_t)sizeof(gtefuzz_site) * gtefuzz_seen.site_count;
+    unsigned char *news = (unsigned char *)(gtefuzz_seen.places + gtefuzz_seen.blocks_sent);
+    gtefuzz_store(head, 0, 11 + places + sites);
+    head[4] = 0x92;
+    gtefuzz_pack(head + 5, 0xc6, places);
+    if (!gtefuzz_transfer(output, head, 10, 1) || !gtefuzz_transfer(output, news, places, 1)) return 0;
+    if (sites) memset(gtefuzz_seen.slots, 0, sizeof gtefuzz_seen.slots);
+    gtefuzz_seen.blocks_sent = gtefuzz_seen.block_count, gtefuzz_seen.site_count = 0;
+    gtefuzz_pack(head, 0xc6, sites);
+    return gtefuzz_transfer(output, head, 5, 1) &&
+           gtefuzz_transfer(output, (unsigned char *)gtefuzz_seen.sites, sites, 1);
+}
+#endif
+
 /* Answers requests until gtefuzz closes the stream. Returns an exit status. */
-static inline int gtefuzz_serve(const char *name, gtefuzz_put put, gtefuzz_get get,
+GTEFUZZ_OURS int gtefuzz_serve(const char *name, gtefuzz_put put, gtefuzz_get get,
                                 gtefuzz_command command) {
     enum { REPLY_HEAD = 15 };
     unsigned char prefix[4], reads[64], *message = NULL, *reply = NULL;
@@ -177,6 +320,10 @@ static inline int gtefuzz_serve(const char *name, gtefuzz_put put, gtefuzz_get g
     _setmode(input, _O_BINARY);
     _setmode(output, _O_BINARY);
 #endif
+#ifdef GTEFUZZ_FEEDBACK
+    gtefuzz_seen.put = put, gtefuzz_seen.get = get, gtefuzz_seen.command = command;
+    put = gtefuzz_traced_put, get = gtefuzz_traced_get, command = gtefuzz_traced_command;
+#endif
     if (!gtefuzz_greet(output, name)) return 1;
 
     while (!status && gtefuzz_transfer(input, prefix, 4, 0)) {
@@ -187,7 +334,7 @@ static inline int gtefuzz_serve(const char *name, gtefuzz_put put, gtefuzz_get g
             free(message);
             message = (unsigned char *)malloc(message_room = size);
         }
-        status = !message || !gtefuzz_transfer(input, message, size, 0) || (message[0] | 1) != 0x97;
+        status = !message || !gtefuzz_transfer(input, message, size, 0) || message[0] < 0x96;
         if (status) break;
         cursor = message + 1;
         request.serial = gtefuzz_unpack(&cursor);
@@ -196,7 +343,10 @@ static inline int gtefuzz_serve(const char *name, gtefuzz_put put, gtefuzz_get g
         request.state = gtefuzz_unpack_bin(&cursor);
         request.ops = gtefuzz_unpack_bin(&cursor);
         request.values = gtefuzz_unpack_bin(&cursor);
-        request.choice = message[0] == 0x97 ? gtefuzz_unpack_bin(&cursor) : NULL;
+        request.choice = message[0] > 0x96 ? gtefuzz_unpack_bin(&cursor) : NULL;
+#ifdef GTEFUZZ_FEEDBACK
+        gtefuzz_seen.tracing = message[0] > 0x97 && gtefuzz_unpack(&cursor);
+#endif
 
         size = request.choice ? gtefuzz_chosen(request.choice + 8, reads) : 64;
         size = 4 * (size_t)request.count * (request.depth + size);
@@ -213,6 +363,9 @@ static inline int gtefuzz_serve(const char *name, gtefuzz_put put, gtefuzz_get g
         if (request.choice) gtefuzz_answer_lean(&request, reply + REPLY_HEAD, put, get, command);
         else gtefuzz_answer(&request, reply + REPLY_HEAD, put, get, command);
         status = !gtefuzz_transfer(output, reply, REPLY_HEAD + size, 1);
+#ifdef GTEFUZZ_FEEDBACK
+        if (!status && message[0] > 0x97) status = !gtefuzz_send_feedback(output);
+#endif
     }
     free(message);
     free(reply);
@@ -233,7 +386,7 @@ static inline int gtefuzz_serve(const char *name, gtefuzz_put put, gtefuzz_get g
 GTEFUZZ_SHARED FILE *gtefuzz_trace = NULL;
 GTEFUZZ_SHARED unsigned long long gtefuzz_operations = 0;
 
-static inline FILE *gtefuzz_next_line(void) {
+GTEFUZZ_OURS FILE *gtefuzz_next_line(void) {
     if (!gtefuzz_operations++ && getenv("GTEFUZZ_TRACE")) {
         gtefuzz_trace = fopen(getenv("GTEFUZZ_TRACE"), "w");
         if (gtefuzz_trace) setvbuf(gtefuzz_trace, NULL, _IOFBF, 1 << 16);
@@ -244,15 +397,15 @@ static inline FILE *gtefuzz_next_line(void) {
     return gtefuzz_trace;
 }
 
-static inline void gtefuzz_record_write(unsigned reg, uint32_t value) {
+GTEFUZZ_OURS void gtefuzz_record_write(unsigned reg, uint32_t value) {
     if (gtefuzz_next_line()) fprintf(gtefuzz_trace, "write %u 0x%08lx\n", reg, (unsigned long)value);
 }
 
-static inline void gtefuzz_record_command(uint32_t word) {
+GTEFUZZ_OURS void gtefuzz_record_command(uint32_t word) {
     if (gtefuzz_next_line()) fprintf(gtefuzz_trace, "command 0x%07lx\n", (unsigned long)word & 0x1ffffff);
 }
 
-static inline void gtefuzz_record_read(unsigned reg, uint32_t value) {
+GTEFUZZ_OURS void gtefuzz_record_read(unsigned reg, uint32_t value) {
     if (gtefuzz_next_line()) fprintf(gtefuzz_trace, "read %u 0x%08lx\n", reg, (unsigned long)value);
 }
 

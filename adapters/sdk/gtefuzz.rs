@@ -13,6 +13,14 @@
 //! ```
 //!
 //! Your code may print freely: while serving, standard output goes to standard error.
+//!
+//! To let gtefuzz steer by your code's branches and comparisons, build with Rust 1.82 or later and
+//!
+//! ```text
+//! -O --cfg gtefuzz_feedback -C passes=sancov-module -C llvm-args=-sanitizer-coverage-level=3
+//! -C llvm-args=-sanitizer-coverage-trace-pc-guard -C llvm-args=-sanitizer-coverage-trace-compares
+//! ```
+#![allow(unknown_lints, unexpected_cfgs)]
 
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -28,8 +36,8 @@ pub fn serve(name: &str, gte: &mut impl Gte) -> io::Result<()> {
     let mut output = take_stdout()?;
     let name: String = name.chars().take(63).collect();
     output.write_all(b"\0GTEFUZZ")?;
-    let greeting = b"\x83\xa8protocol\x01\xa6newest\x02\xa4name\xd9";
-    send(&mut output, &[greeting, &[name.len() as u8], name.as_bytes()])?;
+    let greeting = b"\xa8protocol\x01\xa6newest\x02\xa4name\xd9";
+    send(&mut output, &[feedback::GREETING, greeting, &[name.len() as u8], name.as_bytes()])?;
 
     let (mut prefix, mut message) = ([0; 4], Vec::new());
     while io::stdin().read_exact(&mut prefix).is_ok() {
@@ -38,12 +46,15 @@ pub fn serve(name: &str, gte: &mut impl Gte) -> io::Result<()> {
         let mut rest = &message[1..];
         let [serial, count, depth] = [(); 3].map(|_| number(&mut rest));
         let [state, ops, values] = [(); 3].map(|_| bin(&mut rest));
-        let masks = if rest.is_empty() { &[0xff; 16] } else { bin(&mut rest) };
+        let masks = if rest.is_empty() { &[] } else { bin(&mut rest) };
+        let masks = if masks.is_empty() { &[0xff; 16] } else { masks };
+        let tracing = rest == [1];
         let [loads, reads] = [&masks[..8], &masks[8..]].map(chosen);
 
         // Every array has a row a register or step, and a column a case.
         let mut answers = vec![0; 4 * count * (depth + reads.len())];
         for case in 0..count {
+            let step_as = |action| feedback::Step::begin(action, case, tracing);
             let at = |row: usize| 4 * (row * count + case)..4 * (row * count + case + 1);
             let load = |words: &[u8], row| {
                 let mut bytes = [0; 4];
@@ -52,11 +63,13 @@ pub fn serve(name: &str, gte: &mut impl Gte) -> io::Result<()> {
             };
             for (row, &reg) in loads.iter().enumerate() {
                 if !state.is_empty() && ![15, 28, 29, 31].contains(&reg) {
+                    let _step = step_as(0x100 | reg);
                     gte.put(reg, load(state, row));
                 }
             }
             for step in 0..depth {
                 let (op, value) = (load(ops, step), load(values, step));
+                let _step = step_as(if op == 0x200 { op | value & 63 } else { op });
                 match op >> 8 {
                     1 => gte.put(op & 63, value),
                     2 => gte.command(value),
@@ -65,11 +78,17 @@ pub fn serve(name: &str, gte: &mut impl Gte) -> io::Result<()> {
                 }
             }
             for (row, &reg) in reads.iter().enumerate() {
+                let _step = step_as(0x300 | reg);
                 answers[at(depth + row)].copy_from_slice(&gte.get(reg).to_le_bytes());
             }
         }
         let [serial, size] = [serial, answers.len()].map(|n| (n as u32).to_be_bytes());
         send(&mut output, &[b"\x92\xce", &serial, b"\xc6", &size, &answers])?;
+        if !rest.is_empty() {
+            let [places, sites] = feedback::take();
+            let sizes = [&places, &sites].map(|bytes| (bytes.len() as u32).to_be_bytes());
+            send(&mut output, &[b"\x92\xc6", &sizes[0], &places, b"\xc6", &sizes[1], &sites])?;
+        }
     }
     Ok(())
 }
@@ -125,4 +144,177 @@ fn take_stdout() -> io::Result<File> {
     let output = io::stdout().as_handle().try_clone_to_owned()?;
     unsafe { SetStdHandle(STD_OUTPUT_HANDLE, io::stderr().as_raw_handle()) };
     Ok(output.into())
+}
+
+#[cfg(not(gtefuzz_feedback))]
+mod feedback {
+    pub const GREETING: &[u8] = b"\x83";
+    pub struct Step;
+    impl Step {
+        pub fn begin(_action: u32, _case: usize, _tracing: bool) -> Step {
+            Step
+        }
+    }
+    pub fn take() -> [Vec<u8>; 2] {
+        Default::default()
+    }
+}
+
+/// A site is a block of code, or one outcome of a comparison, at one moment of one kind of step.
+#[cfg(gtefuzz_feedback)]
+mod feedback {
+    pub const GREETING: &[u8] = b"\x84\xa8feedback\xc3";
+    const SLOTS: usize = 1 << 16;
+
+    #[derive(Clone, Copy)]
+    struct Site { key: u32, hits: u32, case: u32, varied: u32, left: i64, right: i64 }
+
+    struct Seen {
+        action: u32,
+        case: u32,
+        step: u32,
+        moment: u32,
+        streak: u32, // of equal operands, since a compiler may join tests without a branch
+        tracing: bool,
+        first_guard: usize,
+        turns: Vec<(u32, u32)>, // for each block, the step that it last ran in, and how often
+        places: Vec<u8>,
+        slots: Vec<u16>, // a hash table of positions in `sites`, from 1
+        sites: Vec<Site>,
+    }
+
+    static mut SEEN: Seen = Seen {
+        action: 0, case: 0, step: 0, moment: 0, streak: 0, tracing: false, first_guard: 0,
+        turns: Vec::new(), places: Vec::new(), slots: Vec::new(), sites: Vec::new(),
+    };
+
+    // Stable Rust cannot exempt this module from the hooks, so they are deaf while one of them runs.
+    static mut LISTENING: bool = false;
+
+    #[inline(always)]
+    fn seen() -> &'static mut Seen {
+        unsafe { &mut *std::ptr::addr_of_mut!(SEEN) }
+    }
+
+    pub struct Step;
+
+    impl Step {
+        pub fn begin(action: u32, case: usize, tracing: bool) -> Step {
+            let seen = seen();
+            (seen.action, seen.case, seen.tracing) = (action, case as u32, tracing);
+            seen.step = seen.step.wrapping_add(1).max(1);
+            seen.slots.resize(SLOTS, 0);
+            unsafe { LISTENING = true };
+            Step
+        }
+    }
+
+    impl Drop for Step {
+        fn drop(&mut self) {
+            unsafe { LISTENING = false };
+        }
+    }
+
+    /// The blocks that are new, and the sites that were traced.
+    pub fn take() -> [Vec<u8>; 2] {
+        let (seen, mut sites) = (seen(), Vec::new());
+        seen.slots.fill(0);
+        for site in seen.sites.drain(..) {
+            sites.extend([site.key, site.hits, site.case, site.varied].map(u32::to_le_bytes).concat());
+            sites.extend([site.left, site.right].map(i64::to_le_bytes).concat());
+        }
+        [std::mem::take(&mut seen.places), sites]
+    }
+
+    fn mix(a: u32, b: u32) -> u32 {
+        (a.wrapping_mul(0x9e37_79b1) >> 7 ^ a ^ b).wrapping_mul(0x85eb_ca6b)
+    }
+
+    impl Seen {
+        #[inline(always)]
+        fn block(&mut self, guard: usize) {
+            let place = (guard.wrapping_sub(self.first_guard) / 4) as u32 & 0xf_ffff;
+            if self.turns.len() <= place as usize {
+                self.turns.resize(place as usize + 1, (0, 0));
+            }
+            let (step, turn) = self.turns[place as usize];
+            if step == 0 {
+                self.places.extend(place.to_le_bytes());
+            }
+            let (turn, key) = (if step == self.step { turn + 1 } else { 0 }, mix(self.action, mix(place, 0)));
+            (self.turns[place as usize], self.moment) = ((self.step, turn), mix(key, turn.min(15)));
+            self.streak = 0;
+            if self.tracing && turn == 0 {
+                self.note(key & !3, 0, 0);
+            }
+        }
+
+        #[inline(always)]
+        fn compare(&mut self, left: i64, right: i64) {
+            if self.tracing {
+                self.moment = mix(self.moment, 1);
+                let outcome = (2 + left.cmp(&right) as i32) as u32;
+                self.note(mix(self.moment, self.streak) & !3 | outcome, left, right);
+                self.streak = if left == right { self.streak + 1 } else { 0 };
+            }
+        }
+
+        /// Keeps the case in which the operands came closest.
+        #[inline(always)]
+        fn note(&mut self, key: u32, left: i64, right: i64) {
+            let mut slot = key as usize >> 16;
+            while self.slots[slot] != 0 && self.sites[self.slots[slot] as usize - 1].key != key {
+                slot = (slot + 1) % SLOTS;
+            }
+            if self.slots[slot] == 0 {
+                if self.sites.len() == SLOTS / 2 {
+                    return;
+                }
+                self.sites.push(Site { key, hits: 0, case: self.case, varied: 0, left, right });
+                self.slots[slot] = self.sites.len() as u16;
+            }
+            let site = &mut self.sites[self.slots[slot] as usize - 1];
+            let (gap, least) = (left.abs_diff(right), site.left.abs_diff(site.right));
+            (site.hits, site.varied) = (site.hits + 1, site.varied | (gap != least) as u32);
+            if gap <= least {
+                (site.case, site.left, site.right) = (self.case, left, right);
+            }
+        }
+    }
+
+    // In a macro, since older compilers cannot parse the attribute.
+    macro_rules! hooks {
+        ($($name:ident($($argument:ident: $type:ty),*) $body:block)*) => {$(
+            #[unsafe(no_mangle)]
+            extern "C" fn $name($($argument: $type),*) $body
+        )*};
+    }
+    macro_rules! heard {
+        ($($call:tt)*) => {
+            if unsafe { LISTENING } {
+                unsafe { LISTENING = false };
+                seen().$($call)*;
+                unsafe { LISTENING = true };
+            }
+        };
+    }
+    hooks! {
+        __sanitizer_cov_trace_pc_guard_init(first: usize, _stop: usize) { seen().first_guard = first }
+        __sanitizer_cov_trace_pc_guard(guard: usize) { heard!(block(guard)) }
+        __sanitizer_cov_trace_cmp1(a: u8, b: u8) { heard!(compare(a as i64, b as i64)) }
+        __sanitizer_cov_trace_cmp2(a: u16, b: u16) { heard!(compare(a as i16 as i64, b as i16 as i64)) }
+        __sanitizer_cov_trace_cmp4(a: i32, b: i32) { heard!(compare(a as i64, b as i64)) }
+        __sanitizer_cov_trace_cmp8(a: i64, b: i64) { heard!(compare(a, b)) }
+        __sanitizer_cov_trace_const_cmp1(a: u8, b: u8) { __sanitizer_cov_trace_cmp1(a, b) }
+        __sanitizer_cov_trace_const_cmp2(a: u16, b: u16) { __sanitizer_cov_trace_cmp2(a, b) }
+        __sanitizer_cov_trace_const_cmp4(a: i32, b: i32) { __sanitizer_cov_trace_cmp4(a, b) }
+        __sanitizer_cov_trace_const_cmp8(a: i64, b: i64) { __sanitizer_cov_trace_cmp8(a, b) }
+        __sanitizer_cov_trace_switch(value: i64, labels: *const i64) {
+            if unsafe { LISTENING } && value != (seen().action & 63) as i64 {
+                for label in 0..unsafe { *labels } as usize {
+                    __sanitizer_cov_trace_cmp8(value, unsafe { *labels.add(2 + label) });
+                }
+            }
+        }
+    }
 }

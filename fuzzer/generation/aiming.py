@@ -4,6 +4,7 @@ Within a few bits, each reading is linear in each input field. So every case pic
 measures the slope with a small step, and jumps to where the line meets its goal.
 """
 
+from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
@@ -19,9 +20,18 @@ from gtefuzz.models.observation import input_fields, inputs, observe
 
 
 def aim(
-    command: Command, state: Words, words: Words, edges: Rows, jumps: int, rng: Generator
+    command: Command,
+    state: Words,
+    words: Words,
+    edges: Rows,
+    jumps: int,
+    rng: Generator,
+    held: Sequence[int] = (),
 ) -> None:
-    """Move each case, in place, toward its edge: a position in `value_edges(command)`."""
+    """Move each case, in place, toward its edge: a position in `value_edges(command)`.
+
+    The registers that are `held` stay as they are.
+    """
     table, fields = value_edges(command), input_fields(command)
     site, zone = table.site[edges], table.zone[edges]
     cases_at = [(each, np.flatnonzero(site == each)) for each in np.unique(site).tolist()]
@@ -37,7 +47,7 @@ def aim(
         return value - goal
 
     best = miss()
-    levers = _levers(command)
+    levers = _levers(command, held)
     for _ in range(jumps):
         picked = PickedFields(fields, levers[site, rng.integers(levers.shape[1], size=len(site))])
         start = picked.get(state)
@@ -57,10 +67,11 @@ def aim(
 
 
 @cache
-def _levers(command: Command) -> Rows:
+def _levers(command: Command, held: Sequence[int]) -> Rows:
     """For each site, a row of the fields that move its value, found by trying them."""
     rng, fields, trials = np.random.default_rng(0), input_fields(command), 96
-    picks = np.repeat(np.arange(len(fields)), trials)
+    free = [index for index, field in enumerate(fields) if field.register not in held]
+    picks = np.repeat(free or range(len(fields)), trials)
     state = draw(Style.GAME, inputs(command), len(picks), rng)
     words = rng.choice(modes(command), len(picks)).astype(np.uint32)
     before = observe(command, state, words)

@@ -8,6 +8,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 from gtefuzz.fuzzer.generation.coverage import touched, value_edges
+from gtefuzz.fuzzer.generation.game_values import GROUPS
 from gtefuzz.fuzzer.generation.recipes import Recipe, Reserved, Write, expand
 from gtefuzz.fuzzer.generation.states import Style
 from gtefuzz.models.commands import Command
@@ -21,12 +22,13 @@ def recipes(draw: st.DrawFn, commands: Sequence[Command]) -> Recipe:
     # Every choice is among few values: Hypothesis mixes larger constants from whichever modules
     # are loaded into wider ranges, and the same seed would then give other recipes.
     command = draw(st.sampled_from(commands))
-    shape = draw(st.sampled_from(("single",) * 10 + ("rewrite", "mixed")))
+    shape = draw(st.sampled_from(("single",) * 9 + ("rewrite", "rewrite", "mixed")))
     steps: tuple[Command | Write, ...] = (command,)
     if shape == "rewrite":
-        steps = (draw(st.sampled_from([command, *commands])), Write.INPUT, command)
+        before = command if draw(st.booleans()) else draw(st.sampled_from(commands))
+        steps = (before, draw(st.sampled_from((Write.SLIGHT, Write.INPUT))), command)
     elif shape == "mixed":
-        writes = st.sampled_from(Write)
+        writes = st.sampled_from((Write.INPUT, Write.SIDE_EFFECT, Write.ANY))
         steps = tuple(draw(st.lists(writes | st.sampled_from(commands), min_size=1, max_size=8)))
     divides = command in (Command.RTPS, Command.RTPT)
     return Recipe(
@@ -38,6 +40,8 @@ def recipes(draw: st.DrawFn, commands: Sequence[Command]) -> Recipe:
         noise=draw(st.booleans()),
         mutations=draw(st.sampled_from((0, 0, 0, 1, 2, 4))),
         aimed=len(steps) == 1 and draw(st.booleans()),
+        special=draw(st.none() | st.sampled_from(range(len(GROUPS)))),
+        related=draw(st.booleans()),
     )
 
 

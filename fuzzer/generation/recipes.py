@@ -9,7 +9,9 @@ from numpy.random import Generator
 
 from gtefuzz.fuzzer.generation.aiming import aim
 from gtefuzz.fuzzer.generation.coverage import value_edges
+from gtefuzz.fuzzer.generation.game_values import Group, groups_among, overlay
 from gtefuzz.fuzzer.generation.mutation import mutate
+from gtefuzz.fuzzer.generation.relations import relate, slight_writes
 from gtefuzz.fuzzer.generation.states import Style, draw, fill, random_words
 from gtefuzz.models import registers as reg
 from gtefuzz.models.batch import Batch
@@ -20,13 +22,14 @@ from gtefuzz.models.observation import input_fields, inputs
 
 # Neighbouring cases share their command words, since each new word costs a recompiler dearly.
 _CASES_A_WORD, _MOST_WORDS = 16, 256
-_JUMPS = 4
+_JUMPS, _MOST_AIMED = 4, 2048  # an aimed case costs ten times as much as another
 
 
 class Write(Enum):
     """Which registers a write step picks from."""
 
     INPUT = "an input of the recipe's last command"
+    SLIGHT = "such an input, to change one bit of it before the same word runs again"
     SIDE_EFFECT = "one whose write does more or less than store"
     ANY = "any"
 
@@ -45,14 +48,21 @@ class Recipe:
     noise: bool = False  # fill the registers that no command reads
     mutations: int = 0  # above zero, start from known cases in place of the style's states
     aimed: bool = False
+    # With a number, inputs have the values of games: always, in the group that it counts to.
+    special: int | None = None
+    related: bool = False
 
     @cached_property
     def commands(self) -> list[Command]:
         return [step for step in self.steps if isinstance(step, Command)]
 
     def alone(self) -> "Recipe":
-        """For lean cases, which are too many to aim."""
-        return replace(self, steps=(self.commands[-1],), noise=False, aimed=False)
+        return replace(self, steps=(self.commands[-1],), noise=False)
+
+    @property
+    def focus(self) -> Group | None:
+        groups = groups_among(inputs(self.commands[-1])) if self.commands else []
+        return groups[self.special % len(groups)] if groups and self.special is not None else None
 
 
 def expand(
@@ -62,10 +72,11 @@ def expand(
     known: Batch | None = None,
     wanted: Mask | None = None,
     lean: bool = False,
+    learnt: Words | None = None,
 ) -> Batch:
     """`known` holds cases of the recipe's first command to mutate; `wanted`, edges to aim at.
 
-    Of a `lean` batch's state, only the command's inputs are set.
+    Of a `lean` batch's state, only the command's inputs are set. `learnt` holds traced states.
     """
     commands = recipe.commands
     live = sorted({each for command in commands for each in inputs(command)} or reg.STORED)
@@ -85,13 +96,31 @@ def expand(
         values[first] = known.values[0].repeat(copies) | values[first] & reserved_bits(commands[0])
     else:
         fill(state, recipe.style, live, rng)
+    if focus := recipe.focus:
+        overlay(state, groups_among(live), focus, rng, learnt)
+    if commands and recipe.related:
+        relate(state, input_fields(commands[-1]), rng)
     if commands and recipe.aimed and wanted is not None:
-        edges = np.flatnonzero(wanted[value_edges(commands[0]).index])
-        if len(edges):
-            aim(commands[0], state, values[first], rng.choice(edges, count), _JUMPS, rng)
+        _aim_some(recipe, state, values[first], wanted, rng)
+    if Write.SLIGHT in recipe.steps:
+        step = recipe.steps.index(Write.SLIGHT)
+        ops[step], values[step] = slight_writes(state, input_fields(commands[-1]), rng)
+        if commands[0] == commands[-1]:
+            values[-1] = values[first]
     if recipe.noise:
         _add_noise(state, live, rng)
     return Batch(state, ops, values)
+
+
+def _aim_some(recipe: Recipe, state: Words, words: Words, wanted: Mask, rng: Generator) -> None:
+    command, some = recipe.commands[0], slice(0, None, -(-len(words) // _MOST_AIMED))
+    if len(edges := np.flatnonzero(wanted[value_edges(command).index])):
+        aimed, held = (
+            state[:, some].copy(),
+            range(64)[recipe.focus.registers] if recipe.focus else (),
+        )
+        aim(command, aimed, words[some], rng.choice(edges, aimed.shape[1]), _JUMPS, rng, held)
+        state[:, some] = aimed
 
 
 def _add_noise(state: Words, live: list[int], rng: Generator) -> None:

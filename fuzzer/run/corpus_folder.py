@@ -1,14 +1,15 @@
 """A folder of cases that carries over from run to run.
 
 `findings/` keeps files as they were given. `states/` holds what was distilled from traces and
-logs, and is the only part that is ever thinned out.
+logs, and is thinned out on request. `reached/` holds, for each target that gives feedback, the
+cases that reached its rarest code; each run puts its own in their place.
 """
 
 import hashlib
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import dropwhile, islice
+from dataclasses import dataclass, replace
+from itertools import dropwhile, islice, takewhile
 from pathlib import Path
 
 import numpy as np
@@ -21,12 +22,13 @@ from gtefuzz.corpora.reading import files_inside, read_cases
 from gtefuzz.corpora.records import Event, Found
 from gtefuzz.fuzzer.generation.coverage import witnesses
 from gtefuzz.models.batch import Batch
-from gtefuzz.models.cases import COMMAND, READ, VIA_MASK, VIA_TIMER, VIAS, Case
+from gtefuzz.models.cases import COMMAND, READ, VIA_MASK, VIA_TIMER, VIAS, WRITE, Case
 from gtefuzz.models.causes import model_with
 from gtefuzz.models.commands import DEFINED
 from gtefuzz.models.execution import run_batch
 from gtefuzz.models.lanes import anywhere
 from gtefuzz.models.quirks import QUIRKS
+from gtefuzz.models.registers import STORED
 
 _LONGEST_FINDING = 200  # in steps
 
@@ -49,6 +51,17 @@ def cases_in(file: Path) -> Batch:
         for case in read_cases(file)
     ]
     return Batch.of(cases)
+
+
+def states_in(file: Path) -> Batch:
+    """With the writes that start each case as its state again."""
+    cases = [case.without_reads().steps for case in read_cases(file)]
+    state, rests = np.zeros((64, len(cases)), np.uint32), []
+    for column, steps in zip(state.T, cases, strict=True):
+        loads = list(takewhile(lambda step: step.kind == WRITE and step.register in STORED, steps))
+        column[[each.register for each in loads]] = [each.value for each in loads]
+        rests.append(Case(steps[len(loads) :]))
+    return replace(Batch.of(rests), state=state) if rests else Batch.none()
 
 
 def fuzzable(cases: Batch, checks: Sequence[str]) -> Batch:
@@ -83,6 +96,18 @@ class CorpusFolder:
                 "findings", file.name, format_cases(read_cases(file), _comment(file))
             )
         return self._store_states(file.name, distil(read_cases(file)).cases)
+
+    def kept(self, target: str) -> list[Path]:
+        own = f"{_digest(target.encode())}-{{}}"
+        files = self.files("reached")
+        return [each for each in files if each.stem == own.format(_digest(each.read_bytes()))]
+
+    def keep(self, target: str, cases: Batch) -> None:
+        if len(cases):
+            earlier, text = self.kept(target), format_cases(cases.cases(), f"For {target!r}")
+            path = self._store("reached", _digest(target.encode()), text)
+            for file in set(earlier) - {path}:
+                file.unlink(missing_ok=True)
 
     def _store_states(self, name: str, cases: Batch) -> Path | None:
         text = format_cases(cases.cases())

@@ -55,6 +55,7 @@ class Dispatcher:
         self._running: deque[tuple[Shard, Future[Tally]]] = deque()
         self.skipped = Counter[str]()  # cases that would have killed the target, by their source
         self._taken, self._busy_seconds = 0, 0.0
+        self.blocks_run = frozenset[int]()
 
     @property
     def unfinished(self) -> list[Shard]:
@@ -86,12 +87,13 @@ class Dispatcher:
     def send(
         self,
         shards: list[Shard],
-        more: Iterator[Shard],
+        more: Iterator[Shard | None],
         deadline: Deadline,
         worth_going_on: Callable[[], bool] = lambda: True,
     ) -> Iterator[tuple[Shard, Tally]]:
-        """Until the shards, the time or the cases run out. Yields each after its triage, so that a
-        sweep which is cut short there meets the same problem again."""
+        """Until the shards, the time or the cases run out. `more` gives None while it waits for one
+        that is under way. Yields each after its triage, so that a sweep which is cut short there
+        meets the same problem again."""
         self._waiting, futile = deque(shards), 0
         while futile < _FUTILE_CASES:
             if not deadline.passed and worth_going_on():
@@ -106,14 +108,15 @@ class Dispatcher:
                 self.triage(tally.problem, shard.reach)
             yield shard, tally
 
-    def _start_shards(self, more: Iterator[Shard], deadline: Deadline) -> None:
+    def _start_shards(self, more: Iterator[Shard | None], deadline: Deadline) -> None:
         while len(self._running) < _SHARDS_A_WORKER * self.pool.size:
             under_way = sum(len(shard) for shard, _ in self._running)
-            room = min(self._cases - self._results.result.cases - under_way, self._shard_cases)
+            room = self._cases - self._results.result.cases - under_way
             if room <= 0 or not (
                 whole := self._waiting.popleft() if self._waiting else next(more, None)
             ):
                 return
+            room = min(room, self._shard_cases if whole.is_divisible else len(whole))
             # Ending with a batch spares the next shard from making that batch again.
             shard, rest = whole.split(int(room))
             if rest and 0 < (spare := shard.stop % shard.batch_cases) < len(shard) // 2:
@@ -123,6 +126,7 @@ class Dispatcher:
 
     def _count(self, shard: Shard, tally: Tally) -> None:
         self._results.count(tally, shard.reach)
+        self.blocks_run |= tally.blocks_run
         self.skipped[shard.source] += tally.taken - tally.cases.total() // shard.points_a_case
         self._taken, self._busy_seconds = (
             self._taken + tally.taken,

@@ -17,7 +17,13 @@ from gtefuzz.corpora.files import InputError
 from gtefuzz.corpora.reading import case_files, read_cases
 from gtefuzz.corpora.records import Finding, RunResult, SweepProgress, TraceSummary
 from gtefuzz.fuzzer.oracle import Oracle
-from gtefuzz.fuzzer.run.corpus_folder import CorpusFolder, cases_in, edges_covered, fuzzable
+from gtefuzz.fuzzer.run.corpus_folder import (
+    CorpusFolder,
+    cases_in,
+    edges_covered,
+    fuzzable,
+    states_in,
+)
 from gtefuzz.fuzzer.run.plan import Plan
 from gtefuzz.fuzzer.run.workers import LocalPool, Pool
 from gtefuzz.fuzzer.runner import Runner
@@ -41,6 +47,8 @@ class Inputs:
         self._traces = dict(map(_distilled, case_files(settings.traces)))
         files = CorpusFolder(settings.corpus).open() if settings.corpus else []
         stored = Batch.join([Batch.none(), *map(cases_in, files)])
+        kept = CorpusFolder(settings.corpus).kept(settings.target) if settings.corpus else []
+        self.kept = fuzzable(Batch.join([Batch.none(), *map(states_in, kept)]), ())
         self._stored = fuzzable(stored, settings.checks)
         self.unusable = len(stored) - len(self._stored)
 

@@ -5,10 +5,12 @@ import threading
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain, islice
+from typing import NamedTuple
 
 import numpy as np
 from msgspec import structs
 
+from gtefuzz.adapters.feedback import Block, blocks_of
 from gtefuzz.adapters.target import TargetError
 from gtefuzz.corpora import edge_corpus
 from gtefuzz.corpora.records import Ending, Finding, Finished, RunResult, Started
@@ -22,6 +24,7 @@ from gtefuzz.fuzzer.replay import replay_finding
 from gtefuzz.fuzzer.run import untested
 from gtefuzz.fuzzer.run.corpus_folder import CorpusFolder, fuzzable
 from gtefuzz.fuzzer.run.dispatch import Dispatcher, Stopped
+from gtefuzz.fuzzer.run.exploration import Exploration, coverage_of
 from gtefuzz.fuzzer.run.inputs import Inputs, idle_oracle, open_pool
 from gtefuzz.fuzzer.run.plan import EDGE_CORPUS
 from gtefuzz.fuzzer.run.results import Listener, Results
@@ -49,6 +52,7 @@ class Run:
         self.result = self._inputs.empty_result()
         self._reading_seconds = clock.now() - began
         self._unsent: list[Shard] | None = None  # of those that a full run sends, once begun
+        self._blocks: dict[int, Block] | None = None
 
     def execute(
         self, listeners: Sequence[Listener] = (), stop: threading.Event | None = None
@@ -98,8 +102,11 @@ class Run:
         generated = self._plan.generated()
         if (settings.cases or math.inf) > sum(map(len, self._required)):
             generated = chain(list(islice(generated, 1)), generated)  # while the workers load
-        version, self._plan.lean = dispatcher.wait(starting)
-        self._results.update(workers=dispatcher.pool.size, target_version=version)
+        target = dispatcher.wait(starting)
+        self._plan.lean, self._blocks = target.takes_lean, target.blocks
+        if target.blocks is not None:
+            self._plan.exploration = Exploration.starting_from(self._inputs.kept)
+        self._results.update(workers=dispatcher.pool.size, target_version=target.version)
         self._results.emit(Started)
         seconds = settings.time or (math.inf if settings.cases else DEFAULT_SECONDS)
         latest = Deadline(self._limit.left - _GRACE + _CORPUS_GRACE)
@@ -111,8 +118,9 @@ class Run:
         self._replay_corpus(dispatcher, until, latest)
         if not self._unsent:
             self._results.update(phase="generate")
-            for _ in dispatcher.send([], generated, until):
-                pass
+            for shard, tally in dispatcher.send([], self._plan.explored(generated), until):
+                if self._plan.exploration:
+                    self._plan.exploration.learn(shard, tally)
         if dispatcher.has_enough_cases:
             return "cases"
         return "time" if until.passed else "exhausted"
@@ -185,6 +193,11 @@ class Run:
         unsent = self._required if self._unsent is None else self._unsent
         if ending not in ("error", "interrupt"):
             results.settle_flakes()
+        if dispatcher and self._blocks is not None:
+            results.update(target_coverage=coverage_of(self._blocks, dispatcher.blocks_run))
+        if self.settings.corpus and self._plan.exploration:
+            kept = Batch.join(list(self._plan.exploration.kept.values()))
+            CorpusFolder(self.settings.corpus).keep(self.settings.target, kept)
         gaps = untested.Gaps(
             self._required,
             unsent,
@@ -220,7 +233,7 @@ class SweepRun(Run):
 
     def _go_through_phases(self, dispatcher: Dispatcher) -> Ending:
         results, earlier = self._results, self._results.result
-        (version, _), build = dispatcher.call(_start, ()), dispatcher.call(build_of)
+        version, build = dispatcher.call(_start, ()).version, dispatcher.call(build_of)
         assert earlier.sweep and self._fresh.sweep
         progress = earlier.sweep
         if progress.build != build:  # what another build passed says nothing of this one
@@ -239,14 +252,21 @@ class SweepRun(Run):
         return "exhausted"
 
 
-def _start(oracle: Oracle, checks: Sequence[str]) -> tuple[str, bool]:
-    """Returns the target's version, and whether it can be given lean cases."""
+class _Greeting(NamedTuple):
+    version: str
+    takes_lean: bool
+    blocks: dict[int, Block] | None  # of its code, if it gives feedback
+
+
+def _start(oracle: Oracle, checks: Sequence[str]) -> _Greeting:
     for name in checks:
         if CPU_CHECKS[name].needs_cpu and not oracle.runner.target.has_cpu:
             raise TargetError(f"cannot check {name}: that needs a whole emulator, not a GTE alone")
     for runner in oracle.runners:
         runner.start()
-    return oracle.runner.target.version, oracle.runner.target.takes_lean and not oracle.against
+    target = oracle.runner.target
+    blocks = blocks_of(target.files) if target.has_feedback else None
+    return _Greeting(target.version, target.takes_lean and not oracle.against, blocks)
 
 
 def _examine(oracle: Oracle, bugs: Bugs, name: str) -> Examined:

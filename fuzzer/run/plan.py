@@ -12,11 +12,13 @@ from gtefuzz.fuzzer.cpu_checks import CPU_CHECKS
 from gtefuzz.fuzzer.generation.order import interleaved
 from gtefuzz.fuzzer.generation.recipes import Recipe
 from gtefuzz.fuzzer.generation.states import Style
+from gtefuzz.fuzzer.run.exploration import Exploration
 from gtefuzz.fuzzer.run.shards import BATCH_CASES, CheckShard, RecipeShard, Shard, StoredShard
 from gtefuzz.fuzzer.triage.bugs import Bugs
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import COMMAND
 from gtefuzz.models.commands import Command
+from gtefuzz.models.lanes import Words
 
 EDGE_CORPUS = "the edge corpus"
 _RECIPES_A_SHARD = 11
@@ -29,7 +31,8 @@ _RECIPES_A_ROUND, _STATES_NEAR_TRACE = 64, 256
 # In shards. Rounds grow, so that Hypothesis varies a short run and costs little in a long one.
 _FIRST_ROUNDS, _LONGEST_ROUND = (8, 32, 128), 256
 _BY_MERIT = 0.3  # many bugs lie on no edge, so most recipes are picked by chance
-_AIMS_KEPT = 0.025  # an aimed case costs ten times as much as another
+_AIMS_KEPT = 0.1  # since aiming is dear
+_EXPLORING_SHARDS = 4
 
 
 @dataclass
@@ -39,7 +42,9 @@ class Plan:
     checks: Sequence[str] = ()
     traced: Batch = field(default_factory=Batch.none)  # the states of the user's traces
     stored: Batch = field(default_factory=Batch.none)  # the cases of a corpus folder
+    exploration: Exploration | None = None  # for a target that gives feedback
     guided: bool = True
+    special: bool = True
     lean: bool = False  # whether the target takes lean cases; the first shards do not depend on it
 
     def corpus(self) -> Batch:
@@ -71,6 +76,19 @@ class Plan:
     def _generating_checks(self) -> list[str]:
         return [name for name in self.checks if CPU_CHECKS[name].generate]
 
+    def explored(self, generated: Iterator[Shard]) -> Iterator[Shard | None]:
+        """Those shards, and between them about as much work that follows the target's feedback."""
+        if not self.exploration:
+            yield from generated
+            return
+        exploring = self.exploration.shards(self.commands, self._recipes(1), self.seed)
+        for shard in generated:
+            yield shard
+            for _ in range(_EXPLORING_SHARDS):
+                while not (turn := next(exploring)):
+                    yield None
+                yield turn
+
     def generated(self) -> Iterator[Shard]:
         """Without end. Recipes, a trace's surroundings and each CPU check get equal shares."""
         kinds: list[Iterator[Shard]] = [
@@ -82,10 +100,11 @@ class Plan:
 
     def _from_recipes(self) -> Iterator[RecipeShard]:
         """Once batches are large, a shard of full cases is followed by some of lean ones."""
-        recipes = self._recipes()
+        recipes = self._recipes(0)
         alone = (each.alone() for each in recipes if each.commands)
         sequences = (each for each in recipes if len(each.steps) > 1)
         for shard in self._shards(0, recipes):
+            shard = replace(shard, learnt=self._learnt(np.random.default_rng(shard.seed)))
             if not self.lean or shard.batch_cases < _LEAN_FROM:
                 yield shard
                 continue
@@ -100,7 +119,13 @@ class Plan:
                     recipes=tuple(islice(alone, _RECIPES_A_SHARD)),
                     seed=(*shard.seed, turn),
                     lean=True,
+                    learnt=shard.learnt,
                 )
+
+    def _learnt(self, rng: Generator) -> Words | None:
+        if not len(self.traced):
+            return None
+        return self.traced.state[:, rng.integers(len(self.traced), size=_STATES_NEAR_TRACE)]
 
     def _shards(self, stream: int, recipes: Iterator[Recipe]) -> Iterator[RecipeShard]:
         for index, size in enumerate(_batch_sizes()):
@@ -136,12 +161,15 @@ class Plan:
             chosen = [rng.choice(cases, _STATES_NEAR_TRACE) for cases in pools.values()]
             yield replace(shard, parents=self.traced[np.sort(np.concatenate(chosen))], reach="near")
 
-    def _recipes(self) -> Iterator[Recipe]:
+    def _recipes(self, stream: int) -> Iterator[Recipe]:
         """Hypothesis draws a round of recipes, and each command in turn takes one of them."""
         # Hypothesis takes a while to load, and a run of a few cases never needs it.
         from gtefuzz.fuzzer.generation.guidance import Guide, draw_recipes
 
-        rng, guide = np.random.default_rng((self.seed, 0)), Guide(edge_corpus.load().reachable)
+        rng, guide = (
+            np.random.default_rng((self.seed, 0, stream)),
+            Guide(edge_corpus.load().reachable),
+        )
         commands = _dealt(self.commands, rng)
         for shards in chain(_FIRST_ROUNDS, cycle([_LONGEST_ROUND])):
             # Hypothesis favours what comes first, so that must differ from round to round.
@@ -150,6 +178,8 @@ class Plan:
             scores = draw_recipes(order, int(rng.integers(1 << 62)), _RECIPES_A_ROUND, score)
             for command in islice(commands, shards * _RECIPES_A_SHARD):
                 recipe = self._recipe_for(command, scores, rng)
+                if not self.special:
+                    recipe = replace(recipe, special=None, related=False)
                 yield replace(recipe, aimed=recipe.aimed and rng.random() < _AIMS_KEPT)
 
     def _recipe_for(self, command: Command, scores: dict[Recipe, float], rng: Generator) -> Recipe:

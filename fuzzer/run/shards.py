@@ -3,7 +3,8 @@
 import math
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import ClassVar, Self
@@ -17,6 +18,7 @@ from gtefuzz.fuzzer.cpu_checks import CPU_CHECKS
 from gtefuzz.fuzzer.generation.recipes import Recipe, expand
 from gtefuzz.fuzzer.oracle import NO_CAUSES, Comparison, Oracle
 from gtefuzz.fuzzer.run.screening import Screened, can_screen, in_full, screen
+from gtefuzz.fuzzer.runner import Runner
 from gtefuzz.fuzzer.triage.bugs import Bugs
 from gtefuzz.fuzzer.triage.session import Problem
 from gtefuzz.models.batch import Batch
@@ -24,7 +26,7 @@ from gtefuzz.models.cases import COMMAND
 from gtefuzz.models.commands import Command
 from gtefuzz.models.execution import groups
 from gtefuzz.models.footprints import Footprint, footprint_of
-from gtefuzz.models.lanes import Rows, anywhere
+from gtefuzz.models.lanes import Rows, Words, anywhere
 
 # Small enough for the cache, and not a power of two, which would put all rows in one cache set.
 BATCH_CASES = 8176
@@ -43,6 +45,7 @@ class Shard(ABC):
     lean: bool = False  # whether each batch is of one command, which is all that it tests
     source: str = ""  # what a full run must finish, if this is part of it
     points_a_case: ClassVar[int] = 1
+    is_divisible: ClassVar[bool] = True
 
     def __len__(self) -> int:
         return self.stop - self.start
@@ -55,6 +58,9 @@ class Shard(ABC):
         for index in range(self.start // self.batch_cases, -(-self.stop // self.batch_cases)):
             first = index * self.batch_cases
             yield self.batch(index)[max(0, self.start - first) : self.stop - first]
+
+    def batches_for(self, runner: Runner, tally: "Tally") -> Generator[Batch, None, None]:
+        yield from self.batches()
 
     @abstractmethod
     def batch(self, index: int) -> Batch: ...
@@ -79,18 +85,16 @@ class RecipeShard(Shard):
     recipes: tuple[Recipe, ...]
     seed: tuple[int, ...]
     parents: Batch | None = None  # the cases to mutate; by default the edge corpus
+    learnt: Words | None = None  # traced states, whose values every other batch takes as special
 
     def batch(self, index: int) -> Batch:
         recipe, rng = self.recipes[index], np.random.default_rng((*self.seed, index))
         parents = None
         if recipe.commands and recipe.mutations:
             first = recipe.commands[0]
-            parents = (
-                _corpus_cases(first) if self.parents is None else _singles(self.parents, first)
-            )
-        return expand(
-            recipe, self.batch_cases, rng, parents, edge_corpus.load().reachable, self.lean
-        )
+            parents = corpus_cases(first) if self.parents is None else _singles(self.parents, first)
+        edges, learnt = edge_corpus.load().reachable, self.learnt if index % 2 else None
+        return expand(recipe, self.batch_cases, rng, parents, edges, self.lean, learnt)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -106,7 +110,7 @@ class CheckShard(Shard):
 
 
 @cache
-def _corpus_cases(command: Command) -> Batch:
+def corpus_cases(command: Command) -> Batch:
     return _singles(edge_corpus.load().cases, command)
 
 
@@ -129,6 +133,8 @@ class Tally:
     divergences: Counter[tuple[int, int]] = field(default_factory=Counter)
     shown: Counter[tuple[str, int]] = field(default_factory=Counter)  # by finding and action
     problem: Problem | None = None  # in the last case taken
+    blocks_run: frozenset[int] = frozenset()  # by this worker's target, if it gives feedback
+    kept: Batch | None = None  # the cases that reached its rarest code
 
     def count(self, seen: Comparison, shard: Shard) -> None:
         if shard.source:
@@ -163,12 +169,14 @@ def run_shard(oracle: Oracle, bugs: Bugs, shard: Shard, deadline: clock.Deadline
     runner, tally, began = oracle.runner, Tally(), clock.now()
     bugs.prepare(oracle)
     deadline, pauses = deadline.at_most(SLICE_SECONDS), runner.pauses
-    batches, batch = shard.batches(), Batch.none()
-    while tally.taken < len(shard) and not tally.problem and not deadline.passed:
-        batch = batch if len(batch) else next(batches)
-        take, before = _take_lean if shard.lean else _take, tally.taken
-        take(oracle, bugs, shard, batch, deadline, tally)
-        batch = batch[tally.taken - before :]
+    batch = Batch.none()
+    with closing(shard.batches_for(runner, tally)) as batches:
+        while tally.taken < len(shard) and not tally.problem and not deadline.passed:
+            batch = batch if len(batch) else next(batches)
+            take, before = _take_lean if shard.lean else _take, tally.taken
+            take(oracle, bugs, shard, batch, deadline, tally)
+            batch = batch[tally.taken - before :]
+    tally.blocks_run = runner.target.blocks_run
     tally.seconds, tally.pauses = clock.now() - began, runner.pauses - pauses
     return tally
 

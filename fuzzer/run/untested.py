@@ -13,6 +13,8 @@ from gtefuzz.fuzzer.run.shards import Shard
 from gtefuzz.models.commands import Command
 from gtefuzz.reports.wording import counted
 
+_MOST_NAMED = 12
+
 
 @dataclass(frozen=True)
 class Gaps:
@@ -60,6 +62,9 @@ def _not_tested(result: RunResult, gaps: Gaps) -> Iterator[str]:
         total, unsent = _by_source(gaps.required), _by_source(gaps.unsent)
         for source, cases in unsent.items():
             yield f"{cases:,} of the {total[source]:,} cases of {source}"
+    if (code := result.target_coverage) and (idle := (*code.functions, *code.lines)):
+        more = f", and {len(idle) - _MOST_NAMED:,} more in the report" * (len(idle) > _MOST_NAMED)
+        yield f"The target's code that never ran: {', '.join(idle[:_MOST_NAMED])}{more}"
     if result.ignored:
         yield f"What --ignore left out: {', '.join(result.ignored)}"
     if result.excluded:

@@ -1,0 +1,1 @@
+/* Written after the tuning was over, and never used for it. */

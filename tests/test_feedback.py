@@ -1,0 +1,156 @@
+"""Special values, and targets that tell of their own code."""
+
+import subprocess
+from itertools import islice
+
+import numpy as np
+import pytest
+from conftest import ROOT, SDK, need_program
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gtefuzz.corpora.case_text import format_cases
+from gtefuzz.fuzzer.generation.game_values import GROUPS
+from gtefuzz.fuzzer.generation.recipes import Recipe, Write, expand
+from gtefuzz.fuzzer.generation.states import Style
+from gtefuzz.fuzzer.run.corpus_folder import states_in
+from gtefuzz.fuzzer.run.plan import Plan
+from gtefuzz.models import registers as reg
+from gtefuzz.models.commands import Command
+from gtefuzz.models.execution import run_batch
+
+FEEDBACK = ["-g", "-DGTEFUZZ_FEEDBACK", "-fsanitize-coverage=trace-pc,trace-cmp"]
+STRICT = ["-O2", "-Wall", "-Wextra", "-Werror", f"-I{SDK}"]
+
+
+def build(folder, source, *flags, compiler="gcc"):
+    program = folder / "gte"
+    subprocess.run([need_program(compiler), *STRICT, *flags, source, "-o", program], check=True)
+    return f"exec:{program}"
+
+
+def shortcut(folder, name, *flags, **options):
+    return build(
+        folder, ROOT / "benchmarks/shortcuts.c", f"-DSHORTCUT={name}", "-w", *flags, **options
+    )
+
+
+@pytest.mark.parametrize(("compiler", "language"), [("gcc", "c"), ("clang", "c++")])
+def test_a_sound_target_has_no_finding_and_its_idle_code_is_named(
+    cli, tmp_path, compiler, language
+):
+    target = build(tmp_path, SDK / "example.c", *FEEDBACK, "-x", language, compiler=compiler)
+    run = cli.fuzz(target, "--commands", "nclip,sqr,rtps", cases=120_000)
+    code = run.report["target_coverage"]
+    assert (run.status, 0 < code["ran"] < code["blocks"]) == (0, True)
+    assert "outer_product" in code["functions"]
+    assert not {"nclip", "vector", "perspective", "main", "gtefuzz_serve"} & {*code["functions"]}
+    source = (SDK / "example.c").read_text().splitlines()
+    idle = [source[int(each.removeprefix("example.c:")) - 1] for each in code["lines"]]
+    assert any("/* NC" in each for each in idle)
+    assert not any("/* SQR" in each for each in idle)
+    assert "code that never ran" in run.out
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_feedback_finds_three_magic_numbers_at_once(cli, tmp_path, compiler):
+    target = shortcut(tmp_path, "game_fix", *FEEDBACK, compiler=compiler)
+    (finding,) = cli.fuzz(target, "--commands", "rtpt", cases=150_000).findings.values()
+    assert finding["kind"] == "mismatch"
+    assert "write DQB 0x01234567" in finding["case"]
+
+
+def test_the_next_night_starts_where_the_last_one_ended(cli, tmp_path):
+    source = (
+        (SDK / "example.c")
+        .read_text()
+        .replace(
+            "static void nclip(void) {",
+            """
+        static volatile int deep;
+        static void deepest(void) { deep++; }
+        static void nclip(void) { if (r[SXY0] == 0x13572468 && r[SXY2] == 0x7e57ab1e) deepest();
+    """,
+        )
+    )
+    (tmp_path / "deep.c").write_text(source)
+    target, options = build(tmp_path, tmp_path / "deep.c", *FEEDBACK), ("--commands", "nclip")
+
+    def reaches(*more, cases):
+        code = cli.fuzz(target, *options, *more, cases=cases).report["target_coverage"]
+        return "deepest" not in code["functions"]
+
+    assert not reaches(cases=300)
+    assert reaches("--corpus", "corpus", cases=60_000)
+    assert reaches("--corpus", "corpus", cases=300)
+    assert len(list(tmp_path.glob("corpus/reached/*.gte"))) == 1
+
+
+def test_feedback_gives_the_same_cases_with_any_number_of_workers(cli, tmp_path):
+    target = build(tmp_path, SDK / "example.c", *FEEDBACK)
+    for workers in (1, 2):
+        options = "--commands", "op,gpf", "--corpus", f"corpus{workers}"
+        cli.fuzz(target, *options, cases=150_000, workers=workers)
+    one, two = (next(tmp_path.glob(f"corpus{each}/reached/*")).name for each in (1, 2))
+    assert one == two
+
+
+RUST = """
+mod gtefuzz;
+struct Registers([u32; 64]);
+impl gtefuzz::Gte for Registers {
+    fn put(&mut self, reg: u32, value: u32) { self.0[reg as usize] = value }
+    fn get(&mut self, reg: u32) -> u32 { self.0[reg as usize] }
+    fn command(&mut self, _: u32) {
+        assert!(self.0[12] != 0x13572468 || self.0[14] != 0x7e57ab1e)
+    }
+}
+fn main() -> std::io::Result<()> { gtefuzz::serve("rust", &mut Registers([0; 64])) }
+"""
+
+
+def test_rust_gives_feedback_too(cli):
+    cli("sdk", ".")
+    (cli.folder / "main.rs").write_text(RUST)
+    lines = (cli.folder / "gtefuzz.rs").read_text().partition("```text")[2].partition("```")[0]
+    flags = lines.replace("//!", "").split()
+    rustc = [need_program("rustc"), "--edition=2021", "-Dwarnings", *flags, "main.rs"]
+    subprocess.run(rustc, cwd=cli.folder, check=True)
+    others = ",".join(name for name in reg.NAMES if name != "TRX")
+    run = cli.fuzz("exec:./main", "--commands", "nclip", "--ignore", others, cases=60_000)
+    assert list(run.findings) == ["crash-nclip"]
+    assert run.report["target_coverage"]["ran"] > 0
+
+
+@pytest.mark.parametrize(
+    ("name", "command"), [("screen_320_by_240", "rtps"), ("last_lighting", "ncs")]
+)
+def test_game_values_and_sequences_need_no_feedback(cli, tmp_path, name, command):
+    run = cli.fuzz(shortcut(tmp_path, name), "--commands", command, cases=1_500_000)
+    assert {each["kind"] for each in run.findings.values()} == {"mismatch"}
+
+
+def test_a_traces_values_come_among_others():
+    traced = expand(Recipe((Command.RTPS,), Style.GAME), 10, np.random.default_rng(0))
+    traced.state[reg.OFX : reg.H] = 0x1357ABCD
+    shards = islice(Plan(0, (Command.RTPS,), traced=traced, guided=False).generated(), 0, 12, 2)
+    assert any((b.state[reg.OFY] == 0x1357ABCD).any() for each in shards for b in each.batches())
+
+
+recipes = st.builds(
+    Recipe,
+    st.sampled_from(Command).map(lambda each: (each, Write.SLIGHT, each)),
+    st.sampled_from(Style),
+    special=st.integers(0, len(GROUPS)),
+    related=st.booleans(),
+)
+
+
+@given(recipes)
+def test_a_slight_write_changes_one_bit_and_its_case_survives_a_file(tmp_path_factory, recipe):
+    cases = expand(recipe, 9, np.random.default_rng(0))
+    changed = cases.state[cases.ops[1] & 63, np.arange(9)] ^ cases.values[1]
+    assert np.bitwise_count(changed).tolist() == [1] * 9
+    assert np.array_equal(cases.values[0], cases.values[2])
+    (file := tmp_path_factory.mktemp("kept") / "cases.gte").write_text(format_cases(cases.cases()))
+    assert np.array_equal(run_batch(states_in(file)).words, run_batch(cases).words)
