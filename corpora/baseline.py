@@ -23,6 +23,7 @@ class _Entry(msgspec.Struct, forbid_unknown_fields=True):
     case: str
     kind: Kind = "mismatch"
     cause: str | None = None
+    also: tuple[str, ...] = ()
     summary: str = ""
     reason: str = ""
     commands: tuple[str, ...] = ()  # of a flake: where it strikes,
@@ -88,8 +89,9 @@ def _entry(finding: Finding, reason: str) -> dict[str, object]:
     gave = tomlkit.inline_table()
     gave.update({each.name: tomlkit.value(f"{each.actual:#x}") for each in finding.differences})
     cause = {"cause": finding.cause} if finding.cause else {}
+    also = {"also": list(finding.also)} if finding.also else {}
     case = tomlkit.value(f"'''\n{finding.case}'''")
-    heading = {"id": finding.id, "kind": finding.kind, **cause, "summary": finding.summary}
+    heading = {"id": finding.id, "kind": finding.kind, **cause, **also, "summary": finding.summary}
     flake = {"commands": list(finding.commands), "one_in": finding.one_in} if finding.one_in else {}
     return {**heading, "reason": reason, **flake, "gave": gave, "case": case}
 

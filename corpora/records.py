@@ -37,6 +37,7 @@ class Finding(Struct, frozen=True, kw_only=True):
     status: Status = "new"
     cause: str | None = None
     rivals: tuple[str, ...] = ()  # other causes, which no case tells from this one
+    also: tuple[str, ...] = ()  # the ids of other symptoms, which could not be told apart from it
     summary: str
     file: str = ""
     fix: str = ""

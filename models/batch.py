@@ -89,9 +89,11 @@ class Batch:
     def prefix(self, depth: int) -> "Batch":
         return Batch(self.state, self.ops[:depth], self.values[:depth])
 
-    def case(self, index: int) -> Case:
+    def case(self, index: int, with_zeros: bool = False) -> Case:
         """One case, with its state spelt out as writes."""
         state = self.state[:, index].tolist()
-        loads = [write(register, state[register]) for register in STORED if state[register]]
+        loads = [
+            write(register, state[register]) for register in STORED if state[register] or with_zeros
+        ]
         steps = zip(self.ops[:, index].tolist(), self.values[:, index].tolist(), strict=True)
         return Case((*loads, *(Step(op, value) for op, value in steps if op != NOTHING)))

@@ -27,7 +27,8 @@ class RegisterFile:
         elif register in reg.UNSIGNED_16:
             self.r[register] = value & 0xFFFF
         elif register == reg.FLAG:
-            self.r[register] = value & reg.FLAG_WRITABLE | self.error_bit(value)
+            flag = value & reg.FLAG_WRITABLE
+            self.r[register] = flag | self.error_bit(flag)
         elif register == reg.SXYP:
             self.push(reg.SXY0, reg.SXY2, value)
         elif register == reg.IRGB:

@@ -143,6 +143,7 @@ class Terminal:
             "Fix": finding.fix,
             "Cause": finding.cause if finding.cause != finding.id else "",
             "Or else": _NEXT_LINE.join(rivals),
+            "Also": ", ".join(finding.also),
             "Commands": ", ".join(finding.commands),
             "Wrong": one_line(finding.differences[0]) if finding.differences else "",
             "Rests on": wording.BASES.get(finding.basis or "", ""),

@@ -89,3 +89,25 @@ def test_a_command_with_several_bugs_is_not_called_missing(tmp_path):
     keeps_flag = ("    r[FLAG] = 0;", "    if ((word & 0x3f) != 6) r[FLAG] = 0;")
     found = findings_of(build_example(tmp_path, negated, keeps_flag))
     assert found and not any("not implemented" in each.summary for each in found)
+
+
+def test_a_write_that_goes_astray_does_not_cost_another_bug_its_cause(cli):
+    causes = {"falls-into=L33@write-TRX", "sum:high-flag-by=1"}
+    run = cli.fuzz(f"model:{'+'.join(causes)}", "--commands", "ncs,mvmva", cases=3000)
+    assert [bool(each["cause"]) for each in run.findings.values()] == [True, True]
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "words"),
+    [
+        ("* r[IR1 + i] * 16", "* 16 + r[IR1 + i]", "(R << 4) + IR1"),
+        ("(h << zeros) * reciprocal", "(h << zeros) * guess + 0 * reciprocal", "dividend * guess"),
+        ("value & 0x7ffff000", "value & 0x5ffff000", "value & 0x5ffff000"),
+        ("r[reg] = (int32_t)(value & 0x7ffff000)", "(void)0", "leaves FLAG as it was"),
+    ],
+    ids=["+ for *", "another local", "FLAG's mask", "FLAG's write"],
+)
+def test_a_slip_is_one_finding_in_its_authors_words(cli, tmp_path, right, wrong, words):
+    target = build_example(tmp_path, (right, wrong))
+    (finding,) = cli.fuzz(target, "--commands", "cc,rtps,avsz3", cases=2000).findings.values()
+    assert words in finding["summary"]

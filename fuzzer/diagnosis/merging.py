@@ -139,12 +139,16 @@ class Merging:
         if isinstance(first, Route) and isinstance(second, Route):
             in_writes = first.is_of_writes and second.is_of_writes
             return in_writes or _is_lost_to(first, second) or _is_lost_to(second, first)
+        if self._registers(first) & self._registers(second):
+            return True
         if not (isinstance(first, Edit) and isinstance(second, Edit)):
             return False
         reach, other = (reach_of(self._with(self._parts), each) for each in (first, second))
         if reach == other and reach.isdisjoint(COMMANDS):
             return True
         if (first.change, first.value) == (second.change, second.value) and _kin(first, second):
+            return True
+        if first.scope.row is not None and first.scope.row == second.scope.row and reach == other:
             return True
         if self._formulas(first) == self._formulas(second) != set():
             return True
@@ -155,6 +159,20 @@ class Merging:
         if not shared and NOTHING not in self._actions([first, second]):
             return False
         return self._needs(first, second) or self._needs(second, first)
+
+    def _registers(self, part: Part) -> set[int]:
+        """Those whose writes go astray, if that is all that it changes."""
+        if isinstance(part, Route):
+            return (
+                {part.value, *(e & REGISTER_MASK for e in part.actions)}
+                if part.is_of_writes
+                else set()
+            )
+        reach = reach_of(self._with(self._parts), part) if isinstance(part, Edit) else {COMMAND}
+        is_of_writes = all(each & KIND_MASK == WRITE for each in reach)
+        return (
+            {each & REGISTER_MASK for each in reach} if is_of_writes and len(reach) == 1 else set()
+        )
 
     def _formulas(self, edit: Edit) -> set[object]:
         """Those that it changes a value in. Each is a line of an emulator."""

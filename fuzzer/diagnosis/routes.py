@@ -35,10 +35,13 @@ def _route(seen: Comparison, action: int, ask: Ask) -> Route | None:
     kinds = [(decoding.NOTHING, 0), (decoding.CLEARS_FLAG, 0)]
     for kind in (decoding.RUNS_AS, decoding.FALLS_INTO):
         kinds.append((kind, _nearest(some[:_GLANCE], action, kind == decoding.FALLS_INTO)))
+    least = cells.cost(some)
     for route in (Route(kind, other, frozenset({action})) for kind, other in kinds):
         causes = seen.causes | {str(route)}
-        if cells.cost(some.under(causes)) >= cells.cost(some):
+        # Two commands that are broken alike answer alike too, but then fit doing nothing better.
+        if (cost := cells.cost(some.under(causes))) >= least:
             continue
+        least = least if route.value else cost
         left = seen.under(causes).mismatches
         if route.kind == decoding.FALLS_INTO:
             return route if cells.cost(left) < _LEFT_WRONG * cells.cost(seen) else None

@@ -163,6 +163,8 @@ class Dispatcher:
             self._results.withdraw(name)
         for confirmed in triaged.found.values():
             self._results.add(confirmed)
+        for name, symptom in triaged.folded:
+            self._results.fold(name, symptom)
         for name in triaged.culprits:
             self._results.saw(name, 0, reach)
         for crash in self.bugs.crashes:

@@ -133,6 +133,10 @@ class Results:
         if finding := self._finding(name):
             self._amend(name, commands=tuple(sorted({*finding.commands, *command_names(actions)})))
 
+    def fold(self, name: str, symptom: str) -> None:
+        if finding := self._finding(name):
+            self._amend(name, also=tuple(sorted({*finding.also, symptom})))
+
     def retried(self, name: str, cases: int) -> None:
         """An earlier flake did not strike in so many cases of its commands."""
         self._retried[name] = cases

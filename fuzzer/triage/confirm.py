@@ -104,9 +104,9 @@ class Unplaced(Bug):
 def confirm(oracle: Oracle, bug: Bug, showing: Comparison) -> Confirmed | None:
     """None if no case that showed the bug does so alone."""
     starts, apart = _best_starts(oracle, bug, showing)
-
+    cases = _spelt_out(oracle, bug, starts.cases, apart)
     is_steady = isinstance(bug, Explained) or any(
-        _alone(oracle, bug, each, apart, tries=1) for each in starts.cases.cases()
+        _alone(oracle, bug, each, apart, tries=1) for each in cases
     )
     if not is_steady and not oracle.runner.budget.spent:
         return None
@@ -129,13 +129,13 @@ def confirm(oracle: Oracle, bug: Bug, showing: Comparison) -> Confirmed | None:
         (first_showing_alone, _WITH_RESTARTS_SECONDS),
     ):
         with oracle.runner.within(min(seconds, oracle.runner.budget.deadline.left / 2)) as budget:
-            original, case = _best_of(starts.cases.cases(), test, budget.deadline)
+            original, case = _best_of(cases, test, budget.deadline)
             minimised = not budget.spent
         if result := _alone(oracle, bug, case, apart):
             seen, blamed = result
             break
         if oracle.runner.budget.spent:
-            seen, original, minimised = starts[:1].under(NO_CAUSES), starts.cases.case(0), False
+            seen, original, minimised = starts[:1].under(NO_CAUSES), cases[0], False
             blamed = seen.wrong.words != 0
             break
     else:
@@ -169,6 +169,13 @@ def _best_starts(oracle: Oracle, bug: Bug, showing: Comparison) -> tuple[Compari
         if (shown := anywhere(bug.spoilt(oracle, simplest, apart))).any():
             return simplest[shown][:_STARTS], apart
     return simplest[:_STARTS], Apart.NOT
+
+
+def _spelt_out(oracle: Oracle, bug: Bug, starts: Batch, apart: Apart) -> list[Case]:
+    """Where a write goes astray, a later write of zero may be what undoes it."""
+    seen = oracle.compare(Batch.of(starts.cases()), bug.causes, cached=True)
+    lost = seen.positions[~anywhere(bug.spoilt(oracle, seen, apart))]
+    return [starts.case(index, with_zeros=index in lost) for index in range(len(starts))]
 
 
 def _best_of(starts: list[Case], test: Test, deadline: clock.Deadline) -> tuple[Case, Case]:

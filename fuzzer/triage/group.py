@@ -121,6 +121,16 @@ def group_symptoms(
     return found
 
 
+def may_be_one_bug(first: Group, second: Group) -> bool:
+    """Whether they are in the same commands, or in the same output of a narrow stage."""
+    ours, theirs = ({each.action for each in group.core} for group in (first, second))
+    if not ours | theirs <= _ALL or not {e.output for e in first.core | second.core} <= {*OUTPUTS}:
+        return False
+    is_alike = {each.output for each in first.core} == {each.output for each in second.core}
+    narrow = (each for each in STAGES.values() if len(each) <= len(_DEPTH_CUE))
+    return bool(ours & theirs) or (is_alike and any(ours | theirs <= each for each in narrow))
+
+
 def with_companions(group: Group, shown: Symptoms, mismatches: Comparison) -> Group:
     """A bug may well spoil alone an output that it mostly spoils along with its own."""
     cases = np.concatenate([shown[each] for each in group.core & shown.keys()])

@@ -18,6 +18,7 @@ from gtefuzz.models.lanes import Mask, anywhere
 
 # Between them, these store every register that any command does. The last leaves FLAG clear.
 _COMMANDS = (Command.RTPT, Command.RTPS, Command.NCT, Command.AVSZ3)
+_WRITTEN = (*reg.SIDE_EFFECTS, reg.ZSF3)
 _PROBES = 6
 
 
@@ -26,12 +27,13 @@ def scrubber(runner: Runner, skips: Callable[[Batch], Mask]) -> tuple[Batch, Bat
     commands = [Step(COMMAND, each) for each in _COMMANDS]
     commands = [each for each in commands if not skips(Batch.of([Case((each,))]))[0]]
     scrub, soil = (
-        Batch.of([Case((*(write(each, value) for each in reg.SIDE_EFFECTS), *commands))])
+        Batch.of([Case((*(write(each, value) for each in _WRITTEN), *commands))])
         for value in (0, 0x12345678)
     )
     states = probes([NOTHING], _PROBES, np.random.default_rng(0))
     empty = Batch.of([Case(())])
     soil.state[:] = states.state[:, :1]
+    soil.state[reg.TRANSLATION + 2] = 0x12345678  # so that the last command sets a flag
     ends = runner.ask(Batch.join([soil, empty, scrub, empty])).answers.registers
     if ends.shape[1] < 4 or not (kept := ends[:, 1] != ends[:, 3]).any():
         return None

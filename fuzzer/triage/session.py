@@ -24,13 +24,14 @@ from gtefuzz.fuzzer.triage.confirm import Bug, Explained, Unexplained, Unplaced,
 from gtefuzz.fuzzer.triage.crashes import Crash
 from gtefuzz.fuzzer.triage.findings import Confirmed
 from gtefuzz.fuzzer.triage.flakes import Flake
-from gtefuzz.fuzzer.triage.group import Group, group_symptoms, with_companions
+from gtefuzz.fuzzer.triage.group import Group, group_symptoms, may_be_one_bug, with_companions
 from gtefuzz.fuzzer.triage.leftovers import scrubber
 from gtefuzz.fuzzer.triage.localise import Symptom, Symptoms, localise, wrong_again
 from gtefuzz.models import registers as reg
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import COMMAND, NOTHING, WRITE, action_name
 from gtefuzz.models.causes import model_with
+from gtefuzz.models.commands import NUMBER_MASK
 from gtefuzz.models.edits.sentences import tell
 from gtefuzz.models.lanes import Mask
 
@@ -56,6 +57,7 @@ class Triaged:
     bugs: Bugs
     found: dict[str, Confirmed] = field(default_factory=dict)
     withdrawn: list[str] = field(default_factory=list)  # the ids that a better finding replaces
+    folded: list[tuple[str, str]] = field(default_factory=list)  # a finding, and a symptom's id
     culprits: set[str] = field(default_factory=set)  # the ids of the bugs in the problem itself
 
 
@@ -283,12 +285,35 @@ class Session:
             group = with_companions(groups[0], shown, mismatches)
             group = self._without_strangers(group, shown, mismatches)
             cases = np.concatenate([shown[each] for each in sorted(group.core & shown.keys())])
+            shown = {each: cases for each, cases in shown.items() if each not in group.absorbs}
+            if self._fold(group, mismatches.cases[cases]):
+                continue
             summary = f"{group.title}.{circumstances(mismatches[cases])}"
             alike = np.isin(wrong.cases.last_actions(), [each.action for each in group.core])
             bug = Unexplained(group.id, summary, self.bugs.causes, group)
             if self._confirm(bug, mismatches[cases], impact=_share(alike & wrong.wrong.any())):
                 self._learn(groups=(*self.bugs.groups, group))
-            shown = {each: cases for each, cases in shown.items() if each not in group.absorbs}
+
+    def _fold(self, group: Group, cases: Batch) -> bool:
+        """Into a finding whose own symptom is common near these cases. One that a baseline accepts
+        takes only what it took then, so that it hides no new bug."""
+        earlier = {each.id: each.also for each in naming.open_mismatches(self.bugs.earlier)}
+        for host in (each for each in self.bugs.groups if may_be_one_bug(each, group)):
+            if group.id in earlier or group.id not in earlier.get(host.id, [group.id]):
+                continue
+            if host.id not in earlier:
+                commands = [each.action & NUMBER_MASK for each in host.core]
+                near = variations(
+                    under_commands(cases[:_SPREAD], commands) or cases, 512, self._rng
+                )
+                nearby = localise(self._oracle, self._ask(near).mismatches)
+                if sum(len(nearby.get(each, ())) for each in host.core) < _KINSHIP * len(near):
+                    continue
+            wider = replace(host, absorbs=host.absorbs | group.absorbs)
+            self._learn(groups=tuple(wider if each is host else each for each in self.bugs.groups))
+            self.result.folded.append((host.id, group.id))
+            return True
+        return False
 
     def _without_strangers(self, group: Group, shown: Symptoms, mismatches: Comparison) -> Group:
         """An accepted bug keeps another output only if it shows in the cases round that one's."""

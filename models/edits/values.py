@@ -22,6 +22,10 @@ _REGISTER, _SHIFT, _WIDTH = np.array([each[1:] for each in OPERANDS]).T
 _FIELDS = np.array([OPERANDS.index(each) for each in FIELD_OPERANDS])
 _FIELD_PLACES: dict[object, int] = {each[1:]: at for at, each in enumerate(FIELD_OPERANDS)}
 _MODES = {0: "shift", 1: "floor"}
+_LOCALS = (
+    *("depth", "zeros", "dividend", "divisor", "index", "guess", "correction", "reciprocal"),
+    *("quotient", "near-colour", "distance", "sum1", "sum2", "sum3"),
+)
 
 
 def _is_value(node: Node) -> bool:
@@ -173,6 +177,30 @@ def _transposed(spot: Spot, way: Lanes) -> Node:
     return _from_siblings(spot, way, [_sibling(spot, row=r, column=c) for r, c in places])
 
 
+def _locals(spot: Spot) -> list[Node]:
+    """The latest value of each name, in this row where it has rows; or else this very node."""
+    latest = {}
+    for node in spot.tape[: spot.tape.index(spot.node)]:
+        if node.op == "limit" and node.role == "sum" and node.row is not None:
+            latest[f"sum{node.row + 1}"] = node
+        elif node.op == "named" and node.row in (None, spot.node.row):
+            latest[node.label] = node
+    return [latest.get(name, spot.node) for name in _LOCALS]
+
+
+def _has_product(node: Node) -> bool:
+    inner = {"sub": 1, "shl": 0}.get(node.op)
+    return inner is not None and getattr(node.operands[inner], "op", "") == "mul"
+
+
+def _added_factor(spot: Spot, which: Lanes) -> Node:
+    """With + for *, one factor falls out of the term that it was in."""
+    inner = int(spot.node.op == "sub")
+    factors = spot.node.operands[inner].operands
+    sums = [Node("add", (spot.with_operands({inner: factors[1 - e]}), factors[e])) for e in (0, 1)]
+    return one_of(which, sums)
+
+
 def _entry(spot: Spot, packed: Lanes) -> Node:
     """The value is the index, and then the entry as its last two hex digits."""
     here = Node("eq", (spot.node.operands[1], packed >> 8))
@@ -265,6 +293,16 @@ CHANGES = (
         _OPERAND_WORDS,
         Layer.WHOLE,
     ),
+    Change(
+        "takes",
+        _once_decoded(_is_operand),
+        lambda spot, which: _from_siblings(spot, which, _locals(spot)),
+        lambda spot: [at for at, each in enumerate(_locals(spot)) if each is not spot.node],
+        dict(enumerate(_LOCALS)),
+        Layer.WHOLE,
+        looks_ahead=True,
+    ),
+    Change("adds", _has_product, _added_factor, _these(0, 1), {0: "a", 1: "b"}, Layer.WHOLE),
     Change(
         "other-half",
         lambda node: node.op == "load" and node.operands[2] == 16,

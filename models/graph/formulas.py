@@ -95,5 +95,9 @@ def _leaf(node: Node) -> str:
         return f"the old {reg.NAMES[int(node.operands[0])]}"
     if node.op == "peek":
         seen: Node = node.operands[1][int(np.ravel(node.operands[0])[0])]
+        if seen.op == "limit" and seen.role == "sum" and seen.row is not None:
+            return f"the last sum of row {seen.row + 1}"
+        if seen.op == "named" and seen.label:
+            return noun(seen)
         return f"the new {seen.label}" if seen.op == "store" else formula(seen)
     return ""
