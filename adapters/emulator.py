@@ -18,6 +18,7 @@ from gtefuzz.adapters import probe
 from gtefuzz.adapters.guest_memory import find_marker
 from gtefuzz.adapters.mailbox import Mailbox
 from gtefuzz.adapters.processes import ProcessGroup, Tail, describe_exit
+from gtefuzz.adapters.repeats import has_block, runs_of, telling
 from gtefuzz.adapters.target import Target, TargetDied, TargetError, with_last_line
 from gtefuzz.models.answers import Answers
 from gtefuzz.models.batch import Batch
@@ -150,7 +151,12 @@ class EmulatorTarget(Target):
         return False
 
     def run(self, batch: Batch) -> Answers:
-        return self._ask(Mailbox.exchange, batch)
+        if not has_block(batch).any():
+            self.remark = ""
+            return self._ask(Mailbox.exchange, batch)
+        runs = runs_of(batch)
+        answers, self.remark = telling(batch, runs, self._ask(Mailbox.exchange, batch[runs]))
+        return answers
 
     def run_lean(self, cases: Batch) -> Words:
         return self._ask(Mailbox.exchange_lean, cases)

@@ -15,16 +15,19 @@ from itertools import pairwise
 import numpy as np
 
 from gtefuzz.adapters import probe
-from gtefuzz.adapters.blocks import block_source, inline_runs
+from gtefuzz.adapters.blocks import PHASES, block_source, inline_runs
 from gtefuzz.adapters.guest_memory import GuestMemory
+from gtefuzz.adapters.repeats import has_block, is_interrupted, shapes_of, sharing_code
 from gtefuzz.adapters.target import TargetError
 from gtefuzz.models.answers import Answers
 from gtefuzz.models.batch import Batch
-from gtefuzz.models.cases import COMMAND, KIND_MASK, NOTHING, READ, VIA_MASK, VIA_TIMER, WRITE, Step
-from gtefuzz.models.commands import COP2
+from gtefuzz.models.cases import COMMAND, KIND_MASK, NOTHING, READ, REGISTER_MASK, WRITE, Step
+from gtefuzz.models.commands import COP2, NUMBER_MASK
+from gtefuzz.models.execution import CYCLES_BY_NUMBER
 from gtefuzz.models.footprints import footprint_of
-from gtefuzz.models.lanes import Words, anywhere, only_if
+from gtefuzz.models.lanes import Words
 from gtefuzz.models.mips import assemble
+from gtefuzz.models.ways import MEANS, VIA_MASK, VIA_TIMER, WAITER
 
 # Less than any emulator takes, so that a nap never outlasts the guest's work.
 _SECONDS_A_WORD = 2e-8
@@ -43,9 +46,18 @@ class Mailbox:
             _turns(batch, records), "next_step" if batch.continues else "load_state", timeout
         )
         answers = _unpack(records)
-        if (answers.steps[batch.ops & VIA_MASK == VIA_TIMER] == probe.UNTIMED).any():
-            raise TargetError("cannot check cycles: this CPU's timer stands still inside a block")
+        if (batch.ops & VIA_MASK).any():
+            _judge_waits(batch, answers)
+            self._check_landings(batch)
         return answers
+
+    def _check_landings(self, batch: Batch) -> None:
+        """Interrupts must have come on a step, or on both sides of it if they are put off."""
+        if is_interrupted(batch).any():
+            before, on, after = struct.unpack("<3I", self.memory.read(probe.LANDINGS, 12))
+            if not (on or (before and after)):
+                how = "never near the step" if before or after else f"not within {PHASES} cycles"
+                raise TargetError(f"cannot check interrupts: root counter 2's come {how}")
 
     def exchange_lean(self, cases: Batch, timeout: float) -> Words:
         own = footprint_of(cases)
@@ -101,12 +113,31 @@ class Mailbox:
         records[:] = np.frombuffer(answered, "<u4").reshape(records.shape)
 
 
+def _judge_waits(batch: Batch, answers: Answers) -> None:
+    """A console's cycles are known only for MFC2, so any other instruction need only wait."""
+    timed = batch.ops & MEANS.mask == VIA_TIMER
+    cycles = np.maximum(answers.steps[timed].view(np.int32), 0)
+    if (cycles == probe.UNTIMED).any():
+        raise TargetError("cannot check cycles: this CPU's timer stands still inside a block")
+    right = CYCLES_BY_NUMBER[batch.values[timed] & NUMBER_MASK]
+    has_waited = (batch.ops[timed] & WAITER.mask != 0) & (2 * cycles >= right)
+    answers.steps[timed] = np.where(has_waited, right, cycles)
+
+
+def _handlers_of(ops: Words) -> Words:
+    handlers: Words = _handlers()[ops & (MEANS.mask | KIND_MASK | REGISTER_MASK)]
+    for waiter in WAITER.words if (ops & VIA_MASK).any() else ():
+        handlers[ops == COMMAND | VIA_TIMER | WAITER(waiter)] = probe.program().labels[
+            f"timed_{waiter}"
+        ]
+    return handlers
+
+
 @cache
 def _handlers() -> Words:
     labels = probe.program().labels
-    table = np.full(VIA_MASK + 1, labels["next_step"], np.uint32)  # for the rest of a block
+    table = np.full(2 * MEANS.mask, labels["next_step"], np.uint32)  # for the rest of a block
     table[NOTHING], table[COMMAND] = labels["finish"], labels["command"]
-    table[COMMAND | VIA_TIMER] = labels["timed_command"]
     for register in range(64):
         table[WRITE | register] = labels[f"write_{register}"]
         table[READ | register] = labels[f"read_{register}"]
@@ -124,16 +155,12 @@ def _buffers(records: Words) -> Iterator[tuple[Words, bytes]]:
 def _turns(batch: Batch, records: Words) -> Iterator[tuple[Words, bytes]]:
     """Split the records into buffers' worth, each with the blocks of code that it jumps to."""
     capacity = _capacity(records)
-    inline = (batch.ops & VIA_MASK != 0) & (batch.ops & VIA_MASK != VIA_TIMER)
-    if not inline.any():
+    if not has_block(batch).any():
         yield from _buffers(records)
         return
-    # Values come from the record, so neighbours that differ only in them share their code.
-    shapes = np.vstack([batch.ops, only_if(batch.ops & KIND_MASK == COMMAND, batch.values)])
-    changes = np.flatnonzero(anywhere(shapes[:, 1:] != shapes[:, :-1])) + 1
-    bounds = sorted({*changes.tolist(), *range(0, len(batch), capacity // 2), len(batch)})
-    first, code = 0, b""
-    for start, end in pairwise(bounds):
+    shapes, first, code = shapes_of(batch), 0, b""
+    starts = [each for start, end in sharing_code(batch) for each in range(start, end, capacity)]
+    for start, end in pairwise([*starts, len(batch)]):
         blocks = _blocks(tuple(map(Step, *shapes[:, start].reshape(2, -1).tolist())))
         size = sum(map(len, blocks.values()))
         if size > probe.BLOCK_BYTES:
@@ -152,11 +179,10 @@ def _blocks(steps: tuple[Step, ...]) -> dict[int, bytes]:
     """The code for each run of inline steps, by its first step."""
     blocks = {}
     for first, run in inline_runs(steps):
-        clear = [f"sw zero, {8 * at}(t4)" for at, step in enumerate(run) if step.kind != READ]
         leave = (
             f"li t0, {probe.program().labels['next_step']}\njr t0\naddiu s5, s5, {8 * len(run) - 8}"
         )
-        source = "\n".join(["addiu t4, s5, -4", block_source(run, "t4", "t4", 8), *clear, leave])
+        source = "\n".join(["addiu t4, s5, -4", "move t5, t4", block_source(run, 8, "s3", probe.SPARE), leave])
         blocks[first] = assemble(source, 0).code
     return blocks
 
@@ -164,7 +190,7 @@ def _blocks(steps: tuple[Step, ...]) -> dict[int, bytes]:
 def _pack(batch: Batch) -> Words:
     records = np.empty((len(batch), 64 + 2 * batch.depth + 1), "<u4")
     records[:, :64] = batch.state.T
-    records[:, 64:-1:2] = _handlers()[batch.ops].T
+    records[:, 64:-1:2] = _handlers_of(batch.ops).T
     is_command = batch.ops & KIND_MASK == COMMAND
     records[:, 65::2] = np.where(is_command, batch.values | COP2, batch.values).T
     records[:, -1] = _handlers()[NOTHING]

@@ -17,9 +17,10 @@ from gtefuzz.adapters.processes import ProcessGroup, Tail, describe_exit
 from gtefuzz.adapters.target import Target, TargetDied, TargetError, with_last_line
 from gtefuzz.models.answers import Answers
 from gtefuzz.models.batch import Batch
-from gtefuzz.models.cases import KIND_MASK, READ, VIA_MASK, Case
+from gtefuzz.models.cases import KIND_MASK, READ, Case
 from gtefuzz.models.footprints import footprint_of
 from gtefuzz.models.lanes import Words
+from gtefuzz.models.ways import VIA_MASK
 
 PROTOCOL, LEAN_PROTOCOL = 1, 2
 MAGIC = b"\0GTEFUZZ"

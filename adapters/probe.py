@@ -2,11 +2,11 @@
 
 import struct
 from functools import cache
-from importlib.resources import files
+from pathlib import Path
 
 import jinja2
 
-from gtefuzz.models.cases import TRAPPED
+from gtefuzz.models.cases import TRAPPED, UNTRAPPED
 from gtefuzz.models.commands import Command
 from gtefuzz.models.footprints import footprint
 from gtefuzz.models.mips import Program, assemble
@@ -17,6 +17,8 @@ ORIGIN = 0x80010000
 SLOTS = 0xA0018000
 MARKER_ADDRESS = 0x8001F000
 HEADERS = (0x8001F020, 0x8001F040)
+LANDINGS = 0x8001F060  # and after them, room for all registers
+SPARE = 0x8000F800
 BUFFERS = (0x80020000, 0x80108000)
 BUFFER_BYTES = BUFFERS[1] - BUFFERS[0]
 BLOCKS, BLOCK_BYTES = 0xA01F0000, 0xF000
@@ -24,6 +26,7 @@ UNTIMED = 0x4000  # in place of cycles, where the timer stands still within a bl
 # Split, so that the marker is not in the memory of a Python process that hosts a core.
 MARKER_WORDS = (0x7A3C91E5, 0x1D84F6B2, 0xC05E27D9, 0x68B1A34F)
 
+_HERE = Path(__file__).parent
 ROM_ORIGIN = 0xBFC00000
 ROM_BYTES = 512 << 10
 _ROM_PAYLOAD = 0x10000
@@ -41,36 +44,34 @@ def move_from(register: int, destination: str) -> str:
     return f"{'mfc2' if register < 32 else 'cfc2'} {destination}, {register % 32}"
 
 
-def assemble_template(package: str, name: str, at: int, /, **values: object) -> Program:
-    template = jinja2.Template(
-        files(package).joinpath(name).read_text("utf-8"), undefined=jinja2.StrictUndefined
+def assemble_template(path: Path, at: int, /, **values: object) -> Program:
+    loader = jinja2.FileSystemLoader([path.parent, _HERE])
+    template = jinja2.Environment(loader=loader, undefined=jinja2.StrictUndefined).get_template(
+        path.name
     )
-    return assemble(template.render(move_to=move_to, move_from=move_from, **values), at)
+    shared = {"STORED": STORED, "UNTIMED": UNTIMED, "UNTRAPPED": UNTRAPPED, "TRAPPED": TRAPPED}
+    return assemble(template.render(move_to=move_to, move_from=move_from, **shared, **values), at)
 
 
 @cache
 def program() -> Program:
     return assemble_template(
-        "gtefuzz.adapters",
-        "probe.s",
+        _HERE / "probe.s",
         ORIGIN,
         SLOTS=SLOTS,
         HEADERS=HEADERS,
         MARKER_ADDRESS=MARKER_ADDRESS,
         MARKER_WORDS=MARKER_WORDS,
-        STORED=STORED,
         FOOTPRINTS=[footprint(int(each)) for each in Command],
-        TRAPPED=TRAPPED,
         BLOCKS=BLOCKS,
-        UNTIMED=UNTIMED,
+        LANDINGS=LANDINGS,
     )
 
 
 def boot_rom(payload: Program) -> bytes:
     """A ROM that starts a program."""
     boot = assemble_template(
-        "gtefuzz.adapters",
-        "boot.s",
+        _HERE / "boot.s",
         ROM_ORIGIN,
         source=ROM_ORIGIN + _ROM_PAYLOAD,
         origin=payload.origin,

@@ -8,6 +8,10 @@ start:
     li      t0, 0x40000000              # COP2 on, interrupts off, traps to the vector in RAM
     mtc0    t0, 12
 
+{% for register in range(1, 32) %}
+    li      r{{ register }}, {{ 0x01020304 * register + 0x8000 }}  # so that taking the wrong one always shows
+{% endfor %}
+
     li      t0, trap_vector
     li      t1, 0xa0000080
 {% for offset in range(0, 16, 4) %}
@@ -18,9 +22,10 @@ start:
 
     li      s7, {{ SLOTS }}             # uncached, so a patched slot needs no flush
     li      t0, 0x03e00008              # jr ra
+    li      t1, 0x4858f800              # cfc2 t8, 31, so that no write overtakes the command
 {% for slot in range(0, 128, 16) %}
     sw      zero, {{ slot }}(s7)
-    sw      zero, {{ slot + 4 }}(s7)
+    sw      t1, {{ slot + 4 }}(s7)
     sw      t0, {{ slot + 8 }}(s7)
     sw      zero, {{ slot + 12 }}(s7)
 {% endfor %}
@@ -29,6 +34,10 @@ start:
     li      s1, {{ HEADERS[1] }}
     sw      zero, 0(s0)
     sw      zero, 0(s1)
+    li      t1, {{ LANDINGS }}
+{% for offset in (0, 4, 8) %}
+    sw      zero, {{ offset }}(t1)
+{% endfor %}
     li      t1, {{ MARKER_ADDRESS }}    # built from immediates: no copy of this code matches it
 {% for word in MARKER_WORDS %}
     li      t0, {{ word }}
@@ -87,6 +96,7 @@ command:
 call_slot:
     jalr    t2
     nop
+    mfc2    t8, 0                       # in case CFC2 does not wait
     b       next_step
     nop
 
@@ -162,15 +172,7 @@ lean_trap:                              # a step that ends the turn early, which
     .word   turn_done
     .word   0
 
-trap_vector:
-    li      k0, trap
-    jr      k0
-    nop
-
-trap:                                   # the step's answer is the exception's code
-    mfc0    k0, 13
-    nop
-    andi    k0, k0, 0x7c
+unexpected_trap:                        # the step's answer is the exception's code
     srl     k0, k0, 2
     ori     k0, k0, {{ TRAPPED }}
     sw      k0, -4(s5)
@@ -178,52 +180,8 @@ trap:                                   # the step's answer is the exception's c
     jr      k0
     rfe
 
-# Times a command with root counter 2, from a stub in the instruction cache, against a twin that
-# has no command. The two share their cache lines, so running the twin evicts the patched stub.
-timed_command:
-    li      t0, timed_slot
-    lui     t2, 0x2000
-    addu    t0, t0, t2
-    sw      t1, 0(t0)
-    li      a0, 0x1f801120
-    sw      zero, 4(a0)                 # count the system clock
-{% for stub, result in (("twin", "t6"), ("timed", "t7")) %}
-{% for _ in range(2) %}
-    jal     {{ stub }}_stub             # past the slot: to fill the cache, and then for a baseline
-    move    a1, zero
-{% endfor %}
-    subu    t8, t5, t4
-    jal     {{ stub }}_stub
-    move    a1, a0
-    subu    {{ result }}, t5, t4
-    subu    {{ result }}, {{ result }}, t8
-    andi    {{ result }}, {{ result }}, 0xffff
-{% endfor %}
-    subu    t7, t7, t6
-    bnez    t6, timed                   # the timer must have seen the twin's two instructions,
-    addiu   t7, t7, 2                   # which a stall includes
-    ori     t7, zero, {{ UNTIMED }}
 timed:
     b       next_step
-    sw      t7, -4(s5)
+    sw      t9, -4(s5)
 
-{% for stub in ("twin", "timed") %}
-    .align  4096
-{{ stub }}_stub:
-    lhu     t4, 0(a0)
-{% for _ in range(15) %}
-    nop                                 # until the load no longer hides what follows
-{% endfor %}
-    beqz    a1, {{ stub }}_done
-    nop
-{{ stub }}_slot:
-    nop
-    cfc2    t3, 31
-{{ stub }}_done:
-{% for _ in range(16) %}
-    nop
-{% endfor %}
-    lhu     t5, 0(a0)
-    jr      ra
-    nop
-{% endfor %}
+{% include "cpu_side.s" %}

@@ -24,7 +24,9 @@ _SECONDS_A_FRAME, _SECONDS_TO_START = 2, 30
 
 
 def stub_bios() -> bytes:
-    stub = probe.assemble_template("gtefuzz.adapters", "stub_bios.s", _STUB_ORIGIN, SHELL=_SHELL)
+    stub = probe.assemble_template(
+        Path(__file__).with_name("stub_bios.s"), _STUB_ORIGIN, SHELL=_SHELL
+    )
     return probe.boot_rom(stub)
 
 

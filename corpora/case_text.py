@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Iterator
 
 from gtefuzz.models import registers as reg
-from gtefuzz.models.cases import COMMAND, PIECE_STEPS, READ, VIAS, WRITE, Case, Step
+from gtefuzz.models.cases import COMMAND, PIECE_STEPS, READ, WRITE, Case, Step
 from gtefuzz.models.commands import format_word, parse_word
+from gtefuzz.models.ways import spell
 
 Lines = Iterable[tuple[int, str]]
 NOT_UTF8 = "this is not UTF-8 text; save it as UTF-8"
@@ -43,8 +44,9 @@ def parse_cases(lines: Lines) -> Iterator[Case]:
 
 
 def parse_step(words: list[str]) -> Step:
-    if len(words) > 3 and words[-2].lower() == "via":
-        return parse_step(words[:-2]).through(words[-1])
+    if len(words) > 3 and "via" in (lowered := [each.lower() for each in words[:-1]])[2:]:
+        at = lowered.index("via", 2)
+        return parse_step(words[:at]).through(" ".join(words[at + 1 :]))
     verb = words[0].lower()
     if verb == "command":
         return Step(COMMAND, parse_word(" ".join(words[1:])))
@@ -69,7 +71,7 @@ def _parse_value(text: str) -> int:
 
 def format_step(step: Step) -> str:
     if step.via:
-        return f"{format_step(Step(step.op ^ step.via, step.value))} via {VIAS[step.via]}"
+        return f"{format_step(Step(step.op ^ step.via, step.value))} via {spell(step.op)}"
     if step.kind == COMMAND:
         return f"command {format_word(step.value)}"
     verb = "write" if step.kind == WRITE else "read"

@@ -19,8 +19,6 @@ from gtefuzz.models.cases import (
     PIECE_STEPS,
     READ,
     REGISTER_MASK,
-    VIA_MASK,
-    VIA_TIMER,
     Case,
     answer_name,
 )
@@ -28,6 +26,7 @@ from gtefuzz.models.commands import DEFINED, NUMBER_MASK
 from gtefuzz.models.execution import CYCLES_BY_NUMBER
 from gtefuzz.models.lanes import Words, only_if
 from gtefuzz.models.reference import Gte
+from gtefuzz.models.ways import MEANS, VIA_TIMER
 
 _CASES_A_BATCH = 256
 _SECONDS_A_BATCH = 2  # after which the verdicts so far are given
@@ -121,7 +120,7 @@ class _Judge:
         batch, answers = answered
         ops, actual = batch.ops[:, 0], answers.steps[:, 0]
         reads = ops & KIND_MASK == READ
-        timed = ops & VIA_MASK == VIA_TIMER
+        timed = ops & MEANS.mask == VIA_TIMER
         cycles = CYCLES_BY_NUMBER[batch.values[:, 0] & NUMBER_MASK]
         expected = np.where(reads, batch.values[:, 0], only_if(timed, cycles))
         # What an undefined command does is unknown, so a case with one need only survive it.
@@ -176,7 +175,11 @@ def replay_finding(oracle: Oracle, finding: Finding) -> Finding:
     # Without a cause, other wrong values are the only sign of a second bug in the same output.
     # FLAG is left out, since any bug may change some bit of it.
     accepted = {each.name: each.actual for each in finding.differences if each.name != "FLAG"}
-    changed = any(accepted.get(each.name, each.actual) != each.actual for each in differences)
+    # The first release counted two more cycles for the same stall.
+    changed = any(
+        accepted.get(each.name, each.actual) - each.actual not in (0, 2 * (each.name == "cycles"))
+        for each in differences
+    )
     status = (
         "new" if changed and finding.kind == "mismatch" and not finding.cause else finding.status
     )

@@ -7,19 +7,16 @@ from typing import NamedTuple
 from gtefuzz.models.commands import NUMBER_MASK, command_name
 from gtefuzz.models.lanes import Lanes, only_if
 from gtefuzz.models.registers import NAMES
+from gtefuzz.models.ways import MEANS, VIA_MASK, VIA_TIMER, objection, parse_way
 
-# An op is a step without its value: a kind, plus the register that a write or read names.
+# An op is a step without its value: a kind, plus the register that a write or read names,
+# and its way.
 NOTHING, WRITE, COMMAND, READ = 0x000, 0x100, 0x200, 0x300
 KIND_MASK, REGISTER_MASK = 0x300, 0x3F
-# Inside a whole emulator, an op may also say how the CPU is to take the step.
-VIA_CPU = 0x1000  # in one straight-line block with its neighbours
-VIA_MEMORY = 0x2000  # likewise, by LWC2 or SWC2
-VIA_DELAY = 0x3000  # likewise, for a read whose delay slot uses the old value
-VIA_TIMER = 0x4000  # for a command, which then answers with its cycles
-VIA_MASK = 0x7000
-VIAS = {VIA_CPU: "cpu", VIA_MEMORY: "memory", VIA_DELAY: "delay", VIA_TIMER: "timer"}
+_VERBS = {WRITE: "write", COMMAND: "command", READ: "read"}
 # The answer of a step that raised a CPU exception: this, plus the exception's code.
 TRAPPED = 0x8000
+UNTRAPPED = 0x7E00  # the answer of one that should have, and did not
 # A longer case is handed on in pieces, so that a trace of any length streams.
 PIECE_STEPS = 4096
 
@@ -44,7 +41,7 @@ def command_names(actions: Iterable[int]) -> tuple[str, ...]:
 def answer_name(op: int) -> str:
     if op & KIND_MASK == READ:
         return NAMES[op & REGISTER_MASK]
-    return "cycles" if op & VIA_MASK == VIA_TIMER else "trap"
+    return "cycles" if op & MEANS.mask == VIA_TIMER else "trap"
 
 
 class Step(NamedTuple):
@@ -67,13 +64,10 @@ class Step(NamedTuple):
 
     def through(self, via: str) -> "Step":
         """Raises ValueError for a way that this step cannot take."""
-        ways = [VIA_CPU, *{COMMAND: [VIA_TIMER], READ: [VIA_DELAY]}.get(self.kind, [])]
-        if self.kind != COMMAND and self.register < 32:
-            ways.append(VIA_MEMORY)
-        for way in ways:
-            if VIAS[way] == via.lower():
-                return Step(self.op | way, self.value)
-        raise ValueError(f"this step can only go via {' or '.join(VIAS[way] for way in ways)}")
+        way = parse_way(via)
+        if problem := objection(_VERBS[self.kind], self.register, way):
+            raise ValueError(problem)
+        return Step(self.op | way, self.value)
 
     @property
     def action(self) -> int:

@@ -7,12 +7,13 @@ from numpy.typing import NDArray
 
 from gtefuzz.models.answers import Answers
 from gtefuzz.models.batch import Batch
-from gtefuzz.models.cases import COMMAND, KIND_MASK, READ, REGISTER_MASK, VIA_MASK, VIA_TIMER, WRITE
+from gtefuzz.models.cases import COMMAND, KIND_MASK, READ, REGISTER_MASK, WRITE
 from gtefuzz.models.commands import CYCLES, NUMBER_MASK
 from gtefuzz.models.lanes import Lanes, Rows, Words, signed
 from gtefuzz.models.reference import Gte
 from gtefuzz.models.register_file import SLOTS
 from gtefuzz.models.registers import STORED
+from gtefuzz.models.ways import MEANS, VIA_TIMER
 
 Model = type[Gte]
 EVERY_CASE = slice(None)
@@ -75,7 +76,7 @@ def run_batch(batch: Batch, model: Model = Gte) -> Answers:
                 gte.execute(action & NUMBER_MASK, values)
             elif kind == READ:
                 answers.steps[step, cases] = gte.read(action & REGISTER_MASK)
-    timed = batch.ops & VIA_MASK == VIA_TIMER
+    timed = batch.ops & MEANS.mask == VIA_TIMER
     answers.steps[timed] = CYCLES_BY_NUMBER[batch.values[timed] & NUMBER_MASK]
     read_all(model(slots), answers.registers)
     return answers
@@ -98,7 +99,7 @@ class Machine:
             self.gte.write(op & REGISTER_MASK, value - (value >> 31 << 32))
         elif kind == COMMAND:
             self.gte.execute(value & NUMBER_MASK, value)
-            return CYCLES.get(value & NUMBER_MASK, 0) if op & VIA_MASK == VIA_TIMER else 0
+            return CYCLES.get(value & NUMBER_MASK, 0) if op & MEANS.mask == VIA_TIMER else 0
         elif kind == READ:
             return int(self.gte.read(op & REGISTER_MASK) & 0xFFFFFFFF)
         return 0

@@ -11,13 +11,15 @@ _REGISTER_NAMES = """
     s0 s1 s2 s3 s4 s5 s6 s7 t8 t9 k0 k1 gp sp fp ra
 """
 _REGISTERS = {name: number for number, name in enumerate(_REGISTER_NAMES.split())}
+_REGISTERS |= {f"r{number}": number for number in range(32)}
 
 # Operand letters: registers s, t and d; coprocessor registers c (as rd) and g (as rt);
 # shift h, immediate i, branch target b, jump target j, command word w, whole word x.
 _FORMS = {
     "": {"nop": 0, "rfe": 0x42000010},
     "dth": {"sll": 0x00, "srl": 0x02, "sra": 0x03},
-    "dst": {"addu": 0x21, "subu": 0x23, "and": 0x24, "or": 0x25, "xor": 0x26, "sltu": 0x2B},
+    "dst": {"addu": 0x21, "subu": 0x23, "and": 0x24, "or": 0x25, "xor": 0x26}
+    | {"slt": 0x2A, "sltu": 0x2B},
     "ds": {"move": 0x21},
     "st": {"divu": 0x1B},
     "d": {"mfhi": 0x10, "mflo": 0x12},
@@ -26,7 +28,8 @@ _FORMS = {
     "b": {"b": 0x04 << 26},
     "sb": {"beqz": 0x04 << 26, "bnez": 0x05 << 26},
     "stb": {"beq": 0x04 << 26, "bne": 0x05 << 26},
-    "tsi": {"addiu": 0x09 << 26, "sltiu": 0x0B << 26, "andi": 0x0C << 26, "ori": 0x0D << 26},
+    "tsi": {"addiu": 0x09 << 26, "sltiu": 0x0B << 26, "andi": 0x0C << 26, "ori": 0x0D << 26}
+    | {"slti": 0x0A << 26},
     "ti": {"lui": 0x0F << 26},
     "tis": {"lw": 0x23 << 26, "lbu": 0x24 << 26, "lhu": 0x25 << 26}
     | {"sb": 0x28 << 26, "sh": 0x29 << 26, "sw": 0x2B << 26},

@@ -8,7 +8,13 @@ from gtefuzz.corpora.records import Finding, RunResult
 from gtefuzz.reports import wording
 from gtefuzz.reports.pages import environment
 
-COLUMNS = {"values": "Values", "cycles": "Cycles", "cpu": "CPU", "undefined": "Undefined commands"}
+COLUMNS = {
+    "values": "Values",
+    "cycles": "Cycles",
+    "cpu": "CPU",
+    "interrupts": "Interrupts",
+    "undefined": "Undefined commands",
+}
 
 
 @dataclass(frozen=True)

@@ -21,14 +21,29 @@ def test_the_cycles_are_the_specifications():
     assert {each: int(table[each.name]) for each in Command} == CYCLES
 
 
-def test_mednafen_is_one_cycle_short_on_avsz4(cli):
+def test_mednafen_is_two_cycles_short_and_three_on_avsz4(cli):
     need_emulator("mednafen")
-    run = cli.fuzz("mednafen", "--check", "cycles", "--check", "cpu", cases=30_000)
-    assert [each["summary"] for each in run.findings.values()] == ["AVSZ4 takes 5 cycles for 6."]
+    run = cli.fuzz("mednafen", "--check", "cycles", "--check", "interrupts", cases=1000)
+    assert {name: each["differences"][0]["actual"] for name, each in run.findings.items()} == {
+        "cycles-stalls": CYCLES[Command.NCDT] - 2,
+        "cycles-avsz4": CYCLES[Command.AVSZ4] - 3,
+    }
     statuses = [
         cli("repro", run.folder / "findings", "--target", t).status for t in ("mednafen", "demo")
     ]
     assert statuses == [1, 0]
+
+
+def test_a_stall_that_the_first_release_accepted_stays_known(cli):
+    need_emulator("mednafen")
+    (cli.folder / "old.toml").write_text("""format = 1
+        [[finding]]
+        id = "cycles-avsz4"
+        gave = {cycles = 0x5}
+        case = "command avsz4 sf=1, lm=0 via timer"
+    """)
+    run = cli.fuzz("mednafen", "--check", "cycles", "--baseline", "old.toml", cases=1)
+    assert run.findings["cycles-avsz4"]["status"] == "known"
 
 
 @pytest.mark.parametrize("name", UNDEFINED)
@@ -72,7 +87,7 @@ def test_the_cpu_check_finds_a_missing_load_delay(cli):
     ] == [1, 0, 0]
 
 
-@pytest.mark.parametrize("check", ["cycles", "cpu"])
+@pytest.mark.parametrize("check", ["cycles", "cpu", "interrupts"])
 def test_a_target_without_a_cpu_is_not_passed(cli, example, check):
     assert cli.fuzz(example, "--check", check).refused(3, f"cannot check {check}")
 

@@ -12,8 +12,8 @@ from gtefuzz.corpora.distilling import distil
 from gtefuzz.corpora.reading import read_cases
 from gtefuzz.fuzzer.run.corpus_folder import cases_in
 from gtefuzz.fuzzer.run.plan import Plan
-from gtefuzz.models.cases import VIA_DELAY
 from gtefuzz.models.mips import assemble
+from gtefuzz.models.ways import MEANS
 
 
 @pytest.fixture
@@ -156,7 +156,7 @@ def test_a_corpus_is_distilled_keeping_its_coverage_and_findings(cli, fog):
 
 def test_a_corpus_keeps_a_last_read_that_tests_the_cpu(tmp_path):
     (file := tmp_path / "t.gte").write_text("write SZ0 1\nread SZ0 1 via delay\nread SZ1 0")
-    assert [step.via for step in cases_in(file).case(0).steps] == [0, VIA_DELAY]
+    assert [step.via for step in cases_in(file).case(0).steps] == [0, MEANS("delay")]
 
 
 def test_a_trace_and_the_cpu_check_share_a_run_with_the_recipes(fog):

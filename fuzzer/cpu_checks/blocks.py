@@ -1,6 +1,7 @@
 """Sequences for the CPU to run as straight-line code, so that a recompiler optimises them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
 
 import numpy as np
 from numpy.random import Generator
@@ -8,49 +9,79 @@ from numpy.random import Generator
 from gtefuzz.fuzzer.generation.states import Style, draw
 from gtefuzz.models import registers as reg
 from gtefuzz.models.batch import Batch
-from gtefuzz.models.cases import (
-    COMMAND,
-    KIND_MASK,
-    READ,
-    VIA_CPU,
-    VIA_DELAY,
-    VIA_MEMORY,
-    WRITE,
-    Step,
-)
+from gtefuzz.models.cases import COMMAND, KIND_MASK, READ, WRITE, Step
 from gtefuzz.models.commands import Command, mode_bits
 from gtefuzz.models.observation import inputs, outputs
+from gtefuzz.models.ways import CPU_REGISTER, MEANS, OFFSET, VIA_CONSTANT
 
-CASES_A_BLOCK = 32  # some recompilers only compile what runs often
-_MOST_STEPS = 15
+Option = TypeVar("Option")
+
+_CASES_A_BLOCK, _MOST_STEPS = 8, 16
+_PLACES = ("", "", "", "taken", "taken", "untaken", "unusable")
+_MEANS = ("cpu", "cpu", "memory", "memory", "delay", "constant", "arithmetic")
+_UNUSUAL = (reg.SXYP, reg.IRGB, reg.LZCS, reg.FLAG)
 
 
 def blocks(commands: Sequence[Command], count: int, rng: Generator) -> Batch:
-    parts = []
-    for _ in range(0, count, CASES_A_BLOCK):
-        steps = np.array(list(_chain(commands, rng)), np.uint32)
-        parts.append(np.pad(steps, ((0, _MOST_STEPS - len(steps)), (0, 0))))
-    ops, words = np.repeat(np.array(parts).T, CASES_A_BLOCK, axis=2)[:, :, :count]
-    style = Style(rng.choice([Style.GAME, Style.SCALED, Style.BOUNDARY]))
-    written = np.take_along_axis(draw(style, range(64), count, rng), (ops & 63).astype(int), axis=0)
+    return cases_of(lambda: _chain(commands, rng), _CASES_A_BLOCK, count, rng)
+
+
+def cases_of(chain: Callable[[], Iterator[Step]], each: int, count: int, rng: Generator) -> Batch:
+    """So many cases share each chain's code, and differ in their values."""
+    steps = np.zeros((-(-count // each), _MOST_STEPS, 2), np.uint32)
+    for row in steps:
+        some = list(chain())[:_MOST_STEPS]
+        row[: len(some)] = some
+    ops, words = np.repeat(steps.T, each, axis=2)[:, :, :count]
+    styles = (Style.GAME, Style.SCALED, Style.BOUNDARY)
+    state, pool = (
+        np.hstack([draw(style, range(64), count, rng) for style in styles])[
+            :, rng.integers(len(styles) * count, size=count)
+        ]
+        for _ in range(2)
+    )
+    # Each step takes its value from another column, so that two writes to one register differ.
+    columns = rng.integers(count, size=ops.shape)
+    shared = columns[:, np.arange(count) // each * each]
+    is_constant = ops & MEANS.mask == VIA_CONSTANT
+    written = pool[ops & 63, np.where(is_constant, shared, columns)]
+    written[is_constant & (shared % 4 == 0)] = 0
     values = np.where(ops & KIND_MASK == WRITE, written, words)
-    return Batch(draw(style, reg.STORED, count, rng), np.ascontiguousarray(ops), values).trimmed()
+    return Batch(np.ascontiguousarray(state), np.ascontiguousarray(ops), values).trimmed()
+
+
+def pick(options: Sequence[Option], rng: Generator) -> Option:
+    return options[int(rng.integers(len(options)))]
+
+
+def any_word(commands: Sequence[Command], rng: Generator) -> Step:
+    command = pick(commands, rng)
+    return Step(COMMAND, command | int(rng.integers(1 << 20)) & mode_bits(command))
+
+
+def any_way(step: Step, place: str, rng: Generator) -> Step:
+    """Of those that the step can go."""
+    while True:
+        words = [place, pick(_MEANS, rng)]
+        words += [pick(e.words, rng) for e in (CPU_REGISTER, OFFSET) if rng.random() < 0.3]
+        try:
+            return step.through(" ".join(words))
+        except ValueError:
+            continue
 
 
 def _chain(commands: Sequence[Command], rng: Generator) -> Iterator[Step]:
-    """Up to three commands, each after a write or two, and with only some results read."""
-
-    def transfers(kind: int, usual: Sequence[int]) -> Iterator[Step]:
-        for _ in range(rng.integers(3)):
-            registers = usual if rng.random() < 0.7 else range(64)
-            register = int(rng.choice(registers))
-            ways = [VIA_CPU, VIA_CPU]
-            ways += [VIA_MEMORY, VIA_MEMORY] if register < 32 else []
-            ways += [VIA_DELAY] if kind == READ else []
-            yield Step(kind | register | ways[rng.integers(len(ways))], 0)
-
+    """Up to three commands, each after a few writes, and with only some results read."""
+    place = pick(_PLACES, rng)
     for _ in range(rng.integers(1, 4)):
-        command = int(rng.choice(commands))
-        yield from transfers(WRITE, (*inputs(command), reg.SXYP, reg.IRGB, reg.LZCS))
-        yield Step(COMMAND | VIA_CPU, command | int(rng.integers(1 << 20)) & mode_bits(command))
-        yield from transfers(READ, sorted(outputs(command)))
+        word = any_word(commands, rng)
+        number, steps = word.action ^ COMMAND, []
+        for _ in range(rng.integers(3)):
+            register = pick(pick((inputs(number), _UNUSUAL, range(64)), rng), rng)
+            kinds = pick(((WRITE,), (WRITE,), (WRITE, WRITE), (WRITE, READ)), rng)
+            steps += [Step(kind | register, 0) for kind in kinds]
+        steps += [word] * (not steps or rng.random() < 0.9)
+        for _ in range(rng.integers(3)):
+            usual = sorted(outputs(number)) if rng.random() < 0.7 else range(64)
+            steps.append(Step(READ | pick(usual, rng), 0))
+        yield from (any_way(each, place if rng.random() < 0.35 else "", rng) for each in steps)

@@ -26,3 +26,5 @@ class CpuCheck:
     generate: Callable[[Sequence[Command], int, Generator], Batch] | None = None
     examine: Callable[[Oracle], Examined] | None = None
     needs_cpu: bool = True
+    required: int = 6144  # of the cases that it makes, in a full run
+    runs_a_case: int = 1  # roughly what one of them costs

@@ -9,7 +9,7 @@ import numpy as np
 from gtefuzz.fuzzer.diagnosis import cells
 from gtefuzz.fuzzer.oracle import Comparison
 from gtefuzz.models.batch import Batch
-from gtefuzz.models.cases import COMMAND, KIND_MASK, NOTHING, REGISTER_MASK, VIA_MASK, WRITE
+from gtefuzz.models.cases import COMMAND, KIND_MASK, NOTHING, REGISTER_MASK, WRITE
 from gtefuzz.models.causes import Causes, actions_of, parts_of, routes_of
 from gtefuzz.models.commands import DEFINED
 from gtefuzz.models.edits.decoding import Route, destination_of
@@ -17,6 +17,7 @@ from gtefuzz.models.execution import groups
 from gtefuzz.models.graph.sites import family_of
 from gtefuzz.models.lanes import Mask, Words, anywhere
 from gtefuzz.models.registers import FLAG
+from gtefuzz.models.ways import VIA_MASK
 
 Ask = Callable[[Batch], Comparison]
 _REMEMBERED = 1024

@@ -139,7 +139,8 @@ class Merging:
         if isinstance(first, Route) and isinstance(second, Route):
             in_writes = first.is_of_writes and second.is_of_writes
             return in_writes or _is_lost_to(first, second) or _is_lost_to(second, first)
-        if self._registers(first) & self._registers(second):
+        ours, theirs = sorted(map(self._registers, (first, second)), key=len)
+        if ours and ours <= theirs:
             return True
         if not (isinstance(first, Edit) and isinstance(second, Edit)):
             return False
@@ -148,7 +149,7 @@ class Merging:
             return True
         if (first.change, first.value) == (second.change, second.value) and _kin(first, second):
             return True
-        if first.scope.row is not None and first.scope.row == second.scope.row and reach == other:
+        if reach == other and _are_side_by_side(first, second):
             return True
         if self._formulas(first) == self._formulas(second) != set():
             return True
@@ -170,9 +171,7 @@ class Merging:
             )
         reach = reach_of(self._with(self._parts), part) if isinstance(part, Edit) else {COMMAND}
         is_of_writes = all(each & KIND_MASK == WRITE for each in reach)
-        return (
-            {each & REGISTER_MASK for each in reach} if is_of_writes and len(reach) == 1 else set()
-        )
+        return {each & REGISTER_MASK for each in reach} if is_of_writes else set()
 
     def _formulas(self, edit: Edit) -> set[object]:
         """Those that it changes a value in. Each is a line of an emulator."""
@@ -211,10 +210,25 @@ def _wider_forms(edits: Collection[Edit]) -> Iterator[set[Edit]]:
     yield {replace(first, scope=replace(scope, actions=some)) for scope, some in reach.items()}
 
 
+def _are_side_by_side(first: Edit, second: Edit) -> bool:
+    """Of two in the same commands: whether one line, or one dropped call, may hold both."""
+    ours, theirs = (each.site.partition(".")[0] for each in (first, second))
+    if first.scope.row is not None or second.scope.row is not None:
+        return first.scope.row == second.scope.row
+    is_one_value = ours.removesuffix("-fifo") == theirs.removesuffix("-fifo")
+    return (
+        is_one_value
+        and "flag" not in first.change + second.change
+        and first.scope.mode == second.scope.mode
+    )
+
+
 def _kin(first: Edit, second: Edit) -> bool:
     """Whether the same change at both sites is likelier one line than two."""
     roles = {edit.site.partition(".")[0] for edit in (first, second)}
     if not FAMILIES.isdisjoint(roles):
+        return True
+    if first.change == "wraps" and abs(first.value) < 16:  # no GTE value is meant to be so narrow
         return True
     is_plain = first.change in ("flag", "is", "to", "wraps", "only", "op", "skipped")
     return (

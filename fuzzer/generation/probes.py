@@ -9,10 +9,11 @@ from gtefuzz.fuzzer.generation.order import interleaved
 from gtefuzz.fuzzer.generation.states import Style, draw, random_words
 from gtefuzz.models import registers as reg
 from gtefuzz.models.batch import Batch
-from gtefuzz.models.cases import COMMAND, KIND_MASK, VIA_MASK, WRITE
+from gtefuzz.models.cases import COMMAND, KIND_MASK, WRITE
 from gtefuzz.models.commands import NUMBER_MASK, SF, Command, mode_bits, reserved_bits
 from gtefuzz.models.execution import Model, run_batch
 from gtefuzz.models.lanes import Lanes
+from gtefuzz.models.ways import VIA_MASK
 
 _STYLES = (Style.GAME, Style.SCALED, Style.SPARSE, Style.BOUNDARY, Style.UNIFORM, Style.SCALED)
 _MORE_MODES = {COMMAND | Command.MVMVA: 4}

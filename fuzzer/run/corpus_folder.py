@@ -22,13 +22,14 @@ from gtefuzz.corpora.reading import files_inside, read_cases
 from gtefuzz.corpora.records import Event, Found
 from gtefuzz.fuzzer.generation.coverage import witnesses
 from gtefuzz.models.batch import Batch
-from gtefuzz.models.cases import COMMAND, READ, VIA_MASK, VIA_TIMER, VIAS, WRITE, Case
+from gtefuzz.models.cases import COMMAND, READ, WRITE, Case
 from gtefuzz.models.causes import model_with
 from gtefuzz.models.commands import DEFINED
 from gtefuzz.models.execution import run_batch
 from gtefuzz.models.lanes import anywhere
 from gtefuzz.models.quirks import QUIRKS
 from gtefuzz.models.registers import STORED
+from gtefuzz.models.ways import MEANS, PLACE, VIA_MASK, VIA_TIMER
 
 _LONGEST_FINDING = 200  # in steps
 
@@ -66,11 +67,11 @@ def states_in(file: Path) -> Batch:
 
 def fuzzable(cases: Batch, checks: Sequence[str]) -> Batch:
     """Cycles and undefined commands have checks of their own, and blocks wait to be asked for."""
-    barred = [VIA_TIMER] if "cpu" in checks else list(VIAS)
     undefined = [COMMAND | number for number in range(64) if number not in DEFINED]
-    return cases[
-        ~anywhere(np.isin(cases.ops & VIA_MASK, barred) | np.isin(cases.actions(), undefined))
-    ]
+    is_interrupted = cases.ops & PLACE.mask == PLACE("interrupt")
+    is_asked_for = np.where(is_interrupted, "interrupts" in checks, "cpu" in checks)
+    barred = (cases.ops & MEANS.mask == VIA_TIMER) | (cases.ops & VIA_MASK != 0) & ~is_asked_for
+    return cases[~anywhere(barred | np.isin(cases.actions(), undefined))]
 
 
 @dataclass(frozen=True)

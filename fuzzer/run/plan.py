@@ -59,7 +59,8 @@ class Plan:
             _stored(interleaved(self._wanted(self.traced)), "the traces' states"),
             *(
                 CheckShard(
-                    stop=BATCH_CASES,
+                    stop=CPU_CHECKS[name].required,
+                    batch_cases=_FIRST_TURNS[0],
                     check=name,
                     commands=self.commands,
                     seed=(0, 0),
@@ -137,7 +138,8 @@ class Plan:
             )
 
     def _check(self, name: str) -> Iterator[Shard]:
-        for index, size in enumerate(_batch_sizes()):
+        for index, full_size in enumerate(_batch_sizes()):
+            size = -(-full_size // CPU_CHECKS[name].runs_a_case)
             yield CheckShard(
                 stop=_RECIPES_A_SHARD * size,
                 batch_cases=size,

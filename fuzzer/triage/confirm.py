@@ -11,6 +11,7 @@ from gtefuzz.fuzzer import clock
 from gtefuzz.fuzzer.oracle import NO_CAUSES, Comparison, Oracle
 from gtefuzz.fuzzer.triage import findings
 from gtefuzz.fuzzer.triage.basis import basis_of
+from gtefuzz.fuzzer.triage.cpu_symptoms import CPU_SYMPTOMS, what_happened
 from gtefuzz.fuzzer.triage.findings import Confirmed
 from gtefuzz.fuzzer.triage.group import Group
 from gtefuzz.fuzzer.triage.localise import OUTPUTS, localise
@@ -141,6 +142,10 @@ def confirm(oracle: Oracle, bug: Bug, showing: Comparison) -> Confirmed | None:
     else:
         return None
     cause, fix = (bug.cause, bug.fix) if isinstance(bug, Explained) else (None, "")
+    summary = bug.summary
+    if symptom := {f"cpu-{name}": each for name, each in CPU_SYMPTOMS.items()}.get(bug.id):
+        details = what_happened(seen, bug.causes), oracle.runner.target.remark
+        summary, fix = " ".join(filter(None, (f"{symptom.title}.", *details))), symptom.fix
     has_command = any(step.kind == COMMAND for step in seen.cases.case(0).steps)
     commands = _commands(bug, showing, seen) if has_command else ()
     registers = anywhere(blamed[-64:].T)
@@ -148,7 +153,7 @@ def confirm(oracle: Oracle, bug: Bug, showing: Comparison) -> Confirmed | None:
         seen,
         blamed,
         original,
-        bug.summary,
+        summary,
         id=bug.id,
         cause=cause,
         fix=fix,

@@ -12,17 +12,13 @@ from itertools import product
 import numpy as np
 
 from gtefuzz.fuzzer.oracle import Comparison
+from gtefuzz.fuzzer.triage import cpu_symptoms
 from gtefuzz.fuzzer.triage.localise import (
-    BLOCK,
-    LOAD_DELAY,
-    LWC2,
     OUTPUTS,
     RESERVED,
     STALE_FLAG,
-    SWC2,
     TRANSFER,
     TRAP,
-    WRONG_READ,
     Symptom,
     Symptoms,
 )
@@ -82,13 +78,6 @@ _HIDDEN_EFFECTS = {
 _OWN_FLAGS = {"ir": "ir-flags", "sz": "z-flag", "otz": "z-flag", "sxy": "sxy-flags"}
 _OWN_FLAGS |= {"ir0": "ir0-flag", "rgb": "rgb-flags"}
 _FLAGS = {name for name, output in OUTPUTS.items() if output.registers == (reg.FLAG,)}
-_CPU_TITLES = {
-    LOAD_DELAY: "The instruction after MFC2 or CFC2 does not see the register's old value",
-    LWC2: "A write by LWC2 gives other results than one by MTC2",
-    SWC2: "A read by SWC2 gives other results than one by MFC2",
-    BLOCK: "Steps give other results in one straight-line block than apart",
-    WRONG_READ: "A read between steps differs from a read of all registers there",
-}
 _SPECIAL_TITLES = {
     RESERVED: "Reserved bits of the word change the result",
     TRAP: "The CPU traps",
@@ -152,9 +141,9 @@ def _transfer_group(left: set[Symptom]) -> Group | None:
     if symptom is None:
         return None
     action, output = symptom
-    if output in _CPU_TITLES:
+    if output in cpu_symptoms.TITLES:
         return Group(
-            f"cpu-{output}", _CPU_TITLES[output], frozenset({symptom}), frozenset({symptom})
+            f"cpu-{output}", cpu_symptoms.TITLES[output], frozenset({symptom}), frozenset({symptom})
         )
     if action != TRANSFER:
         name = reg.NAMES[action & REGISTER_MASK]

@@ -8,26 +8,17 @@ from typing import NamedTuple
 import numpy as np
 
 from gtefuzz.fuzzer.oracle import Comparison, Oracle
+from gtefuzz.fuzzer.triage.cpu_symptoms import WRONG_READ, plainer_forms
 from gtefuzz.models import registers as reg
 from gtefuzz.models.answers import Answers
 from gtefuzz.models.batch import Batch
-from gtefuzz.models.cases import (
-    COMMAND,
-    KIND_MASK,
-    NOTHING,
-    READ,
-    REGISTER_MASK,
-    VIA_CPU,
-    VIA_DELAY,
-    VIA_MASK,
-    VIA_MEMORY,
-    WRITE,
-)
+from gtefuzz.models.cases import COMMAND, KIND_MASK, NOTHING, READ, REGISTER_MASK, WRITE
 from gtefuzz.models.causes import Causes, model_with
 from gtefuzz.models.commands import NUMBER_MASK, reserved_bits
 from gtefuzz.models.execution import groups, run_batch
 from gtefuzz.models.lanes import Mask, Rows, Words, anywhere, only_if
 from gtefuzz.models.observation import inputs
+from gtefuzz.models.ways import VIA_MASK
 
 
 @dataclass(frozen=True)
@@ -81,10 +72,9 @@ OUTPUTS = {
 # Symptoms that are about how a case was sent, whichever output shows them.
 RESERVED, TRAP = "reserved-bits", "trap"
 STALE_FLAG = "stale-flag"  # bits that a command keeps from before it
-WRONG_READ = "read"  # of a register that is right when all are read
-LOAD_DELAY, LWC2, SWC2, BLOCK = "load-delay", "lwc2", "swc2", "block"
 TRANSFER = NOTHING  # the action of loading registers and reading them back
 
+_FIFOS = ((reg.SXY0, reg.SXY2), (reg.SZ0, reg.SZ3), (reg.RGB0, reg.RGB2))
 _RESERVED_BITS = np.array([reserved_bits(number) for number in range(64)], np.uint32)
 
 
@@ -169,6 +159,8 @@ def localise(oracle: Oracle, seen: Comparison) -> Symptoms:
         for output, shown in _first_wrong(blamed, actions == TRANSFER):
             note(shown & live & ~stale, actions, output)
         tainted = now.registers != 0
+        for oldest, newest in _FIFOS:  # a later push moves a wrong entry down
+            tainted[oldest:newest] |= anywhere(tainted[oldest + 1 : newest + 1])
         live &= ~ended
     return {symptom: np.unique(np.concatenate(parts)) for symptom, parts in found.items()}
 
@@ -190,16 +182,8 @@ def _with_flag_cleared(steps: Batch) -> Batch:
 
 def _plainer_forms(batch: Batch) -> Iterator[tuple[str, Batch]]:
     """The batch with ever fewer things that should make no difference."""
-    ops, kinds = batch.ops, batch.ops & KIND_MASK
-    for output, via, kind in (
-        (LOAD_DELAY, VIA_DELAY, READ),
-        (LWC2, VIA_MEMORY, WRITE),
-        (SWC2, VIA_MEMORY, READ),
-    ):
-        ops = np.where((ops & VIA_MASK == via) & (kinds == kind), ops ^ via ^ VIA_CPU, ops)
-        yield output, Batch(batch.state, ops, batch.values)
-    ops = ops & ~np.uint32(VIA_MASK)
-    yield BLOCK, Batch(batch.state, ops, batch.values)
+    yield from plainer_forms(batch)
+    ops, kinds = batch.ops & ~np.uint32(VIA_MASK), batch.ops & KIND_MASK
     reserved = only_if(kinds == COMMAND, _RESERVED_BITS[batch.values & NUMBER_MASK])
     yield RESERVED, Batch(batch.state, ops, batch.values & ~reserved)
 

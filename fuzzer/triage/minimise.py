@@ -10,10 +10,11 @@ from functools import lru_cache
 
 from gtefuzz.fuzzer.clock import Deadline
 from gtefuzz.models import registers as reg
-from gtefuzz.models.cases import COMMAND, VIA_CPU, WRITE, Case, Step, write
+from gtefuzz.models.cases import COMMAND, WRITE, Case, Step, write
 from gtefuzz.models.commands import NUMBER_MASK, mode_bits, reserved_bits
 from gtefuzz.models.execution import Machine
 from gtefuzz.models.observation import inputs
+from gtefuzz.models.ways import ASPECTS, VIA_CPU, plainer
 
 Steps = tuple[Step, ...]
 # Given candidates, simplest first, returns the first that still shows the bug.
@@ -31,7 +32,11 @@ def complexity(steps: Steps) -> tuple[int, int, int, Steps]:
 @lru_cache(1 << 14)  # candidates share all their steps but one
 def _ugliness(step: Step) -> int:
     if step.via:
-        return (step.via >> 12) + _ugliness(Step(step.op ^ step.via, step.value))
+        return (
+            sum(step.via & each.mask not in (0, VIA_CPU) for each in ASPECTS)
+            + 1
+            + _ugliness(Step(step.op ^ step.via, step.value))
+        )
     if step.kind == COMMAND:
         return (
             step.value.bit_count()
@@ -103,7 +108,7 @@ def _fold_matrix(steps: Steps) -> Iterator[Steps]:
 def _simplify_values(steps: Steps) -> Iterator[Steps]:
     for index, step in enumerate(steps):
         values = _simpler_words(step.value) if step.kind == COMMAND else _simpler_values(step)
-        for via in (0, VIA_CPU) if step.via else ():
+        for via in plainer(step.via) if step.via else ():
             yield (*steps[:index], Step(step.op ^ step.via | via, step.value), *steps[index + 1 :])
         for value in values:
             yield (*steps[:index], step._replace(value=value), *steps[index + 1 :])

@@ -295,14 +295,18 @@ class Session:
                 self._learn(groups=(*self.bugs.groups, group))
 
     def _fold(self, group: Group, cases: Batch) -> bool:
-        """Into a finding whose own symptom is common near these cases. One that a baseline accepts
-        takes only what it took then, so that it hides no new bug."""
+        """Into a finding of the same commands, or one whose symptom is common near these cases.
+
+        One that a baseline accepts takes only what it took then, so that it hides no new bug.
+        """
         earlier = {each.id: each.also for each in naming.open_mismatches(self.bugs.earlier)}
         for host in (each for each in self.bugs.groups if may_be_one_bug(each, group)):
             if group.id in earlier or group.id not in earlier.get(host.id, [group.id]):
                 continue
-            if host.id not in earlier:
-                commands = [each.action & NUMBER_MASK for each in host.core]
+            commands = sorted({each.action & NUMBER_MASK for each in host.core})
+            if host.id not in earlier and {e.action & NUMBER_MASK for e in group.core} != {
+                *commands
+            }:
                 near = variations(
                     under_commands(cases[:_SPREAD], commands) or cases, 512, self._rng
                 )

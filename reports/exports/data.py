@@ -7,10 +7,11 @@ from typing import Any
 from gtefuzz.corpora.case_text import format_cases
 from gtefuzz.corpora.console_log import LOGGED_BITS, format_command, format_section
 from gtefuzz.models import registers as reg
-from gtefuzz.models.cases import COMMAND, READ, VIAS, WRITE, Case, Step, write
+from gtefuzz.models.cases import COMMAND, READ, WRITE, Case, Step, write
 from gtefuzz.models.commands import NUMBER_MASK, Command, format_word, option
 from gtefuzz.models.execution import Machine
 from gtefuzz.models.observation import inputs
+from gtefuzz.models.ways import spell
 from gtefuzz.reports.exports.vectors import Inexpressible, Vector, refuse_cpu_steps
 
 _IR = (reg.IR1, reg.IR2, reg.IR3)
@@ -45,7 +46,7 @@ def _json_test(vector: Vector) -> dict[str, Any]:
 
 def _json_step(step: Step) -> dict[str, Any]:
     if step.via:
-        return _json_step(Step(step.op ^ step.via, step.value)) | {"via": VIAS[step.via]}
+        return _json_step(Step(step.op ^ step.via, step.value)) | {"via": spell(step.op)}
     if step.kind == COMMAND:
         return {"command": step.value, "text": format_word(step.value)}
     return {

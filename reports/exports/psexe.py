@@ -3,26 +3,38 @@
 import struct
 from collections.abc import Iterator, Sequence
 from functools import cache
+from pathlib import Path
 
-from gtefuzz.adapters.blocks import block_source, inline_runs
+from gtefuzz.adapters.blocks import PHASES, block_source, inline_runs
 from gtefuzz.adapters.probe import assemble_template
 from gtefuzz.models import registers as reg
-from gtefuzz.models.cases import COMMAND, READ, VIA_TIMER, WRITE, Step
-from gtefuzz.models.commands import COP2
+from gtefuzz.models.cases import COMMAND, READ, WRITE, Step
+from gtefuzz.models.commands import COP2, CYCLES, NUMBER_MASK
 from gtefuzz.models.mips import Program, assemble
+from gtefuzz.models.ways import MEANS, VIA_TIMER, WAITER
+from gtefuzz.reports.exports.font import glyphs
 from gtefuzz.reports.exports.source import plain_name
 from gtefuzz.reports.exports.vectors import Inexpressible, Vector
 
 _ORIGIN = 0x80010000
-_ROOM = 0x1D0000  # what RAM has between the runner and the stack
-_ANSWERS = 0x801F0000
-_BYTES_A_STEP, _MOST_BYTES_INLINE = 6, 220
+_ROOM = 0x1C0000  # what RAM has between the runner and the stack
+_ANSWERS, _LANDINGS, _RUNS = 0x801F0000, 0x801F1000, 0x801F2000
+_SPARE = 0x801EF000
+_BYTES_A_STEP, _MOST_BYTES_INLINE = 6, 600
+_OTHER_ANSWERS = ("trap", "cycles")  # whose names follow those of the registers
 
 
 @cache
 def _runner() -> Program:
-    values = {"STORED": reg.STORED, "NAMES": reg.NAMES, "ANSWERS": _ANSWERS}
-    return assemble_template("gtefuzz.reports.exports", "selfcheck.s", _ORIGIN, **values)
+    return assemble_template(
+        Path(__file__).with_name("selfcheck.s"),
+        _ORIGIN,
+        NAMES=(*reg.NAMES, *_OTHER_ANSWERS),
+        ANSWERS=_ANSWERS,
+        LANDINGS=_LANDINGS,
+        RUNS=_RUNS,
+        GLYPHS=glyphs(),
+    )
 
 
 class Script:
@@ -44,7 +56,13 @@ class Script:
         return address
 
     def add_step(self, step: Step) -> None:
-        if step.kind == COMMAND:
+        if step.op & MEANS.mask == VIA_TIMER:
+            self.add(f"timed_{WAITER.of(step.op)}", COP2 | step.value)
+            self.add(
+                "waited" if step.op & WAITER.mask else "took",
+                CYCLES.get(step.value & NUMBER_MASK, 0),
+            )
+        elif step.kind == COMMAND:
             self.add("command", COP2 | step.value)
         else:
             self.add(f"{'write' if step.kind == WRITE else 'read'}_{step.register}", step.value)
@@ -59,13 +77,14 @@ class Script:
             done = first + len(run)
 
     def _add_block(self, run: Sequence[Step]) -> None:
-        source = block_source(run, "t4", "fp", 4)
+        source = block_source(run, 4, "t6", _SPARE)
         values = self.store(struct.pack(f"<{len(run)}I", *(step.value for step in run)))
+        self.add("swap_vector")
         self.add("block", self.store(assemble(f"li t4, {values}\n{source}\njr ra\nnop", 0).code))
+        self.add("swap_vector")
         for step in run:
-            if step.kind == READ:
-                self.add("block_register", step.register)
-            self.add("block_read" if step.kind == READ else "block_step", step.value)
+            self.add("block_register", step.register if step.kind == READ else len(reg.NAMES))
+            self.add("block_read", step.value if step.kind == READ else 0)
 
     def as_exe(self) -> bytes:
         handlers = self.store(struct.pack(f"<{len(self._handlers)}H", *self._handlers))
@@ -75,10 +94,8 @@ class Script:
 
 
 def size_in_exe(vector: Vector) -> int:
-    size = _BYTES_A_STEP * (len(vector.checked_steps()) + 2) + len(plain_name(vector.name)) + 4
+    size = _BYTES_A_STEP * (len(vector.checked_steps()) + 3) + len(plain_name(vector.name)) + 4
     size += _MOST_BYTES_INLINE * sum(step.via != 0 for step in vector.steps)
-    if any(step.via == VIA_TIMER for step in vector.steps):
-        raise Inexpressible("the EXE does not time commands")
     if size > _ROOM:
         raise Inexpressible("it does not fit in a console's 2 MB of RAM")
     return size
@@ -93,6 +110,7 @@ def as_exes(vectors: Sequence[Vector]) -> Iterator[bytes]:
             yield script.as_exe()
             script, used = Script(), 0
         used += size_in_exe(vector)
+        script.add("runs", PHASES if any(inline_runs(vector.steps)) else 1)  # and so it gets hot
         script.add("begin_case", script.store(plain_name(vector.name).encode()))
         script.add_steps(vector.checked_steps())
         script.add("end_case")

@@ -1,4 +1,4 @@
-# Runs a script of cases on the GTE, prints through the BIOS and colours the screen.
+# Runs a script of cases on the GTE, prints through the BIOS and shows the verdict on the screen.
 # A Jinja template; psexe.py writes the script that follows it.
 #
 # The script is a list of handler offsets, as halfwords, and a list of values, one a handler.
@@ -7,10 +7,7 @@
 # A handler finds its value in t1 and at -4(s1).
 
 start:
-    mfc0    t0, 12
-    li      t1, 0x40000001
-    or      t0, t0, t1                  # COP2 on
-    addiu   t0, t0, -1                  # interrupts off: one that lands on a command repeats it
+    li      t0, 0x40000000              # COP2 on, interrupts off, traps to the vector in RAM
     mtc0    t0, 12
     li      sp, 0x801fff00
     li      t0, script
@@ -19,6 +16,8 @@ start:
     move    s4, zero
     move    s5, zero
 
+next_after_load:
+    nop
 next:
     lhu     t0, 0(s0)
     lw      t1, 0(s1)
@@ -27,6 +26,13 @@ next:
     addiu   s0, s0, 2
     jr      t0
     addiu   s1, s1, 4
+
+runs:                                   # of the case that follows, unless one fails
+    li      t0, {{ RUNS }}
+    sw      t1, 0(t0)
+    sw      s0, 4(t0)
+    b       next
+    sw      s1, 8(t0)
 
 begin_case:
     move    s2, t1
@@ -39,6 +45,19 @@ begin_case:
 end_case:
     bnez    s3, case_failed
     nop
+    li      t0, {{ RUNS }}
+    lw      t1, 0(t0)
+    nop
+    addiu   t1, t1, -1
+    beqz    t1, case_passed
+    sw      t1, 0(t0)
+    lw      s0, 4(t0)
+    b       next_after_load
+    lw      s1, 8(t0)
+case_passed:
+    li      t0, cursor                  # the screen has room only for what fails
+    lw      s7, 0(t0)
+    sw      zero, 0(t0)
     li      a0, pass_text
     jal     print
     addiu   s4, s4, 1
@@ -46,8 +65,9 @@ end_case:
     move    a0, s2
     jal     print_character
     addiu   a0, zero, 10
+    li      t0, cursor
     b       next
-    nop
+    sw      s7, 0(t0)
 case_failed:
     b       next
     addiu   s5, s5, 1
@@ -73,16 +93,49 @@ read_{{ register }}:
     addiu   s6, zero, {{ register }}
 {% endfor %}
 
+# Our exception vector stands in for the BIOS's while a block runs.
+swap_vector:
+    li      t0, trap_vector
+    li      t1, 0xa0000080
+{% for offset in range(0, 16, 4) %}
+    lw      t2, {{ offset }}(t0)
+    lw      t3, {{ offset }}(t1)
+    sw      t2, {{ offset }}(t1)
+    sw      t3, {{ offset }}(t0)
+{% endfor %}
+    j       evict_vector
+    nop
+
+unexpected_trap:
+    srl     k0, k0, 2
+    ori     s7, k0, {{ TRAPPED }}
+    li      t0, 0x40000000
+    mtc0    t0, 12
+    li      t0, {{ ANSWERS }}           # it stands for the first answer of the block
+    b       next
+    sw      s7, 0(t0)
+
+timed:
+    b       next
+    move    s7, t9
+waited:                                 # for half the cycles at least, as the probe asks
+    addu    t0, s7, s7
+    slt     t0, t0, t1
+    beqz    t0, next
+took:
+    addiu   s6, zero, {{ NAMES.index("cycles") }}
+    b       compare
+    nop
+
 # A block of straight-line code leaves its answers from fp on, for the handlers that follow it.
 block:
+    li      t0, {{ RUNS }}
+    lw      t6, 0(t0)
     li      fp, {{ ANSWERS }}
     jalr    t1
-    nop
+    move    t5, fp
     b       next
     nop
-block_step:
-    b       next
-    addiu   fp, fp, 4
 block_register:
     b       next
     move    s6, t1
@@ -143,6 +196,9 @@ registers:
 {% endfor %}
 
 finish:
+    li      t0, cursor
+    li      t1, screen
+    sw      t1, 0(t0)
     jal     print_decimal
     move    a0, s4
     li      a0, passed_text
@@ -168,8 +224,59 @@ fill:
     sw      zero, 0x1810(t0)
     li      t1, 0x00f00140
     sw      t1, 0x1810(t0)
+{% for word in (0xe3000000, 0xe403bd3f, 0xe5000000) %}
+    li      t1, {{ word }}              # GP0: draw anywhere on the screen
+    sw      t1, 0x1810(t0)
+{% endfor %}
+    li      s0, screen
+    move    s1, zero                    # the place: 64 to a line
+draw_character:
+    addu    t1, s0, s1
+    lbu     t1, 0(t1)
+    li      t2, glyphs
+    andi    t1, t1, 0x7f
+    sll     t1, t1, 2
+    addu    t2, t2, t1
+    lw      s2, 0(t2)
+    andi    t1, s1, 63                  # a character takes 8 by 12 pixels
+    sll     t1, t1, 3
+    srl     t2, s1, 6
+    sll     t3, t2, 19
+    sll     t2, t2, 18
+    addu    t2, t2, t3
+    addu    s3, t1, t2
+{% for dot in range(15) %}
+    li      a0, {{ (12 + dot // 3 * 2) * 0x10000 + 8 + dot % 3 * 2 }}
+    jal     draw_dot
+    andi    t1, s2, {{ 2 ** dot }}
+{% endfor %}
+    addiu   s1, s1, 1
+    sltiu   t1, s1, {{ 64 * 18 }}
+    bnez    t1, draw_character
+    nop
 halt:
     b       halt
+    nop
+
+draw_dot:
+    beqz    t1, dot_done
+    addiu   t2, zero, 0x7fff
+until_ready:                            # or not for ever, where there is no GPU yet
+    lw      t1, 0x1814(t0)
+    beqz    t2, ready
+    sll     t1, t1, 5
+    srl     t1, t1, 31
+    beqz    t1, until_ready
+    addiu   t2, t2, -1
+ready:
+    li      t1, 0x60ffffff              # GP0: a white square
+    sw      t1, 0x1810(t0)
+    addu    t1, s3, a0
+    sw      t1, 0x1810(t0)
+    li      t1, 0x00020002
+    sw      t1, 0x1810(t0)
+dot_done:
+    jr      ra
     nop
 
 {% macro enter() %}
@@ -229,7 +336,26 @@ leave:
     jr      ra
     addiu   sp, sp, 32
 
-print_character:                        # the BIOS's putchar, B(3Dh)
+print_character:
+    li      t0, cursor
+    lw      t1, 0(t0)
+    li      t2, screen_end
+    beqz    t1, put_character
+    sltu    t2, t1, t2
+    beqz    t2, put_character
+    addiu   t3, a0, -10
+    sb      a0, 0(t1)
+    beqz    t3, new_line
+    andi    t2, t1, 63
+    sltiu   t2, t2, 37
+    bnez    t2, advance
+    nop
+new_line:
+    ori     t1, t1, 63
+advance:
+    addiu   t1, t1, 1
+    sw      t1, 0(t0)
+put_character:                          # the BIOS's putchar, B(3Dh)
     addiu   t2, zero, 0xb0
     jr      t2
     addiu   t1, zero, 0x3d
@@ -247,11 +373,38 @@ register_names:
     .align  32
 {% endfor %}
 
+glyphs:
+{% for dots in GLYPHS %}
+    .word   {{ dots }}
+{% endfor %}
+
+{% include "cpu_side.s" %}
+
     .align  4096                        # recompilers watch whole pages for changed code
 slot:
     nop
     cfc2    t0, 31                      # waits for the command, so no write overtakes it
+{% for _ in range(8) %}
+    nop                                 # MAC0 is late even then
+{% endfor %}
     jr      ra
     nop
+    .align  128
+evict_vector:                           # it has the vector's line of the instruction cache
+    j       next
+    nop
+
+    .align  4096
+screen:                                 # the verdict, and from the third line on what failed
+{% for _ in range(32) %}
+    .word   0
+{% endfor %}
+failures:
+{% for _ in range(16 * 16) %}
+    .word   0
+{% endfor %}
+screen_end:
+cursor:
+    .word   failures
     .align  4096
 script:

@@ -1,0 +1,84 @@
+"""How the CPU of a whole emulator is to take a step: the words after `via`, as bits of its op.
+
+No way changes what a step does on a console.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+
+class Aspect(NamedTuple):
+    shift: int
+    words: Sequence[str]  # by value; the first is for a step that does not have the aspect
+
+    @property
+    def mask(self) -> int:
+        return (1 << (len(self.words) - 1).bit_length()) - 1 << self.shift
+
+    def __call__(self, word: str) -> int:
+        return self.words.index(word) << self.shift
+
+    def of(self, op: int) -> str:
+        return self.words[(op & self.mask) >> self.shift]
+
+
+MEANS = Aspect(12, ("", "cpu", "memory", "delay", "timer", "constant", "arithmetic"))
+PLACE = Aspect(15, ("", "taken", "untaken", "interrupt", "unusable"))
+CPU_REGISTER = Aspect(18, ("", *(f"r{number}" for number in range(1, 32))))
+OFFSET = Aspect(23, ("", "negative", "large"))
+WAITER = Aspect(25, ("", "cfc2", "swc2", "command"))  # what follows a timed command, if not MFC2
+ASPECTS = (MEANS, PLACE, CPU_REGISTER, OFFSET, WAITER)
+
+VIA_CPU, VIA_TIMER, VIA_CONSTANT = MEANS("cpu"), MEANS("timer"), MEANS("constant")
+VIA_MASK = sum(aspect.mask for aspect in ASPECTS)
+OWN_REGISTERS = ("r8", "r9", "r10", "r11", "r12", "r13")  # which every block uses already
+_MEANS_OF = {
+    "write": ("cpu", "memory", "constant"),
+    "command": ("cpu", "timer"),
+    "read": ("cpu", "memory", "delay", "arithmetic"),
+}
+
+
+def spell(op: int) -> str:
+    words = [word for aspect in ASPECTS if (word := aspect.of(op))]
+    return " ".join(words[1:] if words[:1] == ["cpu"] and len(words) > 1 else words)
+
+
+def parse_way(text: str) -> int:
+    way = 0
+    for word in text.lower().split():
+        if not (aspect := next((each for each in ASPECTS if word in each.words), None)):
+            known = ", ".join(w for e in (MEANS, PLACE, OFFSET, WAITER) for w in e.words[1:])
+            raise ValueError(f"{word[:40]!r} is not a way: write {known}, or r1 to r31")
+        if way & aspect.mask:
+            raise ValueError(f"a step cannot go via both {aspect.of(way)} and {word}")
+        way |= aspect(word)
+    return way if way & MEANS.mask else way | VIA_CPU
+
+
+def objection(verb: str, register: int, way: int) -> str:
+    """Why a step cannot go this way, if it cannot."""
+    means, place, cpu_register, offset, waiter = (aspect.of(way) for aspect in ASPECTS)
+    allowed = [each for each in _MEANS_OF[verb] if each != "memory" or register < 32]
+    if means not in allowed:
+        return f"this step can only go via {' or '.join(allowed)}"
+    if offset and means != "memory":
+        return f"only a step via memory has a {offset} offset"
+    if waiter and means != "timer":
+        return f"only a command via timer is followed by {waiter}"
+    if means == "timer" and place:
+        return f"a command via timer cannot also go via {place}"
+    if cpu_register and (verb == "command" or cpu_register in OWN_REGISTERS):
+        return "only a write or a read takes a CPU register, and none of r8 to r13"
+    is_trapped = place in ("interrupt", "unusable")
+    if is_trapped and (other := cpu_register or offset or means in ("delay", "arithmetic")):
+        return f"a step via {place} cannot also go via {means if other is True else other}"
+    return ""
+
+
+def plainer(way: int) -> Iterator[int]:
+    """Each way that has one thing less."""
+    yield 0
+    yield from (way & ~aspect.mask for aspect in ASPECTS[1:] if way & aspect.mask)
+    if way & MEANS.mask != VIA_CPU:
+        yield way & (PLACE.mask | CPU_REGISTER.mask) | VIA_CPU

@@ -1,0 +1,114 @@
+"""Faults at the seam between the CPU and the GTE, planted in tests/cpu.c."""
+
+import subprocess
+
+import pytest
+from conftest import ROOT, build_example, compile_c
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gtefuzz.corpora.case_text import format_step, parse_step
+from gtefuzz.models.cases import Step, command, read, write
+from gtefuzz.models.ways import ASPECTS, objection, plainer
+from gtefuzz.reports.exports.font import glyphs
+
+CHECKS = ("--check", "cpu", "--check", "cycles", "--check", "interrupts")
+FAULTS = {
+    "interrupt_loses_command": "interrupt lands on it. The command is lost",
+    "interrupt_repeats_command": "interrupt lands on it. The command happens twice",
+    "interrupt_skips_transfer": "A transfer goes wrong when an interrupt",
+    "interrupt_repeats_transfer": "The write happens twice",
+    "interrupt_drops_load": "A transfer goes wrong when an interrupt",
+    "hasty_mfc2": "MFC2 does not wait",
+    "hasty_cfc2": "CFC2 does not wait",
+    "hasty_swc2": "SWC2 does not wait",
+    "hasty_command": "A second command does not wait",
+    "short_stalls": "Commands stall for 1 cycle too few",
+    "taken_slot_loses_command": "of a taken branch. The command is lost",
+    "untaken_slot_loses_transfer": "a branch that is not taken",
+    "branch_ends_load_delay": "of a taken branch",
+    "no_load_delay": "does not see the register's old value",
+    "constant_is_stored_raw": "A write of a constant",
+    "r0_is_not_written": "a loaded value. The write is lost",
+    "high_register_is_low": "with one CPU register",
+    "offset_is_unsigned": "negative or large offset",
+    "result_is_unsigned": "A compare or shift",
+    "hot_lwc2_is_plain": "only once the code has run a while",
+    "cold_swc2_is_raw": "only while the code is new",
+    "cop2_is_always_on": "raises none",
+}
+
+
+@pytest.fixture(scope="session")
+def cpu(tmp_path_factory):
+    return compile_c(ROOT / "tests/cpu.c", tmp_path_factory.mktemp("cpu") / "cpu")
+
+
+def run_exe(cpu, exe, *faults):
+    return subprocess.run([cpu, exe, *faults], capture_output=True, text=True, timeout=20).stdout
+
+
+@pytest.mark.parametrize("manner", ["", "defers_interrupts"])
+def test_a_sound_cpu_has_no_finding(cli, cpu, manner):
+    run = cli.fuzz(f"rom:{cpu} {{rom}} {manner}", *CHECKS, cases=19_000)
+    assert (run.status, run.findings) == (0, {})
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_fault_is_named_reproduced_and_exported(cli, cpu, fault):
+    target = f"rom:{cpu} {{rom}} {fault}"
+    run = cli.fuzz(target, *CHECKS, cases=3000)
+    findings = list(run.findings.values())
+    assert [each["kind"] for each in findings] in (["mismatch"] * count for count in (1, 2, 3))
+    assert any(FAULTS[fault] in each["summary"] for each in findings), run.out
+    folder, count = run.folder / "findings", len(findings)
+    assert f"\n0 of {count} case" in cli("repro", folder, "--target", target).out
+    assert cli("export", folder, "--format", "psexe", "--out", "t.exe").status == 0
+    assert f"0 passed, {count} failed" in run_exe(cpu, cli.folder / "t.exe", fault)
+    assert f"{count} passed, 0 failed" in run_exe(cpu, cli.folder / "t.exe")
+
+
+def test_a_bug_of_hot_code_reproduces(cli, cpu):
+    case = ROOT / "tests/inputs/lwc2-sxyp-twice.gte"
+    targets = (f"rom:{cpu} {{rom}} {fault}" for fault in ("hot_lwc2_is_plain", ""))
+    assert [cli("repro", case, "--target", each).status for each in targets] == [1, 0]
+
+
+def test_a_cpu_with_no_interrupts_is_not_passed(cli, cpu):
+    run = cli.fuzz(f"rom:{cpu} {{rom}} no_interrupts", "--check", "interrupts", cases=500)
+    assert run.refused(3, "cannot check interrupts")
+
+
+def test_an_exe_writes_its_verdict_on_the_screen(cli, cpu):
+    (cli.folder / "t.gte").write_text("case\nread H 0\ncase\nread H 1")
+    cli("export", "t.gte", "--format", "psexe", "--out", "t.exe")
+    words = [int(e[4:], 16) for e in run_exe(cpu, cli.folder / "t.exe").split("\n") if "GP0" in e]
+    dots = {words[at + 1] for at, word in enumerate(words) if word == 0x60FFFFFF}
+    letters = {shape: chr(code) for code, shape in enumerate(glyphs()[:96])} | {0: " "}
+
+    def letter(row, column):
+        corner = 12 * (row + 1) << 16 | 8 * (column + 1)
+        return letters[sum((corner + (n // 3 << 17) + n % 3 * 2 in dots) << n for n in range(15))]
+
+    lines = ["".join(letter(row, column) for column in range(38)).strip() for row in (0, 2)]
+    assert lines == ["1 PASSED, 1 FAILED", "FAIL T 2: H IS 0X00000000, EXPECTED 0X"]
+
+
+def test_a_gte_that_never_sets_flag_is_one_finding(cli, tmp_path):
+    never = ("r[FLAG] |= (int32_t)(", "r[FLAG] |= 0 * (int32_t)(")
+    assert len(cli.fuzz(build_example(tmp_path, never)).findings) == 1
+
+
+@given(
+    st.sampled_from([write(9, 1), write(40, 1), read(9, 1), read(63, 1), command(0x28)]),
+    st.tuples(*(st.sampled_from([*[""] * len(each.words), *each.words]) for each in ASPECTS)),
+)
+def test_a_way_is_refused_or_reads_back_and_simplifies(step, words):
+    try:
+        step = step.through(" ".join(words))
+    except ValueError:
+        return
+    assert parse_step(format_step(step).upper().split()) == step
+    for way in filter(None, plainer(step.via)):
+        verb = format_step(Step(step.op ^ step.via, step.value)).split()[0]
+        assert not objection(verb, step.register, way)
