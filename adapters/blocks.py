@@ -75,7 +75,7 @@ def _step_source(step: Step, at: int, phase: str, spare: int) -> list[str]:
         code = (_write if step.kind == WRITE else _read)(step, at, holder)
     store = [f"sw {code.answer}, {at}(t5)"] if step.kind == READ and code.answer else []
     # A read's branch tests the very register that the read then changes.
-    tested = holder if step.kind == READ and code.answer else "t4"
+    tested = holder if step.kind == READ and MEANS.of(step.op) != "memory" else "t4"
     before = [f"move {holder}, t4"] * (tested == holder and place.endswith("taken")) + code.before
     if place == "taken":
         lines = [
@@ -139,19 +139,14 @@ def _read(step: Step, at: int, holder: str) -> _Code:
         # The delay slot must still see the old value. If it does not, that value is the answer.
         after = [f"xor t1, {holder}, t2", "nop", f"xor t1, {holder}, t1"]
         return _Code([f"li t2, {_STALE}", f"move {holder}, t2"], instruction, after, "t1")
-    after = ["nop"]
-    if means == "arithmetic":
-        # A copy from memory gets the same treatment, and any difference spoils the answer.
-        after += [f"sw {holder}, {at}(t5)"]
-        for operation in _ARITHMETIC:
-            after += [
-                f"lw t2, {at}(t5)",
-                operation.format("t1", holder),
-                operation.format("t2", "t2"),
-            ]
-            after += [f"bne t1, t2, wrong_{at}", "nop"]
-        after += [f"b right_{at}", "nop", f"wrong_{at}:", f"li {holder}, {_STALE}", f"right_{at}:"]
-    return _Code([], instruction, after, holder)
+    if means != "arithmetic":
+        return _Code([], instruction, ["nop"], holder)
+    # A copy from memory gets the same treatment, and any difference is added to the answer.
+    after, first = ["nop", f"sw {holder}, {at}(t5)"], step.register % len(_ARITHMETIC)
+    for operation in _ARITHMETIC[first:] + _ARITHMETIC[:first]:
+        after += [f"lw t2, {at}(t5)", operation.format("t1", holder), operation.format("t2", "t2")]
+        after += ["xor t1, t1, t2", f"lw t2, {at}(t5)", "nop", "addu t2, t2, t1", f"sw t2, {at}(t5)"]
+    return _Code([], instruction, after, None)
 
 
 def _interrupted(instruction: str, label: str, phase: str) -> list[str]:

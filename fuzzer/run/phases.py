@@ -83,7 +83,9 @@ class Run:
             if ending == "time":
                 self._results.update(error="The target was still busy when --time ran out.")
         except TargetError as problem:
-            self._results.update(error=str(problem))
+            # Ctrl-C reaches a target that is just starting, too.
+            ending = "interrupt" if stop and stop.is_set() else "error"
+            self._results.update(error=str(problem) if ending == "error" else "")
         except BaseException as problem:
             self._results.update(error=repr(problem))
             raise

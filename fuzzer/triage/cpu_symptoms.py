@@ -58,7 +58,7 @@ CPU_SYMPTOMS = {
         "A transfer goes wrong with one CPU register and not with another",
         "Look at how the instruction's register is decoded, and how a recompiler allocates it.",
     ),
-    "offset": CpuSymptom(
+    "memory-offset": CpuSymptom(
         OFFSET, None, _ANY,
         "LWC2 or SWC2 goes wrong with a negative or large offset",
         "The offset has 16 bits, and is signed.",
