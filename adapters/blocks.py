@@ -145,7 +145,13 @@ def _read(step: Step, at: int, holder: str) -> _Code:
     after, first = ["nop", f"sw {holder}, {at}(t5)"], step.register % len(_ARITHMETIC)
     for operation in _ARITHMETIC[first:] + _ARITHMETIC[:first]:
         after += [f"lw t2, {at}(t5)", operation.format("t1", holder), operation.format("t2", "t2")]
-        after += ["xor t1, t1, t2", f"lw t2, {at}(t5)", "nop", "addu t2, t2, t1", f"sw t2, {at}(t5)"]
+        after += [
+            "xor t1, t1, t2",
+            f"lw t2, {at}(t5)",
+            "nop",
+            "addu t2, t2, t1",
+            f"sw t2, {at}(t5)",
+        ]
     return _Code([], instruction, after, None)
 
 

@@ -182,7 +182,9 @@ def _blocks(steps: tuple[Step, ...]) -> dict[int, bytes]:
         leave = (
             f"li t0, {probe.program().labels['next_step']}\njr t0\naddiu s5, s5, {8 * len(run) - 8}"
         )
-        source = "\n".join(["addiu t4, s5, -4", "move t5, t4", block_source(run, 8, "s3", probe.SPARE), leave])
+        source = "\n".join(
+            ["addiu t4, s5, -4", "move t5, t4", block_source(run, 8, "s3", probe.SPARE), leave]
+        )
         blocks[first] = assemble(source, 0).code
     return blocks
 

@@ -1,15 +1,16 @@
 """Hypothesis draws recipes, and `target()` steers it toward those that reach neglected edges."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 import hypothesis
 import numpy as np
 from hypothesis import strategies as st
+from numpy.typing import NDArray
 
 from gtefuzz.fuzzer.generation.coverage import touched, value_edges
-from gtefuzz.fuzzer.generation.game_values import GROUPS
-from gtefuzz.fuzzer.generation.recipes import Recipe, Reserved, Write, expand
+from gtefuzz.fuzzer.generation.game_values import GROUPS, Group
+from gtefuzz.fuzzer.generation.recipes import Recipe, Reserved, Write, corpus_cases, expand
 from gtefuzz.fuzzer.generation.states import Style
 from gtefuzz.models.commands import Command
 from gtefuzz.models.lanes import Mask
@@ -71,27 +72,30 @@ def draw_recipes(
 
 
 class Guide:
-    """Scores a recipe by the edges that a few of its cases touch in the model."""
+    """Scores a recipe by the edges that a few of its cases touch in the model.
+
+    The corpus has touched them all, but with no group of inputs held at a game's values. A shortcut
+    for such values has its own copy of each check, so each group has its own count of visits.
+    """
 
     def __init__(self, reachable: Mask) -> None:
         self._reachable = reachable
-        self._visits = np.zeros(len(reachable))
+        self._visits = defaultdict[Group | None, NDArray[np.float64]](
+            lambda: np.zeros(len(reachable))
+        )
 
     def scorer(self, rng: np.random.Generator) -> Callable[[Recipe], float]:
-        worth = self._reachable / (1 + self._visits)
-        for edges in (value_edges(command).index for command in Command):
-            # Or else long commands, which have the most edges, would crowd out the others.
-            worth[edges] /= len(edges)
-
         def score(recipe: Recipe) -> float:
             if not recipe.commands:
                 return 0.0
-            command = recipe.commands[-1]
-            pilot = expand(replace(recipe, steps=(command,), noise=False), _PILOT_CASES, rng)
+            command, visits = recipe.commands[-1], self._visits[recipe.focus]
+            own = value_edges(command).index
+            known = corpus_cases(command) if recipe.mutations else None
+            pilot = expand(recipe.alone(), _PILOT_CASES, rng, known)
             edges = touched(command, pilot.state, pilot.values[0])
-            self._visits[edges] += 1
-            # Aiming costs too much to try out. It lands on roughly half of what is left.
-            aimed_at = worth[value_edges(command).index].sum() / 2 if recipe.aimed else 0
-            return float(worth[edges].sum() + aimed_at)
+            worth = self._reachable / (1 + visits)
+            visits[edges] += 1
+            # Or else long commands, which have the most edges, would crowd out the others.
+            return float(worth[edges].sum() / len(own))
 
         return score

@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass, replace
 from enum import Enum, StrEnum
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 from numpy.random import Generator
 
+from gtefuzz.corpora import edge_corpus
 from gtefuzz.fuzzer.generation.aiming import aim
 from gtefuzz.fuzzer.generation.coverage import value_edges
 from gtefuzz.fuzzer.generation.game_values import Group, groups_among, overlay
@@ -63,6 +64,15 @@ class Recipe:
     def focus(self) -> Group | None:
         groups = groups_among(inputs(self.commands[-1])) if self.commands else []
         return groups[self.special % len(groups)] if groups and self.special is not None else None
+
+
+@cache
+def corpus_cases(command: Command) -> Batch:
+    return singles(edge_corpus.load().cases, command)
+
+
+def singles(cases: Batch, command: Command) -> Batch:
+    return cases[(cases.lengths() == 1) & (cases.last_actions() == COMMAND | command)]
 
 
 def expand(

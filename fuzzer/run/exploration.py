@@ -10,8 +10,8 @@ import numpy as np
 from gtefuzz.adapters.feedback import Block
 from gtefuzz.corpora.records import TargetCoverage
 from gtefuzz.fuzzer.generation.exploring import DEPTH, Explorer
-from gtefuzz.fuzzer.generation.recipes import Recipe, Write, expand
-from gtefuzz.fuzzer.run.shards import Shard, Tally, corpus_cases
+from gtefuzz.fuzzer.generation.recipes import Recipe, Write, corpus_cases, expand
+from gtefuzz.fuzzer.run.shards import Shard, Tally
 from gtefuzz.fuzzer.runner import Runner
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import COMMAND

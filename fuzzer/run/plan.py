@@ -30,7 +30,7 @@ _FIRST_TURNS = (256, 1024, 4096)
 _RECIPES_A_ROUND, _STATES_NEAR_TRACE = 64, 256
 # In shards. Rounds grow, so that Hypothesis varies a short run and costs little in a long one.
 _FIRST_ROUNDS, _LONGEST_ROUND = (8, 32, 128), 256
-_BY_MERIT = 0.3  # many bugs lie on no edge, so most recipes are picked by chance
+_BY_MERIT = 0.5  # many bugs lie on no edge, so the other recipes are picked by chance
 _AIMS_KEPT = 0.1  # since aiming is dear
 _EXPLORING_SHARDS = 4
 
@@ -185,11 +185,9 @@ class Plan:
                 yield replace(recipe, aimed=recipe.aimed and rng.random() < _AIMS_KEPT)
 
     def _recipe_for(self, command: Command, scores: dict[Recipe, float], rng: Generator) -> Recipe:
-        merited = scores.items() if rng.random() < _BY_MERIT else ()
-        if own := [each for each, score in merited if score and each.commands[-1] == command]:
-            odds = np.array([scores[each] for each in own])
-            return own[rng.choice(len(own), p=odds / odds.sum())]
-        recipe = list(scores)[rng.integers(len(scores))]
+        odds = np.array(list(scores.values())) ** 2
+        by_merit = odds.any() and rng.random() < _BY_MERIT
+        recipe = list(scores)[rng.choice(len(odds), p=odds / odds.sum() if by_merit else None)]
         if len(recipe.steps) == len(recipe.commands) == 1:
             return replace(recipe, steps=(command,))
         # Its other commands change too, so that every pair of them gets its turn.

@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field, replace
-from functools import cache
 from typing import ClassVar, Self
 
 import numpy as np
@@ -15,7 +14,7 @@ from gtefuzz.corpora import edge_corpus
 from gtefuzz.corpora.records import Reach
 from gtefuzz.fuzzer import clock
 from gtefuzz.fuzzer.cpu_checks import CPU_CHECKS
-from gtefuzz.fuzzer.generation.recipes import Recipe, expand
+from gtefuzz.fuzzer.generation.recipes import Recipe, corpus_cases, expand, singles
 from gtefuzz.fuzzer.oracle import NO_CAUSES, Comparison, Oracle
 from gtefuzz.fuzzer.run.screening import Screened, can_screen, in_full, screen
 from gtefuzz.fuzzer.runner import Runner
@@ -92,7 +91,7 @@ class RecipeShard(Shard):
         parents = None
         if recipe.commands and recipe.mutations:
             first = recipe.commands[0]
-            parents = corpus_cases(first) if self.parents is None else _singles(self.parents, first)
+            parents = corpus_cases(first) if self.parents is None else singles(self.parents, first)
         edges, learnt = edge_corpus.load().reachable, self.learnt if index % 2 else None
         return expand(recipe, self.batch_cases, rng, parents, edges, self.lean, learnt)
 
@@ -107,15 +106,6 @@ class CheckShard(Shard):
         generate = CPU_CHECKS[self.check].generate
         assert generate
         return generate(self.commands, self.batch_cases, np.random.default_rng((*self.seed, index)))
-
-
-@cache
-def corpus_cases(command: Command) -> Batch:
-    return _singles(edge_corpus.load().cases, command)
-
-
-def _singles(cases: Batch, command: Command) -> Batch:
-    return cases[(cases.lengths() == 1) & (cases.last_actions() == COMMAND | command)]
 
 
 @dataclass
