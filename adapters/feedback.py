@@ -95,5 +95,5 @@ def _blocks_in(listing: str, hook: int) -> dict[int, Block]:
 
 def _plain(name: str) -> str:
     """Without parameters, or the suffix of a compiler's copy."""
-    name = name.replace("(anonymous namespace)::", "").partition("(")[0]
+    name = re.split(r"(?<!\boperator)\(", name.replace("(anonymous namespace)::", ""))[0]
     return re.sub(r"\.(part|isra|constprop|cold)\b.*", "", name)

@@ -9,6 +9,7 @@ from conftest import ROOT, SDK, need_program
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gtefuzz.adapters.feedback import blocks_of
 from gtefuzz.corpora.case_text import format_cases
 from gtefuzz.fuzzer.generation.game_values import GROUPS
 from gtefuzz.fuzzer.generation.recipes import Recipe, Write, expand
@@ -50,6 +51,17 @@ def test_a_sound_target_has_no_finding_and_its_idle_code_is_named(
     assert any("/* NC" in each for each in idle)
     assert not any("/* SQR" in each for each in idle)
     assert "code that never ran" in run.out
+
+
+def test_a_call_operator_keeps_its_name(tmp_path):
+    (source := tmp_path / "call.cpp").write_text(
+        '#include "gtefuzz.h"\n'
+        "struct Gte { int operator()(int word); };\n"
+        "int Gte::operator()(int word) { return word; }\n"
+        "int main() {}\n"
+    )
+    build(tmp_path, source, *FEEDBACK, compiler="g++")
+    assert {each.owner for each in blocks_of([tmp_path / "gte"]).values()} == {"Gte::operator()"}
 
 
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
