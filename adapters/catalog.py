@@ -85,6 +85,22 @@ def make_target(name: str, timeout: float | None = None) -> Target:
     return _made_of(EmulatorTarget(launch, package_version(program), timeout), [program])
 
 
+def rooted(target: str, folder: Path) -> str:
+    """With its relative paths starting from the folder."""
+    kind, _, rest = target.partition(":")
+    if folder == Path() or not rest or kind == "model":
+        return target
+    if kind not in ("exec", "rom"):
+        return target if rest.startswith(("~", ",")) else f"{kind}:{folder / rest}"
+    words = [
+        str(folder.absolute() / word)
+        if word.startswith(("./", "../")) or os.path.isfile(folder / word)  # noqa: PTH113  a word may be too long for a path
+        else word
+        for word in _words(kind, rest)
+    ]
+    return f"{kind}:{shlex.join(words)}"
+
+
 def _made_of(target: Target, command: list[str]) -> Target:
     program, *arguments = command
     named = filter(os.path.isfile, arguments)

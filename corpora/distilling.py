@@ -8,6 +8,7 @@ from functools import cache
 from operator import itemgetter
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gtefuzz.models import registers as reg
 from gtefuzz.models.batch import Batch
@@ -16,7 +17,7 @@ from gtefuzz.models.commands import DEFINED, NUMBER_MASK, Command
 from gtefuzz.models.execution import Machine
 from gtefuzz.models.observation import inputs
 
-MAX_STATES = 100_000
+MAX_STATES, _OPERATIONS_KEPT = 100_000, 200_000
 
 
 @dataclass(frozen=True)
@@ -24,15 +25,19 @@ class Distilled:
     cases: Batch  # of one command each, sorted by word
     operations: int
     commands: Counter[str]
+    uses: NDArray[np.float64]  # the commands that each case stands for
+    start: list[Case]  # the trace's first pieces
 
 
 def distil(cases: Iterable[Case], most: int = MAX_STATES) -> Distilled:
     """Past `most` states, an even sample of them is kept: those with the highest hashes."""
     kept: dict[int, bytes] = {}
     hashes: list[int] = []
+    uses, start = Counter[int](), []
     operations, numbers, machine = 0, Counter[int](), Machine()
     for case in cases:
         machine = machine if case.continues else Machine()
+        start += [case] * (operations < _OPERATIONS_KEPT)
         operations += len(case.steps)
         slots = machine.slots
         for op, value in case.steps:
@@ -43,11 +48,16 @@ def distil(cases: Iterable[Case], most: int = MAX_STATES) -> Distilled:
                     kept[key] = np.array([*slots[:64], value], np.int32).tobytes()
                     heapq.heappush(hashes, key)
                     if len(hashes) > most:
-                        del kept[heapq.heappop(hashes)]
+                        del kept[dropped := heapq.heappop(hashes)], uses[dropped]
+                if key in kept:
+                    uses[key] += 1
             machine.step(op, value)
     rows = np.frombuffer(b"".join(kept.values()), np.uint32).reshape(-1, 65)
-    batch = Batch.of_commands(rows[:, :64].T, rows[:, 64])[np.argsort(rows[:, 64], kind="stable")]
-    return Distilled(batch, operations, Counter({Command(n).name: c for n, c in numbers.items()}))
+    order = np.argsort(rows[:, 64], kind="stable")
+    batch = Batch.of_commands(rows[:, :64].T, rows[:, 64])[order]
+    weights = np.array([uses[key] for key in kept])[order] * numbers.total() / (uses.total() or 1)
+    commands = Counter({Command(number).name: count for number, count in numbers.items()})
+    return Distilled(batch, operations, commands, weights, start)
 
 
 @cache

@@ -31,6 +31,14 @@ class Difference(Struct, frozen=True):
     actual: int
 
 
+class Changes(Struct, frozen=True):
+    """The operations of the traces to which a bug gives another result."""
+
+    operations: int
+    of: int  # that were counted, from the start
+    reads: int | None = None  # among them; known only for a bug with a cause
+
+
 class Finding(Struct, frozen=True, kw_only=True):
     id: str
     kind: Kind
@@ -42,10 +50,12 @@ class Finding(Struct, frozen=True, kw_only=True):
     file: str = ""
     fix: str = ""
     commands: tuple[str, ...] = ()
+    registers: tuple[str, ...] = ()  # all that it was seen to spoil
     case: str  # the text of `file`
     differences: tuple[Difference, ...] = ()
     basis: Basis | None = None  # what the expected values rest on
     reach: Reach | None = None  # whether a traced program hits it as recorded, or nearly
+    changes: Changes | None = None
     stderr: str = ""
     reason: str = ""  # why a baseline accepts it
     seconds: float = 0.0  # into the run, when it was found
@@ -106,6 +116,7 @@ class RunResult(Struct, frozen=True, kw_only=True):
     ended: Ending | None = None
     error: str = ""
     target: str
+    rooted_target: str = ""  # the same, with paths that lead there from any folder
     target_version: str = ""
     against: str | None = None
     seed: int
@@ -131,7 +142,7 @@ class RunResult(Struct, frozen=True, kw_only=True):
     single_failures: dict[str, int] = field(default_factory=dict)
     coverage: dict[str, Share] = field(default_factory=dict)
     target_coverage: TargetCoverage | None = None
-    # For each command and register, the cases in which it differed.
+    # For each command and register, the cases of one step in which it differed.
     divergences: dict[str, dict[str, int]] = field(default_factory=dict)
     timeline: tuple[Moment, ...] = ()
     traces: tuple[TraceSummary, ...] = ()

@@ -7,8 +7,10 @@ from pathlib import Path
 
 import jinja2
 
-from gtefuzz.corpora.records import RunResult
+from gtefuzz.corpora.records import Finding, RunResult
 from gtefuzz.models import registers as reg
+from gtefuzz.models.commands import Command
+from gtefuzz.models.observation import inputs, outputs
 from gtefuzz.reports import differences, wording
 from gtefuzz.reports.worked import work_finding
 
@@ -24,23 +26,56 @@ def environment() -> jinja2.Environment:
     )
     pages.globals |= {"wording": wording, "differences": differences, "steps": step_line}
     pages.filters["grouped"] = "{:,}".format
+    pages.tests["is_checks_off"] = lambda gap: gap.startswith(wording.CHECKS_OFF)
     return pages
 
 
-def report_page(result: RunResult, folder: Path) -> str:
-    rows = result.divergences.values()
-    most = max((cases for row in rows for cases in row.values()), default=1)
+def report_page(result: RunResult) -> str:
+    diverging = _diverging(result)
+    most = max((cases for row in diverging.values() for cases in row.values()), default=1)
+    is_narrow = any(not each.startswith(wording.CHECKS_OFF) for each in result.not_tested)
+    tone = {0: "warn" if is_narrow or result.count("known") else "good", 1: "bad"}
     return (
         environment()
         .get_template("report.html.jinja")
         .render(
             result=result,
-            folder=folder,
+            tone=tone.get(result.exit_status, "bad" if result.count("new") else "warn"),
             work=work_finding,
-            diverging=[name for name in reg.NAMES if any(name in row for row in rows)],
+            registers_of=_registers_of,
+            commands_of=_commands_of,
+            menus={
+                "command": sorted(
+                    {name for each in result.findings for name in _commands_of(each)}
+                ),
+                "register": sorted({e for each in result.findings for e in _registers_of(each)}),
+                "state": list(dict.fromkeys(each.status for each in result.findings)),
+            },
+            diverging=diverging,
             heat=lambda cases: round(20 + 80 * math.log1p(cases) / math.log1p(most)),
         )
     )
+
+
+def _registers_of(finding: Finding) -> list[str]:
+    named = {*finding.registers, *(each.name for each in finding.differences)}
+    return [name for name in reg.NAMES if name in named]
+
+
+def _commands_of(finding: Finding) -> Sequence[str]:
+    """A register that is wrong by itself affects each command that takes it."""
+    wrong = {reg.NAMES.index(name) for name in _registers_of(finding)}
+    return finding.commands or [each.name for each in Command if wrong.intersection(inputs(each))]
+
+
+def _diverging(result: RunResult) -> dict[str, dict[str, int]]:
+    """A register that is wrong with no command at all is not the fault of one that leaves it be."""
+    rows, anyway = {}, result.divergences.get("no command", {})
+    for name, row in sorted(result.divergences.items()):
+        own = outputs(Command[name]) if name in Command.__members__ else range(64)
+        blamed = (e for number, e in enumerate(reg.NAMES) if number in own or e not in anyway)
+        rows[name] = {each: row[each] for each in blamed if each in row}
+    return {name: row for name, row in rows.items() if row}
 
 
 def step_line(xs: Sequence[float], ys: Sequence[float], top: float) -> str:

@@ -59,7 +59,7 @@ class RunFolder:
             self._save(event.result)
         if isinstance(event, Finished):
             write_atomically(self.path / "junit.xml", junit(event.result, self.path))
-            write_atomically(self.path / "report.html", report_page(event.result, self.path))
+            write_atomically(self.path / "report.html", report_page(event.result))
 
     def _original(self, file: str) -> Path:
         return self.path / "originals" / Path(file).name

@@ -1,8 +1,10 @@
 """Several targets on every check, in one table."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from gtefuzz.corpora.records import Finding, RunResult
 from gtefuzz.reports import wording
@@ -25,20 +27,32 @@ class Cell:
     findings: tuple[Finding, ...] = ()
 
 
-@dataclass(frozen=True)
+_NOT_RUN = Cell("warn", "not tested")
+
+
+@dataclass
 class Row:
     target: str
-    version: str
-    cells: list[Cell]
+    version: str = ""
+    started: str = ""
+    cells: list[Cell] = field(default_factory=lambda: [_NOT_RUN] * len(COLUMNS))
+
+    @property
+    def known(self) -> list[Finding]:
+        """A run with a check meets the bugs in values again, and those have their own column."""
+        reason = "It is in the scoreboard's column of values."
+        return [replace(each, status="known", reason=reason) for each in self.cells[0].findings]
+
+    def enter(self, check: str, result: RunResult, report: Path) -> None:
+        self.version = self.version or result.target_version
+        self.started = self.started or result.started
+        self.cells[list(COLUMNS).index(check)] = _cell(check, result, report.as_posix())
 
 
-def cell(check: str, result: RunResult, values: RunResult, report: Path) -> Cell:
-    """A run with a check finds the value bugs again, and those belong in their own column."""
-    link = report.as_posix()
+def _cell(check: str, result: RunResult, link: str) -> Cell:
     if result.outcome != "complete":
-        return Cell("warn", result.error, link)
-    elsewhere = set() if check == "values" else {each.id for each in values.findings}
-    findings = tuple(each for each in result.findings if each.id not in elsewhere)
+        return Cell("warn", result.error or _NOT_RUN.text, link)
+    findings = tuple(each for each in result.findings if each.status == "new")
     if findings:
         return Cell("bad", ", ".join(each.id for each in findings), link, findings)
     if check == "undefined":
@@ -56,7 +70,11 @@ def scoreboard_page(rows: list[Row]) -> str:
     return (
         environment()
         .get_template("scoreboard.html.jinja")
-        .render(rows=rows, columns=COLUMNS.values())
+        .render(
+            rows=rows,
+            columns=list(COLUMNS.values()),
+            is_whole=all(e.text != _NOT_RUN.text for row in rows for e in row.cells),
+        )
     )
 
 

@@ -147,7 +147,9 @@ class Terminal:
             "Commands": ", ".join(finding.commands),
             "Wrong": one_line(finding.differences[0]) if finding.differences else "",
             "Rests on": wording.BASES.get(finding.basis or "", ""),
-            "Trace": wording.REACHES[finding.reach] if result.traces else "",
+            "Trace": f"{wording.REACHES[finding.reach]}. {wording.changes(result, finding)}"
+            if result.traces
+            else "",
             "Stderr": _NEXT_LINE.join(wording.last_lines(finding.stderr)),
             "Case": "" if finding.minimised else wording.NOT_MINIMISED,
             "Accepted": finding.reason,

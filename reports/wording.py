@@ -5,8 +5,11 @@ import shlex
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from gtefuzz.corpora.records import Finding, RunResult, TargetCoverage
 from gtefuzz.models.causes import Causes
+from gtefuzz.models.commands import Command
 from gtefuzz.models.edits.sentences import tell
 
 _STDERR_LINES = 8
@@ -27,6 +30,7 @@ _UNFINISHED = {
     "interrupted": "Interrupted: ",
     "failed": "Not completed: ",
 }
+CHECKS_OFF = "The CPU checks that were off"
 NOT_MINIMISED = "Not minimised: the time ran out first"
 
 
@@ -42,6 +46,42 @@ def verdict(result: RunResult) -> str:
         findings = counted(new, "finding") if new else "no finding"
     text = f"{_UNFINISHED.get(result.outcome, '')}{findings} in {counted(result.cases, 'case')}"
     return text[0].upper() + text[1:]
+
+
+def answer(result: RunResult) -> str:
+    """To "is my GTE right?", and how far the run can say."""
+    reference, sentences = result.against or "the reference model", []
+    tested = [name for name in result.commands if name in result.cases_by_command]
+    if result.count("new") or result.count("known"):
+        sentences.append(f"This GTE does not match {reference}.")
+    elif result.cases:
+        subject = "This GTE" if len(tested) in (0, len(Command)) else ", ".join(tested)
+        sentences.append(f"{subject} matched {reference} in every case that was compared.")
+    if result.cases and not result.sweep and len(tested) < len(Command):
+        others = len(Command) - len(tested)
+        sentences.append(
+            f"The other {counted(others, 'command')} {'was' if others == 1 else 'were'} not tested."
+        )
+    if off := next((each for each in result.not_tested if each.startswith(CHECKS_OFF)), None):
+        sentences.append(f"{CHECKS_OFF} were not tested{off.removeprefix(CHECKS_OFF)}.")
+    return " ".join(sentences)
+
+
+def changes(result: RunResult, finding: Finding) -> str:
+    if not (counts := finding.changes):
+        return (
+            "Its share of the trace's operations was not counted"
+            if finding.status != "fixed"
+            else ""
+        )
+    first = "first " * (counts.of < sum(each.operations for each in result.traces))
+    share = f"{counts.operations:,}" if counts.operations else "none"
+    reads = (
+        f", of which {counts.reads:,} are reads"
+        if counts.operations and counts.reads is not None
+        else ""
+    )
+    return f"Changes {share} of the trace's {first}{counts.of:,} operations{reads}"
 
 
 def rate(result: RunResult) -> str:
@@ -80,6 +120,12 @@ def last_lines(stderr: str) -> list[str]:
 
 def repro_command(result: RunResult, finding: Finding, folder: Path) -> str:
     return command_line(result, "repro", folder / finding.file)
+
+
+def saved_repro_command(result: RunResult, finding: Finding) -> str:
+    """For the folder that a reader saves the case in."""
+    anywhere = replace(result, target=result.rooted_target or result.target)
+    return command_line(anywhere, "repro", f"{finding.id}.gte")
 
 
 def causes_found(result: RunResult) -> Causes:

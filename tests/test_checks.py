@@ -1,7 +1,9 @@
 """The GTE as the CPU sees it."""
 
+import signal
+
 import pytest
-from conftest import build_example, need_emulator, shared
+from conftest import build_example, cases_so_far, need_emulator, shared, wait_until
 
 from gtefuzz.models.commands import CYCLES, Command
 
@@ -101,13 +103,26 @@ def test_the_scoreboard_has_a_row_a_target(cli, example, page):
     need_emulator("beetle")
     assert (
         cli(
-            "scoreboard", "beetle", example, "--cases", 2000, "--workers", 1, "--out", "board"
+            "scoreboard", "beetle", example, "--cases", 8000, "--workers", 1, "--out", "board"
         ).status
         == 0
     )
     page.goto((cli.folder / "board/scoreboard.html").as_uri())
     cells = page.locator("td a").all_inner_texts()
-    assert cells[:3] == ["uncapped-quotient", "cycles-avsz4", "pass in 2,000 cases"]
-    assert [text.split()[0] for text in cells[3:]] == ["0x00", "pass", "cannot", "cannot", "each"]
+    assert " ".join(text.split()[0] for text in cells) == (
+        "uncapped-quotient cycles-avsz4 cycles-stalls cpu-unusable pass 0x00 "
+        "pass cannot cannot cannot each"
+    )
+    assert len(set(page.locator("time").evaluate_all("all => all.map(e => e.dateTime)"))) == 2
     page.click("text=cycles-avsz4")
-    assert "AVSZ4 takes 5 cycles" in page.inner_text("article")
+    assert "AVSZ4 takes 3 cycles" in page.inner_text("article:target")
+    assert page.inner_text("h1").startswith("2 new findings, 1 known")
+
+
+def test_an_interrupted_scoreboard_says_what_it_left_out(cli):
+    process = cli.start("scoreboard", "model:reference", "demo", "--cases", 10**9, "--out", "board")
+    wait_until(lambda: cases_so_far(cli.folder / "board/1-values"))
+    process.send_signal(signal.SIGINT)
+    board = cli.finish(process)
+    assert (board.status, "| demo |  | not tested |" in board.out) == (130, True)
+    assert "not finished" in (cli.folder / "board/scoreboard.html").read_text()

@@ -46,7 +46,7 @@ def test_the_report_in_a_browser(cli, page):
     page.set_viewport_size({"width": 360, "height": 700})
     for count in (0, 1, 200):
         findings = tuple(replace(finding, id=f"finding-{number}") for number in range(count))
-        page.set_content(report_page(replace(result, findings=findings), Path(MARKUP)))
+        page.set_content(report_page(replace(result, findings=findings)))
         assert (page.locator("article").count(), page.locator("img").count()) == (count, 0)
         assert MARKUP in page.inner_text("header")
         assert page.evaluate("document.documentElement.scrollWidth") <= 360
@@ -54,7 +54,7 @@ def test_the_report_in_a_browser(cli, page):
 
 def shown(result, capsys):
     Terminal(Path("run"))(Finished(result))
-    return capsys.readouterr().out, report_page(result, Path("run"))
+    return capsys.readouterr().out, report_page(result)
 
 
 def test_a_cause_comes_with_its_rivals_and_a_command_that_looks_past_it(capsys):

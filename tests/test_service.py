@@ -69,8 +69,9 @@ def test_the_dashboard_in_a_browser_and_what_it_refuses(cli, fake, page):
     table = f"[targets.'{name}']\ntarget = '{fake('crash')}'\ncommands = ['op']"
     service = Service(cli, f"schedule = '1s'\n{table}\ncases = 200\nworkers = 1")
     page.goto(service.url)
-    page.wait_for_selector(f"h1:has-text('Fuzzing {name}')")
+    page.wait_for_selector(".live")
     page.click("summary:has-text('Case')", timeout=90_000)
+    page.click("summary:has-text('run')")
     page.wait_for_selector("polyline", state="attached", timeout=90_000)
     for text in (name, "<b>outer product</b>", "<i>fake</i>", "crash-op", "schedule"):
         assert text in page.inner_text("main")

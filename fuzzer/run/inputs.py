@@ -3,16 +3,15 @@
 import importlib.util
 import os
 from collections.abc import Sequence
-from datetime import UTC, datetime
 from pathlib import Path
 
 import psutil
 from msgspec.structs import replace
 
-from gtefuzz.adapters.catalog import REFERENCE, make_target
+from gtefuzz.adapters.catalog import REFERENCE, make_target, rooted
 from gtefuzz.adapters.target import TargetError
 from gtefuzz.corpora.baseline import read_baseline
-from gtefuzz.corpora.distilling import distil
+from gtefuzz.corpora.distilling import Distilled, distil
 from gtefuzz.corpora.files import InputError
 from gtefuzz.corpora.reading import case_files, read_cases
 from gtefuzz.corpora.records import Finding, RunResult, SweepProgress, TraceSummary
@@ -35,16 +34,19 @@ _WORKER_MEGABYTES = 200
 
 
 class Inputs:
-    def __init__(self, settings: Settings, watched: Sequence[Finding]) -> None:
+    def __init__(
+        self, settings: Settings, watched: Sequence[Finding], known: Sequence[Finding]
+    ) -> None:
         self._settings = settings
         names = [name for name in (settings.target, settings.against) if name is not None]
         # On a cluster, only the workers need the target.
         targets = [] if settings.scheduler else list(map(make_target, names))
         self.megabytes = sum(target.megabytes for target in targets)
-        accepted = read_baseline(settings.baseline) if settings.baseline else []
-        unaccepted = [replace(each, status="new") for each in watched if each.kind != "flaky"]
+        accepted = [*known, *(read_baseline(settings.baseline) if settings.baseline else ())]
+        unaccepted = [replace(each, status="new") for each in watched]
         self.earlier = list({each.id: each for each in (*unaccepted, *accepted)}.values())
-        self._traces = dict(map(_distilled, case_files(settings.traces)))
+        distilled = list(map(_distilled, case_files(settings.traces)))
+        self.traces, self._summaries = [e[0] for e in distilled], tuple(e[1] for e in distilled)
         files = CorpusFolder(settings.corpus).open() if settings.corpus else []
         stored = Batch.join([Batch.none(), *map(cases_in, files)])
         kept = CorpusFolder(settings.corpus).kept(settings.target) if settings.corpus else []
@@ -58,32 +60,32 @@ class Inputs:
             target=settings.target,
             against=settings.against,
             seed=settings.chosen_seed(),
-            started=datetime.now(UTC).isoformat(timespec="seconds"),
+            rooted_target=rooted(settings.target, Path.cwd()),
             time_limit=settings.time,
             case_limit=settings.cases,
             timeout=settings.timeout,
             commands=tuple(each.name for each in settings.commands),
             checks=tuple(settings.checks),
             ignored=tuple(reg.NAMES[register] for register in sorted(settings.ignore)),
-            traces=tuple(self._traces.values()),
+            traces=self._summaries,
         )
 
     def empty_sweep(self, kind: str, points: int) -> RunResult:
         return replace(self.empty_result(), sweep=SweepProgress(kind, 0, points))
 
     def plan(self, seed: int) -> Plan:
-        traced = Batch.join([Batch.none(), *self._traces])
+        traced = Batch.join([Batch.none(), *(each.cases for each in self.traces)])
         return Plan(
             seed, tuple(self._settings.commands), self._settings.checks, traced, self._stored
         )
 
 
-def _distilled(file: Path) -> tuple[Batch, TraceSummary]:
+def _distilled(file: Path) -> tuple[Distilled, TraceSummary]:
     trace = distil(read_cases(file))
     if not len(trace.cases):
         raise InputError(f"{file}: this trace has no command to fuzz from")
     edges, commands = len(edges_covered(trace.cases)), dict(trace.commands)
-    return trace.cases, TraceSummary(str(file), trace.operations, commands, len(trace.cases), edges)
+    return trace, TraceSummary(str(file), trace.operations, commands, len(trace.cases), edges)
 
 
 def open_pool(settings: Settings, target_megabytes: int) -> Pool:

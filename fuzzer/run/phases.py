@@ -4,6 +4,7 @@ import math
 import threading
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import UTC, datetime
 from itertools import chain, islice
 from typing import NamedTuple
 
@@ -30,6 +31,7 @@ from gtefuzz.fuzzer.run.plan import EDGE_CORPUS
 from gtefuzz.fuzzer.run.results import Listener, Results
 from gtefuzz.fuzzer.run.shards import Shard, StoredShard, run_shard
 from gtefuzz.fuzzer.run.sweeps import SWEEPS, build_of
+from gtefuzz.fuzzer.run.trace_changes import count_changes
 from gtefuzz.fuzzer.settings import DEFAULT_SECONDS, Settings
 from gtefuzz.fuzzer.triage import flakes
 from gtefuzz.fuzzer.triage.bugs import Bugs
@@ -40,15 +42,19 @@ from gtefuzz.models.edges import LZCR, all_edges
 # A run with --time T ends within T + 30 s. The corpus may go on until the first of these marks.
 # Triage has until the second, which leaves time to load Python and to write the report.
 _CORPUS_GRACE, _GRACE = 10, 26
+_COUNTING_SECONDS = 10
 
 
 class Run:
     """Making one reads its inputs, so that bad input is refused before anything is written."""
 
-    def __init__(self, settings: Settings, watched: Sequence[Finding] = ()) -> None:
-        """`watched` findings are replayed like those of a baseline, but are not accepted."""
+    def __init__(
+        self, settings: Settings, watched: Sequence[Finding] = (), known: Sequence[Finding] = ()
+    ) -> None:
+        """`known` findings are as those of a baseline. `watched` ones are replayed too, but are
+        not accepted."""
         began = clock.now()
-        self.settings, self._inputs = settings, Inputs(settings, watched)
+        self.settings, self._inputs = settings, Inputs(settings, watched, known)
         self.result = self._inputs.empty_result()
         self._reading_seconds = clock.now() - began
         self._unsent: list[Shard] | None = None  # of those that a full run sends, once begun
@@ -60,6 +66,9 @@ class Run:
         settings = self.settings
         folder = [CorpusFolder(settings.corpus)] if settings.corpus else []
         self._results = Results(self.result, [*folder, *listeners])
+        self._results.update(
+            started=self.result.started or datetime.now(UTC).isoformat(timespec="seconds")
+        )
         self._limit = Deadline((settings.time or math.inf) + _GRACE - self._reading_seconds)
         self._plan = self._inputs.plan(self.result.seed)
         self._required = self._shards_of_a_full_run()
@@ -123,6 +132,7 @@ class Run:
             for shard, tally in dispatcher.send([], self._plan.explored(generated), until):
                 if self._plan.exploration:
                     self._plan.exploration.learn(shard, tally)
+        self._count_changes(dispatcher)
         if dispatcher.has_enough_cases:
             return "cases"
         return "time" if until.passed else "exhausted"
@@ -179,6 +189,13 @@ class Run:
         finally:
             self._unsent = dispatcher.unfinished
             self._measure_coverage(self._plan.corpus()[np.concatenate([np.arange(0), *compared])])
+
+    def _count_changes(self, dispatcher: Dispatcher) -> None:
+        if self._inputs.traces and self._results.result.findings:
+            deadline = Deadline(min(_COUNTING_SECONDS, self._limit.left / 2))
+            counted = dispatcher.call(count_changes, dispatcher.bugs, self._inputs.traces, deadline)
+            for name, changes in counted.items():
+                self._results.changes(name, changes)
 
     def _measure_coverage(self, compared: Batch) -> None:
         corpus, groups = edge_corpus.load(), {LZCR, *(each.name for each in self.settings.commands)}
@@ -240,7 +257,7 @@ class SweepRun(Run):
         progress = earlier.sweep
         if progress.build != build:  # what another build passed says nothing of this one
             progress = structs.replace(self._fresh.sweep, build=build, restarted=progress.done > 0)
-            results.result = self._fresh
+            results.result = structs.replace(self._fresh, started=earlier.started)
         results.update(sweep=progress, cases=min(earlier.cases, progress.done), phase="generate")
         results.update(workers=dispatcher.pool.size, target_version=version)
         results.emit(Started)

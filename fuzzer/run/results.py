@@ -9,6 +9,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from gtefuzz.corpora.records import (
+    Changes,
     Event,
     Finding,
     Found,
@@ -45,10 +46,12 @@ def _added(by_command: dict[str, int], by_action: Counter[int]) -> dict[str, int
 
 
 def _urgency(finding: Finding) -> tuple[object, ...]:
-    """A register that reads back wrongly misleads about every command, so it is fixed first."""
+    """A register that reads back wrongly misleads about every command, so it is fixed first,
+    after whatever changes a traced program."""
     statuses, kinds = ("new", "known", "fixed"), ("crash", "hang", "mismatch", "flaky")
     ranks = statuses.index(finding.status), kinds.index(finding.kind)
-    return *ranks, "\ncommand " in finding.case, -finding.impact, finding.id
+    changed = finding.changes.operations if finding.changes else 0
+    return *ranks, -changed, "\ncommand " in finding.case, -finding.impact, finding.id
 
 
 class Results:
@@ -132,6 +135,14 @@ class Results:
     def affects(self, name: str, actions: Iterable[int]) -> None:
         if finding := self._finding(name):
             self._amend(name, commands=tuple(sorted({*finding.commands, *command_names(actions)})))
+
+    def changes(self, name: str, changes: Changes) -> None:
+        """A recorded state shows a bug even in a register that the program never looks at."""
+        if finding := self._finding(name):
+            is_whole = changes.of == sum(each.operations for each in self.result.traces)
+            unseen = "near" if finding.reach and is_whole else finding.reach
+            self._amend(name, changes=changes, reach="recorded" if changes.operations else unseen)
+            self.update(findings=tuple(sorted(self.result.findings, key=_urgency)))
 
     def fold(self, name: str, symptom: str) -> None:
         if finding := self._finding(name):

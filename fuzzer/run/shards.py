@@ -138,6 +138,7 @@ class Tally:
             counts = np.bincount(batch.last_actions()[batch.lengths() <= longest])
             for action in np.flatnonzero(counts).tolist():
                 counter[action] += int(counts[action]) * shard.points_a_case
+        differing = differing[differing.cases.lengths() <= 1]
         for action, cases in groups(differing.cases.last_actions()):
             counts = np.count_nonzero(differing.wrong.registers[:, cases], axis=1)
             self.divergences.update({(action, r): int(n) for r, n in enumerate(counts) if n})

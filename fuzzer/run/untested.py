@@ -11,7 +11,7 @@ from gtefuzz.corpora.records import RunResult
 from gtefuzz.fuzzer.cpu_checks import CPU_CHECKS
 from gtefuzz.fuzzer.run.shards import Shard
 from gtefuzz.models.commands import Command
-from gtefuzz.reports.wording import counted
+from gtefuzz.reports.wording import CHECKS_OFF, counted
 
 _MOST_NAMED = 12
 
@@ -76,7 +76,7 @@ def _not_tested(result: RunResult, gaps: Gaps) -> Iterator[str]:
     for name in gaps.checks_left:
         yield f"--check {name}, which did not finish"
     if (off := [name for name in CPU_CHECKS if name not in result.checks]) and not result.sweep:
-        yield f"The CPU checks that were off: {', '.join(off)}"
+        yield f"{CHECKS_OFF}: {', '.join(off)}"
 
 
 def _by_source(shards: Sequence[Shard]) -> Counter[str]:

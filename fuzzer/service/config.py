@@ -2,19 +2,19 @@
 
 import contextlib
 import re
-import shlex
 import tomllib
 from collections.abc import Callable
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 import msgspec
 from cronsim import CronSim, CronSimError
+from dateutil.tz import tzlocal
 from msgspec import Struct, field
 
-from gtefuzz.adapters.catalog import make_target
+from gtefuzz.adapters.catalog import make_target, rooted
 from gtefuzz.adapters.target import TargetError
 from gtefuzz.corpora.files import InputError, expand_home, reading
 from gtefuzz.fuzzer.clock import parse_duration
@@ -62,8 +62,9 @@ class Schedule:
         if len(self.text.split()) < 3:
             return start + timedelta(seconds=parse_duration(self.text))
         try:
-            local = start.astimezone().replace(tzinfo=None)
-            return next(CronSim(self.text, local)).astimezone()
+            times = (e.astimezone(UTC) for e in CronSim(self.text, start.astimezone(tzlocal())))
+            # In the hour that repeats, the next time by the clock may have passed already.
+            return next(each for each in times if each > start)
         except (CronSimError, StopIteration) as problem:
             raise ValueError(
                 f"{self.text!r} is not a cron line that ever fires: {problem}"
@@ -86,6 +87,7 @@ class Config(Struct, frozen=True):
     data: Path
     keep_runs: int
     jobs: dict[str, Job]
+    source: Path
 
 
 def read_config(path: Path | None) -> Config:
@@ -102,7 +104,7 @@ def read_config(path: Path | None) -> Config:
             name: _job(name, table, file, source.parent) for name, table in file.targets.items()
         }
     return Config(
-        file.host, file.port, source.parent / expand_home(file.data), file.keep_runs, jobs
+        file.host, file.port, source.parent / expand_home(file.data), file.keep_runs, jobs, source
     )
 
 
@@ -134,7 +136,7 @@ def _job(name: str, table: object, file: _File, folder: Path) -> Job:
     def setting(key: str, written: object) -> object:
         value = OPTIONS[key].parse(written)
         if isinstance(value, str) and key in ("target", "against"):
-            return _checked_target(_rooted(value, folder))
+            return _checked_target(rooted(value, folder))
         if isinstance(value, tuple) and key == "traces":
             return tuple(map(place, value))
         return place(value) if isinstance(value, Path) else value
@@ -151,19 +153,3 @@ def _checked_target(text: str) -> str:
     with contextlib.suppress(TargetError):
         make_target(text)
     return text
-
-
-def _rooted(target: str, folder: Path) -> str:
-    """With its relative paths starting from the folder."""
-    kind, _, rest = target.partition(":")
-    if folder == Path() or not rest or kind == "model":
-        return target
-    if kind not in ("exec", "rom"):
-        return target if rest.startswith(("~", ",")) else f"{kind}:{folder / rest}"
-    words = [
-        str(folder.absolute() / word)
-        if word.startswith(("./", "../")) or (folder / word).is_file()
-        else word
-        for word in shlex.split(rest)
-    ]
-    return f"{kind}:{shlex.join(words)}"

@@ -3,7 +3,6 @@
 import ipaddress
 import socket
 import threading
-from typing import Any
 
 import flask
 import msgspec
@@ -14,26 +13,8 @@ from gtefuzz.corpora.locks import locked
 from gtefuzz.fuzzer.service.config import Config
 from gtefuzz.fuzzer.service.history import History
 from gtefuzz.fuzzer.service.keeper import Keeper
+from gtefuzz.fuzzer.service.overview import overview, status
 from gtefuzz.reports.pages import environment
-
-
-def status(keeper: Keeper) -> dict[str, Any]:
-    live, targets = keeper.live, []
-    for name in dict.fromkeys([*keeper.config.jobs, *keeper.history.targets()]):
-        job, runs = keeper.config.jobs.get(name), keeper.history.runs(name)
-        due = keeper.next_run(job) if job else None
-        for run in runs:
-            stored = (keeper.reports / str(run["id"]) / "report.html").exists()
-            run["report"] = f"/runs/{run['id']}/report.html" if stored else None
-        targets.append(
-            {
-                "name": name,
-                "next_run": due and due.isoformat(timespec="seconds"),
-                "findings": keeper.history.findings(name),
-                "runs": runs,
-            }
-        )
-    return {"format": 1, "live": live and {"name": live[0], "run": live[1]}, "targets": targets}
 
 
 def create_app(keeper: Keeper, trusted_hosts: list[str] | None) -> flask.Flask:
@@ -42,11 +23,19 @@ def create_app(keeper: Keeper, trusted_hosts: list[str] | None) -> flask.Flask:
 
     @app.get("/")
     def page() -> str:
-        return environment().get_template("dashboard.html.jinja").render(status(keeper))
+        return environment().get_template("dashboard.html.jinja").render(overview(keeper))
 
     @app.get("/api/status")
     def as_json() -> flask.Response:
         return flask.Response(msgspec.json.encode(status(keeper)), mimetype="application/json")
+
+    @app.get("/case")
+    def case() -> flask.Response:
+        """From the history, which outlasts the reports."""
+        for row in keeper.history.findings(flask.request.args.get("target", "")):
+            if row["id"] == flask.request.args.get("id"):
+                return flask.Response(row["finding"].case, mimetype="text/plain")
+        return flask.abort(404)
 
     @app.get("/runs/<int:run>/<path:name>")
     def stored(run: int, name: str) -> flask.Response:

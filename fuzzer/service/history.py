@@ -20,7 +20,7 @@ CREATE TABLE runs (
     target TEXT NOT NULL,
     started TEXT NOT NULL,
     reason TEXT NOT NULL,
-    build TEXT NOT NULL,            -- the sizes and times of the watched files
+    build TEXT NOT NULL,            -- the sizes and times of the watched files, and the settings
     outcome TEXT NOT NULL DEFAULT 'running',
     error TEXT NOT NULL DEFAULT '',
     version TEXT NOT NULL DEFAULT '',
@@ -44,6 +44,22 @@ CREATE TABLE findings (
 PRAGMA user_version = {SCHEMA_VERSION};
 COMMIT;
 """
+# Apart, so that a history of the first release gains it with no change to what it has.
+_FINDINGS_RUNS = """
+CREATE TABLE IF NOT EXISTS findings_runs (
+    target TEXT NOT NULL,
+    id TEXT NOT NULL,
+    first_run INTEGER,
+    last_run INTEGER,
+    back_run INTEGER,
+    PRIMARY KEY (target, id)
+);
+INSERT OR IGNORE INTO findings_runs SELECT target, id,
+    (SELECT MAX(id) FROM runs WHERE target = f.target AND started <= f.first_seen),
+    (SELECT MAX(id) FROM runs WHERE target = f.target AND started <= f.last_seen),
+    (SELECT MAX(id) FROM runs WHERE target = f.target AND started <= f.came_back)
+FROM findings AS f;
+"""
 Row = dict[str, Any]
 
 
@@ -62,6 +78,7 @@ class History:
                 database.execute("PRAGMA journal_mode = WAL")
                 if not version:
                     database.executescript(_SCHEMA)
+                database.executescript(_FINDINGS_RUNS)
         except sqlite3.DatabaseError as problem:
             raise InputError(f"{path}: {problem}") from None
 
@@ -92,7 +109,14 @@ class History:
             *(result.seconds, result.count("new"), result.count("known"), run),
         )
 
-    def record(self, target: str, finding: Finding) -> None:
+    def record(self, target: str, run: int, finding: Finding) -> None:
+        self._query(
+            """INSERT INTO findings_runs VALUES (?1, ?2, ?3, ?3, NULL)
+               ON CONFLICT DO UPDATE SET last_run = ?3, back_run = IIF(
+                   (SELECT state FROM findings WHERE target = ?1 AND id = ?2) = 'fixed',
+                   ?3, back_run)""",
+            *(target, finding.id, run),
+        )
         if finding.status == "fixed":
             sql = """UPDATE findings SET state = 'fixed', fixed = ?
                      WHERE target = ? AND id = ? AND state != 'fixed'"""
@@ -112,7 +136,9 @@ class History:
 
     def findings(self, target: str) -> list[Row]:
         rows = self._query(
-            "SELECT * FROM findings WHERE target = ? ORDER BY first_seen, id", target
+            "SELECT * FROM findings NATURAL LEFT JOIN findings_runs WHERE target = ?"
+            " ORDER BY first_seen, id",
+            target,
         )
         return [
             row | {"finding": msgspec.json.decode(row["finding"], type=Finding)} for row in rows

@@ -1,9 +1,11 @@
 """Runs each target in turn, when its schedule says so or its binary has changed."""
 
 import contextlib
+import hashlib
 import shutil
 import threading
 import traceback
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -12,14 +14,23 @@ from msgspec.structs import replace
 from gtefuzz.adapters.catalog import make_target
 from gtefuzz.adapters.target import TargetError
 from gtefuzz.corpora.files import InputError
-from gtefuzz.corpora.records import Event, Finished, Found, RunResult, Withdrawn, read_result
+from gtefuzz.corpora.records import (
+    Event,
+    Finished,
+    Found,
+    Progressed,
+    RunResult,
+    Withdrawn,
+    read_result,
+)
 from gtefuzz.fuzzer.run.phases import Run
-from gtefuzz.fuzzer.service.config import Config, Job
+from gtefuzz.fuzzer.service.config import Config, Job, read_config
 from gtefuzz.fuzzer.service.history import History
 from gtefuzz.reports import wording
 from gtefuzz.reports.run_folder import RunFolder
 
 _POLL_SECONDS = 1.0
+_REBUILT = "The target or its settings changed during this run."
 
 
 class Keeper:
@@ -27,6 +38,8 @@ class Keeper:
         self.config, self.history = config, history
         self.reports = config.data / "runs"
         self.live: tuple[str, RunResult] | None = None
+        self.config_error = ""
+        self._config_mark = _marks([config.source])
         self._builds: dict[str, str] = {}
         for run in history.mark_cut_runs():
             self._finish_cut_report(self.reports / str(run))
@@ -39,12 +52,23 @@ class Keeper:
 
     def serve(self, stop: threading.Event) -> None:
         while not stop.is_set():
+            self._read_changed_config()
             for job in self.config.jobs.values():
                 build = _build_of(job)
                 if not stop.is_set() and (reason := self._reason_to_run(job, build)):
                     self._run(job, reason, build, stop)
                     self._prune(job)
             stop.wait(_POLL_SECONDS)
+
+    def _read_changed_config(self) -> None:
+        """The address and the data folder stay as they were at the start."""
+        if (mark := _marks([self.config.source])) != self._config_mark:
+            self._config_mark, self.config_error = mark, ""
+            try:
+                fresh = read_config(self.config.source)
+                self.config = replace(self.config, jobs=fresh.jobs, keep_runs=fresh.keep_runs)
+            except InputError as problem:
+                self.config_error = str(problem)
 
     def next_run(self, job: Job) -> datetime | None:
         runs = self.history.runs(job.name)
@@ -68,24 +92,34 @@ class Keeper:
         # Replaying what was found before is how the service learns that it is fixed.
         watched = [row["finding"] for row in rows if row["state"] in ("open", "back")]
         result = RunResult(target=job.settings().target, seed=0)
-        saved_at = 0.0
+        saved_at, halt, folder = 0.0, threading.Event(), None
+        trusted: RunResult | None = None  # how it stood when its target was rebuilt
 
         def remember(event: Event) -> None:
-            nonlocal result, saved_at
+            nonlocal result, saved_at, trusted
+            is_due = (
+                type(event) is not Progressed or event.result.seconds > saved_at + _POLL_SECONDS
+            )
+            if is_due and not trusted and _build_of(job) != build:
+                trusted = replace(result, outcome="interrupted", error=_REBUILT)
+            if trusted or stop.is_set():
+                halt.set()
+            if trusted and not isinstance(event, Finished):
+                return
+            event = Finished(trusted) if trusted else event
             self.live = job.name, (result := event.result)
-            if isinstance(event, Found):
-                self.history.record(job.name, event.finding)
-            elif isinstance(event, Withdrawn):
-                self.history.supersede(job.name, event.finding)
-            if isinstance(event, Found) or event.result.seconds > saved_at + _POLL_SECONDS:
-                saved_at = event.result.seconds
-                self.history.update_run(number, event.result)
+            self._record(job.name, number, event)
+            assert folder
+            folder(event)
+            if is_due:
+                saved_at = result.seconds
+                self.history.update_run(number, replace(result, outcome="running"))
 
         try:
             run = Run(job.settings(), watched)
             result = run.result
-            self.live = job.name, result
-            run.execute([remember, RunFolder(self.reports / str(number), result)], stop)
+            self.live, folder = (job.name, result), RunFolder(self.reports / str(number), result)
+            run.execute([remember], halt)
         except Exception as problem:  # one broken target must not stop the others
             if not isinstance(problem, InputError | TargetError | OSError):
                 traceback.print_exc()
@@ -95,6 +129,17 @@ class Keeper:
         line = f"{job.name}: run {number}: {wording.verdict(result)}. {result.error}"
         print(wording.printable(line).strip(), flush=True)
 
+    def _record(self, name: str, run: int, event: Event) -> None:
+        """A case that now passes means a fix only if the whole run then fails to find its bug."""
+        if isinstance(event, Found) and event.finding.status != "fixed":
+            self.history.record(name, run, event.finding)
+        elif isinstance(event, Withdrawn):
+            self.history.supersede(name, event.finding)
+        elif isinstance(event, Finished):
+            for finding in event.result.findings:
+                if finding.status != "fixed" or event.result.outcome == "complete":
+                    self.history.record(name, run, finding)
+
     def _prune(self, job: Job) -> None:
         for run in self.history.runs(job.name)[self.config.keep_runs :]:
             shutil.rmtree(self.reports / str(run["id"]), ignore_errors=True)
@@ -102,10 +147,17 @@ class Keeper:
 
 
 def _build_of(job: Job) -> str:
-    files = list(job.watch)
+    files = [*job.watch, *filter(None, [job.options.get("baseline")])]
     for name in filter(None, (job.options["target"], job.options.get("against"))):
         with contextlib.suppress(TargetError):
             files += make_target(name).files[:1]
+    options = sorted(
+        (key, sorted(v) if isinstance(v, frozenset) else v) for key, v in job.options.items()
+    )
+    return f"{_marks(files)} {hashlib.sha256(repr(options).encode()).hexdigest()[:12]}"
+
+
+def _marks(files: Iterable[Path]) -> str:
     marks = []
     for file in files:
         with contextlib.suppress(OSError):

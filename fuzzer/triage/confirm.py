@@ -20,6 +20,7 @@ from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import COMMAND, Case, command_names
 from gtefuzz.models.causes import Causes
 from gtefuzz.models.lanes import Mask, anywhere
+from gtefuzz.models.registers import NAMES
 
 _MINIMISING_SECONDS, _WITH_RESTARTS_SECONDS = 20.0, 4.0
 _STARTS, _SHORT_ENOUGH, _EXAMINED = 4, 6, 256
@@ -158,6 +159,7 @@ def confirm(oracle: Oracle, bug: Bug, showing: Comparison) -> Confirmed | None:
         cause=cause,
         fix=fix,
         commands=commands,
+        registers=_registers(bug, showing),
         basis=basis_of(oracle, cause, bug.causes, commands, registers),
         minimised=minimised,
     )
@@ -206,6 +208,14 @@ def _alone(
             return None
         result = seen, blamed
     return result
+
+
+def _registers(bug: Bug, showing: Comparison) -> tuple[str, ...]:
+    """In single steps, since a later one carries a wrong value on."""
+    own = {bug.cause} if isinstance(bug, Explained) else set()
+    seen = showing[showing.cases.lengths() <= 1][: _EXAMINED * 16].under(bug.causes)
+    changed = seen.expected ^ seen.under(bug.causes - own).expected if own else seen.wrong
+    return tuple(NAMES[each] for each in np.flatnonzero(anywhere(changed.registers.T)))
 
 
 def _commands(bug: Bug, showing: Comparison, smallest: Comparison) -> tuple[str, ...]:
