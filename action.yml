@@ -11,7 +11,7 @@ inputs:
     description: The file of accepted findings, if there is one.
     default: ""
   checks:
-    description: Any of cycles, cpu and undefined, with spaces between them.
+    description: Any of cycles, cpu, interrupts and undefined, with spaces between them.
     default: ""
   name:
     description: Tells this job's corpus and report from those of other jobs.
@@ -24,7 +24,7 @@ runs:
       run: |
         python3 -m venv "$RUNNER_TEMP/gtefuzz"
         "$RUNNER_TEMP/gtefuzz/bin/pip" install --quiet "$GITHUB_ACTION_PATH"
-    - uses: actions/cache/restore@v4
+    - uses: actions/cache/restore@v5
       with:
         path: ${{ inputs.name }}-corpus
         key: gtefuzz-corpus/${{ inputs.name }}/${{ github.run_id }}-${{ github.run_attempt }}
@@ -44,12 +44,12 @@ runs:
         for check in "${checks[@]}"; do options+=(--check "$check"); done
         "$RUNNER_TEMP/gtefuzz/bin/gtefuzz" run "${options[@]}"
     # Saved by hand: the cache action alone would skip a red night, which is the one that matters.
-    - uses: actions/cache/save@v4
+    - uses: actions/cache/save@v5
       if: always()
       with:
         path: ${{ inputs.name }}-corpus
         key: gtefuzz-corpus/${{ inputs.name }}/${{ github.run_id }}-${{ github.run_attempt }}
-    - uses: actions/upload-artifact@v4
+    - uses: actions/upload-artifact@v6
       if: always()
       with:
         name: ${{ inputs.name }}-report

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shlex
 import shutil
 import subprocess
 import sys
@@ -12,8 +11,9 @@ from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 
-from gtefuzz.adapters import launches
+from gtefuzz.adapters import command_lines, launches
 from gtefuzz.adapters.emulator import EmulatorTarget, Launch
+from gtefuzz.adapters.lines import LinesTarget
 from gtefuzz.adapters.model import ModelTarget
 from gtefuzz.adapters.pipe import PipeTarget
 from gtefuzz.adapters.target import Target, TargetError
@@ -22,6 +22,7 @@ from gtefuzz.models.causes import checked_model, model_with
 from gtefuzz.models.quirks import DEMO
 
 REFERENCE = "model:reference"
+_PROTOCOLS = {"exec": PipeTarget, "lines": LinesTarget}
 _GAMES = ("/usr/games", "/usr/local/games")  # missing from root's PATH
 _CORE_OPTION = re.compile(r",(?=[\w.-]+=[^/]*$)")
 
@@ -66,9 +67,9 @@ def make_target(name: str, timeout: float | None = None) -> Target:
             return ModelTarget(checked_model(frozenset(rest.split("+")) - {"reference"}))
         except ValueError as problem:
             raise InputError(str(problem)) from None
-    if kind == "exec":
+    if protocol := _PROTOCOLS.get(kind):
         command = _words(kind, rest)
-        return _made_of(PipeTarget(command, timeout), command)
+        return _made_of(protocol(command, timeout), command)
     if kind == "rom":
         if not re.search(r"\{(rom|exe|dir)\}", rest):
             raise InputError("rom:COMMAND must pass {rom}, {exe} or {dir} to the emulator")
@@ -90,15 +91,15 @@ def rooted(target: str, folder: Path) -> str:
     kind, _, rest = target.partition(":")
     if folder == Path() or not rest or kind == "model":
         return target
-    if kind not in ("exec", "rom"):
+    if kind not in (*_PROTOCOLS, "rom"):
         return target if rest.startswith(("~", ",")) else f"{kind}:{folder / rest}"
     words = [
         str(folder.absolute() / word)
-        if word.startswith(("./", "../")) or os.path.isfile(folder / word)  # noqa: PTH113  a word may be too long for a path
+        if word.replace(os.sep, "/").startswith(("./", "../")) or os.path.isfile(folder / word)  # noqa: PTH113  a word may be too long for a path
         else word
         for word in _words(kind, rest)
     ]
-    return f"{kind}:{shlex.join(words)}"
+    return f"{kind}:{command_lines.join(words)}"
 
 
 def _made_of(target: Target, command: list[str]) -> Target:
@@ -150,8 +151,7 @@ def _version(program: str, modified: float) -> str:
 
 def _words(kind: str, command: str) -> list[str]:
     try:
-        # A backslash is a path's separator on Windows, not an escape.
-        words = shlex.split(command.replace("\\", "\\\\") if os.name == "nt" else command)
+        words = command_lines.split(command)
     except ValueError as problem:
         raise InputError(f"cannot split the command after {kind}: into words: {problem}") from None
     if not words:

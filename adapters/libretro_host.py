@@ -7,10 +7,14 @@ import ctypes
 import sys
 from ctypes import CFUNCTYPE, POINTER, c_bool, c_char_p, c_int, c_size_t, c_uint, c_void_p
 from pathlib import Path
+from typing import Any
 
 GET_SYSTEM_DIRECTORY, SET_PIXEL_FORMAT, GET_VARIABLE, SET_VARIABLES = 9, 10, 15, 16
 GET_LOG_INTERFACE, GET_SAVE_DIRECTORY = 27, 31
 LOG_WARNING = 2
+# ctypes has no variadic callbacks. On Linux, taking more than any message has of each class of
+# argument and handing all of it on comes to the same.
+VARIADIC: tuple[Any, ...] = (*[c_void_p] * 16, *[ctypes.c_double] * 8)
 
 
 class Variable(ctypes.Structure):
@@ -25,11 +29,14 @@ class Frontend:
     def __init__(self, folder: bytes, chosen: dict[bytes, bytes]) -> None:
         self.folder, self.chosen = folder, chosen
         self.choices: dict[bytes, list[bytes]] = {}
-        self.log = CFUNCTYPE(None, c_int, c_char_p)(self._log)
+        self.log = CFUNCTYPE(None, c_int, c_char_p, *VARIADIC)(self._log)
 
-    def _log(self, level: int, template: bytes) -> None:
+    def _log(self, level: int, template: bytes, *arguments: float | None) -> None:
         if level >= LOG_WARNING:
-            print(template.decode(errors="replace").strip(), file=sys.stderr)
+            text = ctypes.create_string_buffer(1024)
+            typed = (kind(value) for kind, value in zip(VARIADIC, arguments, strict=True))
+            ctypes.CDLL(None).snprintf(text, c_size_t(len(text)), template, *typed)
+            print(text.value.decode(errors="replace").strip(), file=sys.stderr)
 
     def environment(self, call: int, data: int) -> bool:
         if call in (GET_SYSTEM_DIRECTORY, GET_SAVE_DIRECTORY):

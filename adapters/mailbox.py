@@ -56,8 +56,10 @@ class Mailbox:
         if is_interrupted(batch).any():
             before, on, after = struct.unpack("<3I", self.memory.read(probe.LANDINGS, 12))
             if not (on or (before and after)):
-                how = "never near the step" if before or after else f"not within {PHASES} cycles"
-                raise TargetError(f"cannot check interrupts: root counter 2's come {how}")
+                how = (
+                    "never land near the step" if before or after else f"take over {PHASES} cycles"
+                )
+                raise TargetError(f"cannot check interrupts: those of root counter 2 {how}")
 
     def exchange_lean(self, cases: Batch, timeout: float) -> Words:
         own = footprint_of(cases)

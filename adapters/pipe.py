@@ -2,151 +2,84 @@
 
 import contextlib
 import struct
-import subprocess
-import sys
-import threading
 from collections.abc import Sequence
 from itertools import groupby
-from typing import Any, NoReturn
+from typing import Any
 
 import msgpack
 import numpy as np
 
+from gtefuzz.adapters.child import START_SECONDS, Child, refuse_cpu_steps
 from gtefuzz.adapters.feedback import SITE
-from gtefuzz.adapters.processes import ProcessGroup, Tail, describe_exit
-from gtefuzz.adapters.target import Target, TargetDied, TargetError, with_last_line
+from gtefuzz.adapters.target import Target, TargetDied, TargetError
 from gtefuzz.models.answers import Answers
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import KIND_MASK, READ, Case
 from gtefuzz.models.footprints import footprint_of
 from gtefuzz.models.lanes import Words
-from gtefuzz.models.ways import VIA_MASK
 
 PROTOCOL, LEAN_PROTOCOL = 1, 2
 MAGIC = b"\0GTEFUZZ"
-START_SECONDS = 10.0
 _MAX_BANNER = 1 << 18
 _MAX_GREETING, _MAX_FEEDBACK = 4096, 1 << 22
 _ENVELOPE = 32  # the most that msgpack adds to the answers
-_TICK = 0.02
 _COPIED_BYTES = 1 << 15  # below this, a copy costs less than a write of its own
 _Part = bytes | memoryview
 
 
-class _Connection:
-    """One process. Pipes have no portable timeout, so a thread kills it after a silence."""
-
-    def __init__(self, command: Sequence[str]) -> None:
-        self._group = ProcessGroup()
-        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-        try:
-            self._child = self._group.spawn(command, **pipes)
-        except TargetError:
-            self._group.kill()
-            raise
-        self._input: Any = self._child.stdin
-        self._output: Any = self._child.stdout
-        self._stderr = Tail(self._child.stderr)
-        self._widen_pipes()
-        self._patience: float | None = None
-        self._silence = 0.0
-        self._hung = False
-        self._closed = threading.Event()
-        threading.Thread(target=self._watch, daemon=True).start()
-
-    def _widen_pipes(self) -> None:
-        if sys.platform == "linux":
-            import fcntl
-
-            # Only for speed, and refused once a user's pipes fill their quota.
-            with contextlib.suppress(PermissionError):
-                for pipe in (self._input, self._output):
-                    fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, 1 << 20)
-
-    def _watch(self) -> None:
-        # Counting ticks, not the clock, keeps a suspended machine from looking like a hang.
-        while not self._closed.wait(_TICK):
-            self._silence += _TICK
-            patience = self._patience
-            if patience is not None and self._silence > patience:
-                self._hung = True
-                self._group.kill()
-                return
-
+class _Connection(Child):
     def greeting(self, patience: float) -> Any:
-        self._silence, self._patience = 0.0, patience
+        self.expect(patience)
         banner = bytearray()
         while not banner.endswith(MAGIC):
-            byte = self._output.read(1)
+            byte = self.output.read(1)
             if not byte or len(banner) > _MAX_BANNER:
-                how = "never sent the protocol's greeting" if byte else f"{self._death().how}"
+                how = "never sent the protocol's greeting" if byte else f"{self.death().how}"
                 printed = f", and its output starts {bytes(banner[:40])!r}" if banner else ""
-                self._refuse(f"the target did not start: it {how}{printed}")
+                self.refuse(f"the target did not start: it {how}{printed}")
             banner += byte
-        self._group.adopt_descendants()
+        self.group.adopt_descendants()
         return self.receive(_MAX_GREETING, patience)
 
     def exchange(self, parts: Sequence[_Part], limit: int, patience: float) -> Any:
-        self._silence, self._patience = 0.0, patience
+        self.expect(patience)
         # If it has stopped reading, what it wrote or how it ended tells why.
         with contextlib.suppress(OSError):
             for part in (sum(map(len, parts)).to_bytes(4, "little"), *parts):
-                sent = 0
-                while sent < len(part):
-                    sent += self._input.write(part[sent:])
+                self.send(part)
         return self.receive(limit, patience)
 
     def receive(self, limit: int, patience: float) -> Any:
-        self._patience = patience
+        self.expect(patience)
         prefix = self._read(4)
-        if not prefix or self._hung:
-            raise self._death()
+        if not prefix or self.hung:
+            raise self.death()
         size = int.from_bytes(prefix, "little")
         if len(prefix) == 4 and size > limit:
-            self._refuse(
+            self.refuse(
                 f"the target sent garbage or an oversized message: it starts {bytes(prefix)!r}, "
                 f"which announces {size} bytes where at most {limit} are due"
             )
         message = self._read(size)
-        if self._hung:  # a pause may come in the middle of a message
-            raise self._death()
+        if self.hung:  # a pause may come in the middle of a message
+            raise self.death()
         if len(prefix) < 4 or len(message) < size:
-            self._refuse(
+            self.refuse(
                 f"the target sent a short message, {len(message)} of {size} bytes, "
-                f"and then {self._death().how}"
+                f"and then {self.death().how}"
             )
-        self._patience = None
+        self.expect(None)
         try:
             return msgpack.unpackb(message)
         except (ValueError, TypeError):
-            self._refuse(f"the target sent garbage that is not msgpack: {bytes(message[:40])!r}")
+            self.refuse(f"the target sent garbage that is not msgpack: {bytes(message[:40])!r}")
 
     def _read(self, size: int) -> memoryview:
         buffer, filled = np.empty(size, np.uint8).data, 0
-        while filled < size and (count := self._output.readinto(buffer[filled:])):
+        while filled < size and (count := self.output.readinto(buffer[filled:])):
             filled += count
-            self._silence = 0.0
+            self.heard()
         return buffer[:filled]
-
-    def _death(self) -> TargetDied:
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            self._child.wait(1)
-        status = self._child.returncode
-        self.close()
-        if self._hung:
-            return TargetDied("hang", f"was silent for {self._patience:g} s", self._stderr.text())
-        how = "closed its output" if status is None else describe_exit(status)
-        return TargetDied("crash", how, self._stderr.text())
-
-    def _refuse(self, problem: str) -> NoReturn:
-        self.close()
-        raise TargetError(with_last_line(problem, self._stderr.text()))
-
-    def close(self) -> None:
-        self._closed.set()
-        self._group.kill()
-        self._input.close()
-        self._output.close()
 
 
 class PipeTarget(Target):
@@ -183,10 +116,7 @@ class PipeTarget(Target):
             raise
 
     def run(self, batch: Batch) -> Answers:
-        if (batch.ops & VIA_MASK).any():
-            raise TargetError(
-                "a step with `via` needs a whole emulator, and an exec: target has no CPU"
-            )
+        refuse_cpu_steps(batch)
         answers = Answers(self._ask(batch, [] if batch.continues else [batch.state], 64))
         if answers.steps[batch.ops & KIND_MASK != READ].any():
             self.stop()

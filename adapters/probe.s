@@ -176,6 +176,8 @@ unexpected_trap:                        # the step's answer is the exception's c
     srl     k0, k0, 2
     ori     k0, k0, {{ TRAPPED }}
     sw      k0, -4(s5)
+    lui     k0, 0x4000                  # the step may have switched COP2 off
+    mtc0    k0, 12
     li      k0, next_step
     jr      k0
     rfe

@@ -13,6 +13,7 @@ from typing import IO, Any
 import psutil
 
 from gtefuzz.adapters.target import TargetError
+from gtefuzz.adapters.windows_job import CREATE_SUSPENDED, Job
 
 STDERR_KEPT = 4096
 
@@ -33,6 +34,7 @@ class ProcessGroup:
         self._children: list[subprocess.Popen[bytes]] = []
         self._reaper = None
         self._lock = threading.Lock()
+        self._job = Job() if sys.platform == "win32" else None
         if sys.platform != "win32":
             self._reaper = subprocess.Popen(
                 ["/bin/sh", "-c", _REAPER, "reaper", scratch or ""],
@@ -47,11 +49,15 @@ class ProcessGroup:
         options.setdefault("stdin", subprocess.DEVNULL)
         if self._reaper:
             options["process_group"] = self._reaper.pid
+        if self._job:
+            options["creationflags"] = CREATE_SUSPENDED
         try:
             child = subprocess.Popen(command, bufsize=0, **options)
         except OSError as problem:
             raise TargetError(f"cannot start {command[0]}: {problem.strerror}") from None
         self._children.append(child)
+        if self._job:
+            self._job.take(child.pid)
         # A wrapper such as timeout(1) makes a group of its own.
         self._adopt(-child.pid)
         return child
@@ -77,6 +83,8 @@ class ProcessGroup:
                 if self._reaper.returncode is None:
                     os.killpg(self._reaper.pid, signal.SIGKILL)
                     self._reaper.wait()
+            if self._job:
+                self._job.close()
             for child in self._children:
                 child.kill()
                 child.wait()
@@ -103,6 +111,8 @@ class Tail:
 
 
 def describe_exit(status: int) -> str:
+    if status >= 1 << 31:  # Windows gives an exception's code
+        return f"ended with exception {status:#x}"
     if status >= 0:
         return f"exited with status {status}"
     return f"was killed by signal {-status} ({signal.strsignal(-status)})"

@@ -126,7 +126,7 @@ install_taps()
 notifier = memory:add_change_notifier(install_taps)
 
 local frames_booting = 0
-emu.register_frame(function()
+frames = (emu.add_machine_frame_notifier or emu.register_frame)(function() -- global, or it is collected
   if phase == "booting" then
     frames_booting = frames_booting + 1
     if frames_booting > 600 then

@@ -4,6 +4,7 @@ import gzip
 import shutil
 import struct
 import subprocess
+from collections import Counter
 from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
@@ -52,16 +53,16 @@ def record(program: Path, out: Path, bios: Path | None, frames: range, limit: in
                 _await_end(session, _SECONDS_TO_START + _SECONDS_A_FRAME * frames.stop)
                 file.write(heading.encode())
                 with (session.folder / "trace.gte").open("rb") as trace:
-                    operations = sum(1 for _ in trace)
+                    verbs = Counter(line[:1] for line in trace)
                     trace.seek(0)
                     shutil.copyfileobj(trace, file)
             finally:
                 session.group.kill()
-        if not operations:
+        if not verbs[b"c"]:
             advice = "" if bios else "; it may need more frames, or a real BIOS (--bios)"
             span = f"frames {frames.start} to {frames.stop - 1}"
-            raise TargetError(f"{program} did not use the GTE in {span}{advice}")
-    return operations
+            raise TargetError(f"{program} ran no GTE command in {span}{advice}")
+    return verbs.total()
 
 
 def _await_end(session: Session, seconds: float) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from gtefuzz.models import registers as reg
-from gtefuzz.models.cases import COMMAND, PIECE_STEPS, READ, WRITE, Case, Step
+from gtefuzz.models.cases import COMMAND, PIECE_STEPS, READ, WHOLE, WRITE, Case, Step
 from gtefuzz.models.commands import format_word, parse_word
 from gtefuzz.models.ways import spell
 
@@ -47,6 +47,10 @@ def parse_step(words: list[str]) -> Step:
     if len(words) > 3 and "via" in (lowered := [each.lower() for each in words[:-1]])[2:]:
         at = lowered.index("via", 2)
         return parse_step(words[:at]).through(" ".join(words[at + 1 :]))
+    if len(words) > 3 and words[-2].lower() == "mask":
+        if "mask" in map(str.lower, words[:-2]):
+            raise ValueError("mask is given twice")
+        return parse_step(words[:-2]).masked(_parse_value(words[-1]))
     verb = words[0].lower()
     if verb == "command":
         return Step(COMMAND, parse_word(" ".join(words[1:])))
@@ -75,7 +79,8 @@ def format_step(step: Step) -> str:
     if step.kind == COMMAND:
         return f"command {format_word(step.value)}"
     verb = "write" if step.kind == WRITE else "read"
-    return f"{verb} {reg.NAMES[step.register]} {step.value:#010x}"
+    mask = f" mask {step.mask:#010x}" if step.mask != WHOLE else ""
+    return f"{verb} {reg.NAMES[step.register]} {step.value:#010x}{mask}"
 
 
 def format_cases(cases: Iterable[Case], comment: str = "") -> str:

@@ -26,16 +26,16 @@ _OPTIONS = re.compile(
 )
 # ECMA-48 sequences, and the shift-in with which some terminals end a colour.
 _ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|[ -/]*[0-~])|\x0f")
-_OPTION_SHIFTS = (19, 10, 13, 15, 17)
+OPTION_SHIFTS = (19, 10, 13, 15, 17)
 LOGGED_BITS = NUMBER_MASK | SF | LM | MVMVA_OPERANDS
 
 
 def is_log_line(line: str) -> bool:
-    line = _plain(line)
+    line = plain(line)
     return bool(_REGISTER.search(line) or _SECTION.search(line))
 
 
-def _plain(line: str) -> str:
+def plain(line: str) -> str:
     return _ESCAPE.sub("", line).replace("\0", " ")
 
 
@@ -45,7 +45,7 @@ def parse_log(lines: Lines) -> Iterator[Case]:
     numbers: list[int] = []
     name, needs_command, transfers = "", True, 0
     for number, raw in lines:
-        line = _plain(raw)
+        line = plain(raw)
         if match := _REGISTER.search(line):
             if transfers == 64 == len(steps) and needs_command:
                 raise LineError(number, "this test's command line is missing or damaged")
@@ -88,7 +88,7 @@ def _command(number: int, match: re.Match[str]) -> Step:
     if not options or int(match[1], 16) > NUMBER_MASK:
         raise LineError(number, "expected a line like GTE 0x01 RTPS (sf=0, lm=1, tx=2, vx=1, mx=0)")
     *modes, reserved = options.groups("0")
-    word = sum(int(value) << shift for value, shift in zip(modes, _OPTION_SHIFTS, strict=True))
+    word = sum(int(value) << shift for value, shift in zip(modes, OPTION_SHIFTS, strict=True))
     if int(reserved, 16) & (LOGGED_BITS | ~WORD_MASK):
         raise LineError(number, f"0x{reserved} has bits that are not reserved")
     return Step(COMMAND, int(match[1], 16) | word | int(reserved, 16))

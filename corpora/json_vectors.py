@@ -27,10 +27,12 @@ class _JsonStep(msgspec.Struct):
     read: str | None = None
     command: Annotated[int, msgspec.Meta(ge=0, le=WORD_MASK)] | None = None
     value: Word | None = None
+    mask: Word | None = None
     via: str | None = None
 
     def step(self) -> Step:
-        return self._plain().through(self.via) if self.via else self._plain()
+        step = self._plain() if self.mask is None else self._plain().masked(self.mask)
+        return step.through(self.via) if self.via else step
 
     def _plain(self) -> Step:
         match self.write, self.read, self.command, self.value:

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import IO
 
 from gtefuzz.corpora import edge_corpus
+from gtefuzz.corpora.all_tests_log import is_all_tests_line, parse_all_tests
 from gtefuzz.corpora.case_text import NOT_UTF8, LineError, Lines, parse_cases, parse_step
 from gtefuzz.corpora.console_log import is_log_line, parse_log
 from gtefuzz.corpora.files import MAX_WHOLE_BYTES, InputError, reading
@@ -95,6 +96,9 @@ def _parse(file: io.BufferedReader) -> Iterator[Case]:
             head.append((number, line))
             if is_log_line(line) and not line.lstrip().startswith("#"):
                 yield from parse_log(chain(head, lines))
+                return
+            if is_all_tests_line(line) and not line.lstrip().startswith("#"):
+                yield from parse_all_tests(chain(head, lines))
                 return
             held += len(line)
             if _is_step(line) or held > MAX_CHARACTERS_BEFORE_LOG:

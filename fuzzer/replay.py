@@ -123,6 +123,8 @@ class _Judge:
         timed = ops & MEANS.mask == VIA_TIMER
         cycles = CYCLES_BY_NUMBER[batch.values[:, 0] & NUMBER_MASK]
         expected = np.where(reads, batch.values[:, 0], only_if(timed, cycles))
+        masks = np.array([step.mask for step in piece.steps], np.uint32)
+        expected[: len(masks)] ^= (expected ^ actual)[: len(masks)] & ~masks
         # What an undefined command does is unknown, so a case with one need only survive it.
         unknown = (ops & KIND_MASK == COMMAND) & ~np.isin(
             batch.values[:, 0] & NUMBER_MASK, list(DEFINED)

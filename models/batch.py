@@ -20,10 +20,10 @@ class Batch:
 
     @classmethod
     def of(cls, cases: Sequence[Case]) -> "Batch":
-        steps = np.zeros((len(cases), max(len(case.steps) for case in cases), 2), np.uint32)
+        steps = np.zeros((len(cases), max(len(case.steps) for case in cases), 2), np.uint64)
         for column, case in zip(steps, cases, strict=True):
             column.ravel()[: 2 * len(case.steps)] = list(chain.from_iterable(case.steps))
-        ops, values = np.ascontiguousarray(steps.T)
+        ops, values = np.ascontiguousarray(steps.T, np.uint32)
         return cls(np.zeros((64, len(cases)), np.uint32), ops, values, cases[0].continues)
 
     @classmethod

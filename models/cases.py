@@ -10,7 +10,8 @@ from gtefuzz.models.registers import NAMES
 from gtefuzz.models.ways import MEANS, VIA_MASK, VIA_TIMER, objection, parse_way
 
 # An op is a step without its value: a kind, plus the register that a write or read names,
-# and its way.
+# and its way. A batch holds those 32 bits. Above them lie the bits that a read ignores.
+WHOLE = 0xFFFFFFFF
 NOTHING, WRITE, COMMAND, READ = 0x000, 0x100, 0x200, 0x300
 KIND_MASK, REGISTER_MASK = 0x300, 0x3F
 _VERBS = {WRITE: "write", COMMAND: "command", READ: "read"}
@@ -61,6 +62,20 @@ class Step(NamedTuple):
     @property
     def via(self) -> int:
         return self.op & VIA_MASK
+
+    @property
+    def mask(self) -> int:
+        """The bits of a read that are compared."""
+        return ~self.op >> 32 & WHOLE
+
+    def masked(self, mask: int) -> "Step":
+        """Raises ValueError."""
+        if self.kind != READ or not mask:
+            raise ValueError("only a read has a mask, and that must have a bit set")
+        return Step(self.op | (mask ^ WHOLE) << 32, self.value)
+
+    def within_mask(self, value: int, elsewhere: int) -> int:
+        return value & self.mask | elsewhere & ~self.mask
 
     def through(self, via: str) -> "Step":
         """Raises ValueError for a way that this step cannot take."""

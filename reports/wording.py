@@ -1,12 +1,12 @@
 """Phrases that every view of a run shares."""
 
 import re
-import shlex
 from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from gtefuzz.adapters.command_lines import for_shell
 from gtefuzz.corpora.records import Finding, RunResult, TargetCoverage
 from gtefuzz.models.causes import Causes
 from gtefuzz.models.commands import Command
@@ -92,7 +92,7 @@ def command_line(result: RunResult, *words: str | Path) -> str:
     """One that treats the target as this run did."""
     ignored = [word for name in result.ignored for word in ("--ignore", name)]
     timeout = ["--timeout", f"{result.timeout:g}s"] if result.timeout else []
-    return shlex.join(["gtefuzz", *map(str, words), "--target", result.target, *ignored, *timeout])
+    return for_shell(["gtefuzz", *map(str, words), "--target", result.target, *ignored, *timeout])
 
 
 def pauses(result: RunResult) -> str:
@@ -101,8 +101,10 @@ def pauses(result: RunResult) -> str:
 
 
 def code_that_ran(coverage: TargetCoverage) -> str:
+    if not coverage.ran:
+        return "The target told of no code: build its GTE with -fsanitize-coverage as well."
     if not coverage.blocks:
-        why = "Naming the rest needs objdump, and a C or C++ program that holds the GTE itself."
+        why = "Naming the rest needs objdump, and the GTE in a C or C++ program with symbols."
         return f"{counted(coverage.ran, 'block')} of the target's code ran. {why}"
     share = 100 * coverage.ran // coverage.blocks
     return (

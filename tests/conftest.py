@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 import time
+from collections import Counter
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
@@ -226,3 +227,13 @@ def page():
         yield opened
         assert not errors
         browser.close()
+
+
+def pytest_terminal_summary(terminalreporter):
+    wants = Counter(each.longrepr[2] for each in terminalreporter.stats.get("skipped", ()))
+    for want, tests in sorted(wants.items()):
+        terminalreporter.line(f"{want} ({tests} not run)", yellow=True)
+    if any("GTEFUZZ_SHARED" not in want for want in wants):
+        terminalreporter.line("`make tools` installs those programs, on Debian or Ubuntu.")
+    if any("GTEFUZZ_SHARED" in want for want in wants):
+        terminalreporter.line("docs/architecture.md says where to get those files.")

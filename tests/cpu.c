@@ -16,7 +16,7 @@
     X(taken_slot_loses_command) X(untaken_slot_loses_transfer) X(branch_ends_load_delay)       \
     X(no_load_delay) X(constant_is_stored_raw) X(r0_is_not_written) X(high_register_is_low)    \
     X(offset_is_unsigned) X(result_is_unsigned) X(hot_lwc2_is_plain) X(cold_swc2_is_raw)       \
-    X(cop2_is_always_on)
+    X(cop2_is_always_on) X(unusable_is_reserved)
 #define DECLARE(name) static int name;
 FAULTS(DECLARE)
 
@@ -102,7 +102,7 @@ static void run_transfer(uint32_t word, int is_hot) {
 }
 
 static void run_cop2(uint32_t word, uint32_t at) {
-    if (!(cop0[SR] >> 30 & 1) && !cop2_is_always_on) trap(at, 11);
+    if (!(cop0[SR] >> 30 & 1) && !cop2_is_always_on) trap(at, 11 - (unsigned)unusable_is_reserved);
     else if (is_transfer(word)) {
         if (!(untaken_slot_loses_transfer && in_slot && !is_taken)) run_transfer(word, heat[at / 4 % RAM_WORDS] == HOT);
     } else if (!(taken_slot_loses_command && in_slot && is_taken)) run_command(word);

@@ -12,7 +12,7 @@ static int asked(const char *name) {
 }
 
 static int crash, hang, loud, print, flood, sticky, rarely, rare_crash, write_crash, zeros, slow;
-static int flaky_and_wrong;
+static int flaky_and_wrong, short_otz;
 static long commands;
 static int32_t last_zsf3;
 
@@ -44,6 +44,7 @@ static void fake_command(uint32_t word) {
     if (loud && number == 0x06) r[MAC0] ^= (int32_t)((uint32_t)r[MAC0] * 0x9e3779b1u >> 8 | 4);
     if (flaky_and_wrong && number == 0x06 && commands % 301 == 0) r[MAC0] ^= 1;
     if (flaky_and_wrong && number == 0x06 && r[MAC0] % 1009 == 77) r[MAC0] = 0;
+    if (short_otz && number == 0x2d && r[OTZ] == 0xffff) r[OTZ]--, r[FLAG] |= BIT(18);
     if (rarely && commands == 5000) r[MAC0] ^= 1;
     if (sticky && number == 0x2d) {
         if (last_zsf3 < 0 && r[ZSF3] > 0) r[OTZ] ^= 1;
@@ -67,7 +68,7 @@ int main(int count, char **arguments) {
     crash = asked("crash"), hang = asked("hang"), loud = asked("wrong"), print = asked("print");
     flood = asked("flood"), sticky = asked("sticky"), rarely = asked("rarely"), slow = asked("slow");
     rare_crash = asked("rare-crash"), write_crash = asked("write-crash"), zeros = asked("zeros");
-    flaky_and_wrong = asked("flaky-and-wrong");
+    flaky_and_wrong = asked("flaky-and-wrong"), short_otz = asked("short-otz");
     if (print) puts("A banner, before serving"), fflush(stdout);
     if (asked("exit")) return fputs("no BIOS found\n", stderr), 7;
     if (asked("silent")) hang_up();

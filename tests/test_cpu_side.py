@@ -36,6 +36,7 @@ FAULTS = {
     "hot_lwc2_is_plain": "only once the code has run a while",
     "cold_swc2_is_raw": "only while the code is new",
     "cop2_is_always_on": "raises none",
+    "unusable_is_reserved": "raises exception 10",
 }
 
 

@@ -1,7 +1,7 @@
 import shlex
 
 import pytest
-from conftest import CASES, need_emulator, shared
+from conftest import CASES, compile_c, need_emulator, shared
 
 from gtefuzz.adapters import launches
 from gtefuzz.adapters.catalog import EMULATORS
@@ -81,3 +81,16 @@ def test_targets_lists_versions_and_how_to_install(cli):
     assert {*EMULATORS, "demo", "exec:COMMAND", "rom:COMMAND"} <= lines.keys()
     assert "installed, 1." in lines["mednafen"]
     assert lines["ares"].endswith("apt-get install ares xvfb")
+
+
+def test_a_cores_complaint_comes_with_its_arguments(cli, tmp_path):
+    (tmp_path / "core.c").write_text("""#include <stdlib.h>
+        void retro_set_environment(int (*environment)(unsigned, void *)) {
+            void (*log)(int, const char *, ...);
+            environment(27, &log);
+            log(3, "no %s: %d %d %d %d %.1f %#x", "scph5501.bin", 1, 2, 3, -4, 0.5, 255);
+            exit(1);
+        }""")
+    core = compile_c(tmp_path / "core.c", tmp_path / "core.so", "-shared", "-fPIC")
+    replayed = cli("repro", CASES, "--target", f"libretro:{core}")
+    assert replayed.refused(3, "no scph5501.bin: 1 2 3 -4 0.5 0xff")

@@ -156,3 +156,15 @@ def test_vectors_of_any_length_and_layout_are_read_whole(parse, keys, length):
 def test_cases_read_back_as_written(cases):
     text = format_cases(cases, "a comment\nof two lines")
     assert list(parse_cases(enumerate(text.splitlines(), 1))) == cases
+
+
+def test_the_log_of_test_all_gives_the_consoles_cases(tmp_path, console_log):
+    (log := tmp_path / "psx.log").write_text(
+        "gte/test-all\r\nAuto test all GTE valid opcodes/registers\r\n"
+        "Assertion failed (test 1): \r\nDifferences:\r\n31.         0x00000000 - 0x00000013\r\n"
+    )
+    logged = [each.steps for each in read_cases(console_log)]
+    assert [each.steps for each in read_cases(log)] == logged[-50:] + logged[:-50]
+    log.write_text(log.read_text().replace("0x00000013", "0x00000014"))
+    with pytest.raises(InputError, match="5: this is not what the console gave in test 1"):
+        list(read_cases(log))

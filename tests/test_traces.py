@@ -86,9 +86,11 @@ def test_recording_refuses_what_it_cannot_run_and_keeps_an_earlier_trace(cli):
     (cli.folder / "t.gte").write_text("earlier")
     (cli.folder / "game.cue").write_text('FILE "game.bin" BINARY')
     assert cli("record", "game.cue", "--out", "t.gte").refused(2, "not a PS-X EXE")
-    (cli.folder / "idle.exe").write_bytes(assemble("top: b top\nnop", 0x80010000).as_exe())
+    (cli.folder / "idle.exe").write_bytes(
+        assemble("mtc2 sp, 0\ntop: b top\nnop", 0x80010000).as_exe()
+    )
     assert cli("record", "idle.exe", "--out", "t.gte", "--frames", 2).refused(
-        3, "did not use the GTE"
+        3, "ran no GTE command"
     )
     assert (cli.folder / "t.gte").read_text() == "earlier"
 

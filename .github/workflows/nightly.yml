@@ -21,7 +21,7 @@ jobs:
           - { target: ares, packages: ares xvfb }
           - { target: beetle, packages: libretro-beetle-psx }
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
       - name: Install the emulator
         env:
           DEBIAN_FRONTEND: noninteractive

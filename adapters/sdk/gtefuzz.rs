@@ -1,4 +1,5 @@
 //! Makes a GTE written in Rust a gtefuzz target. No dependencies. MIT licence.
+//! It needs Rust 1.63, or 1.82 on Windows.
 //!
 //! ```ignore
 //! mod gtefuzz;
@@ -20,7 +21,7 @@
 //! -O --cfg gtefuzz_feedback -C passes=sancov-module -C llvm-args=-sanitizer-coverage-level=3
 //! -C llvm-args=-sanitizer-coverage-trace-pc-guard -C llvm-args=-sanitizer-coverage-trace-compares
 //! ```
-#![allow(unknown_lints, unexpected_cfgs)]
+#![allow(dead_code, unknown_lints, unexpected_cfgs)]
 
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -123,15 +124,52 @@ fn take<'a>(rest: &mut &'a [u8], size: usize) -> &'a [u8] {
     head
 }
 
+/// The recorder. Call these wherever your CPU writes, commands or reads the GTE. They do nothing
+/// unless GTEFUZZ_TRACE names the file to write. A trace starts from registers that are all zero,
+/// so after loading a saved state, record a write of each.
+pub struct Recorder {
+    trace: Option<io::BufWriter<File>>,
+    lines: u64,
+}
+
+impl Recorder {
+    pub fn from_env() -> io::Result<Recorder> {
+        let file = std::env::var_os("GTEFUZZ_TRACE").map(File::create).transpose()?;
+        Ok(Recorder { trace: file.map(io::BufWriter::new), lines: 0 })
+    }
+
+    pub fn write(&mut self, reg: u32, value: u32) {
+        self.line(format_args!("write {reg} {value:#010x}"));
+    }
+
+    pub fn command(&mut self, word: u32) {
+        self.line(format_args!("command {:#09x}", word & 0x1ff_ffff));
+    }
+
+    pub fn read(&mut self, reg: u32, value: u32) {
+        self.line(format_args!("read {reg} {value:#010x}"));
+    }
+
+    fn line(&mut self, text: std::fmt::Arguments) {
+        if let Some(trace) = &mut self.trace {
+            self.lines += 1;
+            writeln!(trace, "{text}").expect("cannot write to GTEFUZZ_TRACE");
+            // Before the buffer fills, so that a crash never leaves half a line.
+            if self.lines % 128 == 0 {
+                trace.flush().expect("cannot write to GTEFUZZ_TRACE");
+            }
+        }
+    }
+}
+
+// No way of declaring dup2 suits both old compilers and the 2024 edition. But a new file takes the
+// lowest free number.
 #[cfg(unix)]
 fn take_stdout() -> io::Result<File> {
-    use std::os::fd::AsFd;
-    unsafe extern "C" {
-        fn dup2(old: i32, new: i32) -> i32;
-    }
-    let output = io::stdout().as_fd().try_clone_to_owned()?;
-    unsafe { dup2(2, 1) };
-    Ok(output.into())
+    use std::os::unix::io::FromRawFd;
+    let output = unsafe { File::from_raw_fd(1) }.try_clone()?;
+    std::mem::forget(File::options().append(true).open("/dev/stderr")?);
+    Ok(output)
 }
 
 #[cfg(windows)]

@@ -4,9 +4,9 @@ import os
 import signal
 import sys
 import traceback
-from pathlib import Path
 
 import click
+from platformdirs import user_cache_path
 
 from gtefuzz.adapters.target import TargetError
 from gtefuzz.corpora.files import InputError
@@ -30,8 +30,7 @@ for module in (fuzzing, replaying, tracing, comparing, listing):
 
 def main() -> None:
     # Hypothesis would leave its caches in the user's folder.
-    cache = Path(os.getenv("XDG_CACHE_HOME") or "~/.cache").expanduser() / "gtefuzz"
-    os.environ.setdefault("HYPOTHESIS_STORAGE_DIRECTORY", str(cache))
+    os.environ.setdefault("HYPOTHESIS_STORAGE_DIRECTORY", str(user_cache_path("gtefuzz")))
     signal.signal(signal.SIGTERM, _interrupt)
     sys.exit(_dispatch(sys.argv[1:]))
 

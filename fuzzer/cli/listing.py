@@ -12,7 +12,8 @@ from gtefuzz.corpora.files import write_atomically, writing_to
 from gtefuzz.fuzzer.cli import options
 from gtefuzz.models.quirks import QUIRKS
 
-_SDK_FILES = ("gtefuzz.h", "example.c", "gtefuzz.rs", "gtefuzz_target.py")
+_SDK_FILES = ("gtefuzz.h", "gtefuzz.rs", "gtefuzz_target.py")
+_EXAMPLES = ("example.c", "lines/gte.go", "lines/Gte.java", "lines/bench.vhd")
 _OTHER_TARGETS = {
     "demo": "built in: the reference with three mistakes that the manuals lead to",
     "model:reference": "built in: the reference model",
@@ -22,6 +23,7 @@ _OTHER_TARGETS = {
     "libretro:PATH": "any PlayStation libretro core; add ,KEY=VALUE for a core option",
     "rom:COMMAND": "any other emulator, given {rom}, {exe} or {dir}",
     "exec:COMMAND": "a program built on the files that `gtefuzz sdk` writes",
+    "lines:COMMAND": "a program in any language that answers requests of one line each",
 }
 
 
@@ -48,12 +50,12 @@ def quirks() -> None:
 @click.command()
 @click.argument("folder", type=options.PATH, metavar="DIR")
 def sdk(folder: Path) -> None:
-    """Write the files that make your GTE an exec: target."""
-    for name in _SDK_FILES:
+    """Write the files that make your GTE an exec: or a lines: target."""
+    for name in (*_SDK_FILES, *_EXAMPLES):
         path, content = folder / name, files("gtefuzz.adapters.sdk").joinpath(name).read_bytes()
         with writing_to(folder):
-            # The example is there to be edited.
-            if name == "example.c" and path.exists() and path.read_bytes() != content:
+            # The examples are there to be edited.
+            if name in _EXAMPLES and path.exists() and path.read_bytes() != content:
                 click.echo(f"Kept {path}, which differs from ours")
                 continue
             write_atomically(path, content)

@@ -175,6 +175,8 @@ def _explanation(case: Case, runner: Runner, target: str, suspects: Iterable[Cau
         for register in sorted(each for each in unread if actual[each] != reference[each]):
             answers[len(case.steps)] = actual[register]
             case = Case((*case.steps, read(register, 0)))
+    right = run_batch(batch).steps[:, 0].tolist()
+    answers |= {at: case.steps[at].within_mask(answers[at], right[at]) for at in stored}
     lines = work(case, answers, suspects)
     return as_text(lines) + "\n" + ("" if any(line.marked for line in lines) else note)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from gtefuzz.fuzzer.oracle import Comparison
 from gtefuzz.models.batch import Batch
-from gtefuzz.models.cases import COMMAND, KIND_MASK, READ, UNTRAPPED, WRITE, Case, Step
+from gtefuzz.models.cases import COMMAND, KIND_MASK, READ, TRAPPED, UNTRAPPED, WRITE, Case, Step
 from gtefuzz.models.causes import Causes, model_with
 from gtefuzz.models.execution import run_batch
 from gtefuzz.models.ways import CPU_REGISTER, MEANS, OFFSET, PLACE, VIA_CPU, VIA_MASK, Aspect
@@ -119,8 +119,11 @@ def _instruction(step: Step) -> str:
 def what_happened(seen: Comparison, causes: Causes) -> str:
     """Whether one case answers as if a step with a way were left out, or taken twice."""
     steps = seen.cases.case(0).steps
-    wrong = seen.wrong.steps[: seen.cases.lengths()[0], 0]
-    for step, bits in zip(steps[::-1], wrong[::-1], strict=False):
+    rows = seen.cases.lengths()[0]
+    wrong, gave = seen.wrong.steps[:rows, 0], seen.actual.steps[:rows, 0]
+    for step, bits, answer in zip(steps[::-1], wrong[::-1], gave[::-1], strict=False):
+        if bits and PLACE.of(step.op) == "unusable" and answer >> 5 == TRAPPED >> 5:
+            return f"{_instruction(step)} raises exception {answer ^ TRAPPED}, for 11."
         if PLACE.of(step.op) == "unusable" and bits == UNTRAPPED:
             return f"{_instruction(step)} raises none."
 

@@ -38,7 +38,7 @@ def reduce_trace(runner: Runner, steps: Iterable[Step]) -> tuple[Case, str] | No
     loads = as_writes(machine.registers())
     *before, wrong = window
     before = [*loads, *(step for step in before if step.kind != READ)]
-    if _right_value(before, wrong) != wrong.value:
+    if (_right_value(before, wrong) ^ wrong.value) & wrong.mask:
         return _slice(
             before, wrong
         ), "The emulator that made the trace read a value that the reference does not give."
@@ -46,7 +46,7 @@ def reduce_trace(runner: Runner, steps: Iterable[Step]) -> tuple[Case, str] | No
     def first_wrong(cases: Sequence[Case]) -> Case | None:
         batch = Batch.of([Case((*case.steps, wrong)) for case in cases])
         answers = runner.ask(batch).answers
-        differs = (answers ^ run_batch(batch[: len(answers)])).steps
+        differs = (answers ^ run_batch(batch[: len(answers)])).steps & wrong.mask
         return next((cases[index] for index in np.flatnonzero(anywhere(differs)).tolist()), None)
 
     with runner.within(_SECONDS) as budget:

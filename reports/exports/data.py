@@ -7,7 +7,7 @@ from typing import Any
 from gtefuzz.corpora.case_text import format_cases
 from gtefuzz.corpora.console_log import LOGGED_BITS, format_command, format_section
 from gtefuzz.models import registers as reg
-from gtefuzz.models.cases import COMMAND, READ, WRITE, Case, Step, write
+from gtefuzz.models.cases import COMMAND, READ, WHOLE, WRITE, Case, Step, write
 from gtefuzz.models.commands import NUMBER_MASK, Command, format_word, option
 from gtefuzz.models.execution import Machine
 from gtefuzz.models.observation import inputs
@@ -52,7 +52,7 @@ def _json_step(step: Step) -> dict[str, Any]:
     return {
         "write" if step.kind == WRITE else "read": reg.NAMES[step.register],
         "value": step.value,
-    }
+    } | ({"mask": step.mask} if step.mask != WHOLE else {})
 
 
 def as_log(vectors: Sequence[Vector]) -> str:
@@ -79,10 +79,11 @@ def logged_form(vector: Vector) -> tuple[list[int], int | None, list[int]]:
     word = next((step.value for step in vector.steps if step.kind == COMMAND), None)
     if word is not None and word & ~LOGGED_BITS:
         raise Inexpressible("the log has no place for a word's reserved bits")
-    reads = {step.register: step.value for step in vector.steps if step.kind == READ}
+    reads = {s.register: s.value for s in vector.steps if s.kind == READ and s.mask == WHOLE}
+    masked = [step for step in vector.steps if step.mask != WHOLE]
     if [step.register for step in writes] == list(range(64)):
         written = [step.value for step in writes]
-        if len(reads) == 64:
+        if len(reads) == 64 and not masked:
             return written, word, [reads[register] for register in range(64)]
     else:
         written = _as_full_load(writes, word)
@@ -92,7 +93,8 @@ def logged_form(vector: Vector) -> tuple[list[int], int | None, list[int]]:
     if word is not None:
         machine.step(COMMAND, word)
     final = machine.registers()
-    if vector.final is None or any(final[register] != value for register, value in reads.items()):
+    wrong = (e for e in vector.steps if e.kind == READ and (final[e.register] ^ e.value) & e.mask)
+    if vector.final is None or any(wrong):
         raise Inexpressible(
             "a logged test needs all 64 results, and the reference cannot give them"
         )

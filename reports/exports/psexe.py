@@ -8,7 +8,7 @@ from pathlib import Path
 from gtefuzz.adapters.blocks import PHASES, block_source, inline_runs
 from gtefuzz.adapters.probe import assemble_template
 from gtefuzz.models import registers as reg
-from gtefuzz.models.cases import COMMAND, READ, WRITE, Step
+from gtefuzz.models.cases import COMMAND, READ, WHOLE, WRITE, Step
 from gtefuzz.models.commands import COP2, CYCLES, NUMBER_MASK
 from gtefuzz.models.mips import Program, assemble
 from gtefuzz.models.ways import MEANS, VIA_TIMER, WAITER
@@ -65,7 +65,12 @@ class Script:
         elif step.kind == COMMAND:
             self.add("command", COP2 | step.value)
         else:
+            self._add_mask(step)
             self.add(f"{'write' if step.kind == WRITE else 'read'}_{step.register}", step.value)
+
+    def _add_mask(self, step: Step) -> None:
+        if step.mask != WHOLE:
+            self.add("ignore", step.mask ^ WHOLE)
 
     def add_steps(self, steps: Sequence[Step]) -> None:
         done = 0
@@ -84,6 +89,7 @@ class Script:
         self.add("swap_vector")
         for step in run:
             self.add("block_register", step.register if step.kind == READ else len(reg.NAMES))
+            self._add_mask(step)
             self.add("block_read", step.value if step.kind == READ else 0)
 
     def as_exe(self) -> bytes:
@@ -95,6 +101,7 @@ class Script:
 
 def size_in_exe(vector: Vector) -> int:
     size = _BYTES_A_STEP * (len(vector.checked_steps()) + 3) + len(plain_name(vector.name)) + 4
+    size += _BYTES_A_STEP * sum(step.mask != WHOLE for step in vector.steps)
     size += _MOST_BYTES_INLINE * sum(step.via != 0 for step in vector.steps)
     if size > _ROOM:
         raise Inexpressible("it does not fit in a console's 2 MB of RAM")

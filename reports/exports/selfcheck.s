@@ -4,7 +4,7 @@
 # The script is a list of handler offsets, as halfwords, and a list of values, one a handler.
 # s0 the next handler   s2 the case's name      s4 cases passed     s6 the register being read
 # s1 the next value     s3 its wrong reads      s5 cases failed     s7 the value read
-# A handler finds its value in t1 and at -4(s1).
+# A handler finds its value in t1.
 
 start:
     li      t0, 0x40000000              # COP2 on, interrupts off, traps to the vector in RAM
@@ -30,9 +30,15 @@ next:
 runs:                                   # of the case that follows, unless one fails
     li      t0, {{ RUNS }}
     sw      t1, 0(t0)
+    sw      zero, 12(t0)
     sw      s0, 4(t0)
     b       next
     sw      s1, 8(t0)
+
+ignore:                                 # in the read that follows
+    li      t0, {{ RUNS + 12 }}
+    b       next
+    sw      t1, 0(t0)
 
 begin_case:
     move    s2, t1
@@ -144,8 +150,14 @@ block_read:
     addiu   fp, fp, 4
 
 compare:
+    li      t0, {{ RUNS + 12 }}
+    lw      t2, 0(t0)
+    sw      zero, 0(t0)
+    xor     t0, s7, t1                  # the bits that it ignores are expected as they are
+    and     t0, t0, t2
+    xor     t1, t1, t0
     beq     s7, t1, next
-    nop
+    sw      t1, 16(sp)
     li      a0, fail_text
     jal     print
     addiu   s3, s3, 1
@@ -160,7 +172,7 @@ compare:
     li      a0, expected_text
     jal     print
     nop
-    lw      a0, -4(s1)
+    lw      a0, 16(sp)
     jal     print_hex
     nop
     jal     print_character

@@ -59,6 +59,6 @@ def _vector(name: str, case: Case) -> Vector:
     machine, known = Machine(), True
     for step in case.steps:
         answer = machine.step(*step)
-        known &= step.kind != READ or answer == step.value
+        known &= step.kind != READ or not (answer ^ step.value) & step.mask
         known &= step.kind != COMMAND or step.value & NUMBER_MASK in DEFINED
     return Vector(name, case.steps, machine.registers() if known else None, case.has_reads)

@@ -1,0 +1,72 @@
+"""The log of ps1-tests' gte/test-all. It names only what failed, and gives no inputs.
+
+Its 1,150 tests are those of the console log, which came from a known seed. So they are drawn again.
+"""
+
+import random
+import re
+from collections.abc import Iterator
+
+from gtefuzz.corpora.case_text import LineError, Lines
+from gtefuzz.corpora.console_log import OPTION_SHIFTS, plain
+from gtefuzz.models.cases import Case, command, read, write
+from gtefuzz.models.commands import Command
+from gtefuzz.models.execution import Machine
+
+_SIGN = re.compile(r"Auto test all GTE|Assertion failed \(test \d", re.IGNORECASE)
+_FAILURE = re.compile(r"Assertion failed \(test (\d+)", re.IGNORECASE)
+_DIFFERENCE = re.compile(r"\b(\d+)\.\s+0x[0-9a-f]{8}\s*-\s*0x([0-9a-f]{8})\b", re.IGNORECASE)
+_SEED, _TESTS_A_COMMAND = 0xC0FFEE, 50
+_PATTERNS = (0, 0xFFFFFFFF, 0x7FFFFFFF, 0x80000000, 0x7FFF7FFF, 0x80008000, 0x55555555)
+_MORE_PATTERNS = (0xAAAAAAAA, 0x1000, 0xD15EA5ED)
+# Of a random word, by the number that was drawn below 31. Lower numbers pick a pattern.
+_MASKS = dict.fromkeys(range(20, 25), 0xFFFF) | dict.fromkeys(range(25, 30), 0xFFFF0000)
+
+
+def is_all_tests_line(line: str) -> bool:
+    return bool(_SIGN.search(plain(line)))
+
+
+def parse_all_tests(lines: Lines) -> Iterator[Case]:
+    """All its tests, with the console's results. Each value that the log expects must be one."""
+    tests, failed = list(_tests()), None
+    for number, line in lines:
+        if match := _FAILURE.search(plain(line)):
+            if not 1 <= int(match[1]) <= len(tests):
+                raise LineError(number, f"gte/test-all has no test {match[1]}")
+            failed = tests[int(match[1]) - 1]
+        elif failed and (match := _DIFFERENCE.search(plain(line))):
+            expected = {each.register: each.value for each in failed.steps[-64:]}
+            if expected.get(int(match[1])) != int(match[2], 16):
+                raise LineError(number, f"this is not what the console gave in {failed.name}")
+    yield from tests
+
+
+def _tests() -> Iterator[Case]:
+    for position, number in enumerate((None, *Command)):
+        twister = _twister()
+        for index in range(1, 1 + _TESTS_A_COMMAND):
+            steps = [write(register, _value(twister)) for register in range(64)]
+            if number:
+                bits = twister.getrandbits(32)
+                options = (bits & 1, bits >> 1 & 1, bits >> 2 & 3, bits >> 4 & 3, bits >> 6 & 3)
+                steps.append(command(number | sum(map(int.__lshift__, options, OPTION_SHIFTS))))
+            machine = Machine()
+            for step in steps:
+                machine.step(*step)
+            steps += (read(*each) for each in enumerate(machine.registers()))
+            yield Case(tuple(steps), f"test {position * _TESTS_A_COMMAND + index}")
+
+
+def _twister() -> random.Random:
+    """MT19937, seeded as in its first version."""
+    twister, words = random.Random(), ((_SEED | 1) * pow(69069, n, 1 << 32) for n in range(624))
+    twister.setstate((3, (*(each % (1 << 32) for each in words), 624), None))
+    return twister
+
+
+def _value(twister: random.Random) -> int:
+    patterns, drawn = (*_PATTERNS, *_MORE_PATTERNS), twister.getrandbits(32) % 31
+    if drawn < len(patterns):
+        return patterns[drawn]
+    return twister.getrandbits(32) & _MASKS.get(drawn, 0xFFFFFFFF)
