@@ -163,7 +163,8 @@ def _interrupted(instruction: str, label: str, phase: str) -> list[str]:
     return f"""
         lui     t3, 0x1f80
         addiu   t1, zero, 1
-        sw      t1, 0x1124(t3)      # the counter's mode: stop at zero
+        sw      t1, 0x1124(t3)      # the counter's mode: stop
+        sw      zero, 0x1120(t3)    # since not every emulator resets it then
         andi    t1, {phase}, {PHASES - 1}
         addiu   t1, t1, 1
         sw      t1, 0x1128(t3)      # the counter's target

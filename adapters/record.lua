@@ -8,15 +8,19 @@ local gpr, pc, cop0 = item("m_r"), item("m_pc"), item("m_cp0r")
 local delayed_register, delayed_value = item("m_delayr"), item("m_delayv")
 local gte = { [0] = item("m_gte.m_cp2dr"), item("m_gte.m_cp2cr") }
 
+-- Later versions of MAME leave whatever the host's memory held. LZCR counts the zeros of LZCS.
+for register = 0, 63 do gte[register >> 5]:write(register & 31, register == 31 and 32 or 0) end
+
 local COP2, LWC2, SWC2, CAUSE, EPC = 0x12, 0x32, 0x3a, 13, 14
 local JR_K0, NOP = 0x03400008, 0
-local trace = assert(io.open("trace.gte", "w"))
+local trace = assert(io.open("trace.part", "w"))
 local phase, frame, operations = "booting", 0, 0
 local noted_word, noted_at, noted_value
 
 local function finish()
   trace:close()
-  os.exit(0) -- MAME often crashes on its own way out
+  os.rename("trace.part", "trace.gte") -- MAME often crashes on its way out, so this is the sign
+  os.exit(0)
 end
 
 local function log(format, ...)
@@ -111,10 +115,13 @@ end
 -- A write to the RAM size register drops the taps. Old ones stay referenced, in a global:
 -- collecting a tap changes the address map, which would bring us back here for ever.
 taps = {}
+-- MAME calls a tap on the coroutine that installed it, which must outlive it too.
+_G.kept = { _ENV }
 local installing = false
 local function install_taps()
   if installing then return end
   installing = true
+  table.insert(kept, (coroutine.running()))
   local spans = { [0xbfc00180] = 4, [0] = 0x200000, [0x80000000] = 0x200000, [0xa0000000] = 0x200000 }
   for index = math.max(1, #taps - 3), #taps do taps[index]:remove() end
   for base, size in pairs(spans) do

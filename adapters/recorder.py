@@ -71,7 +71,7 @@ def _await_end(session: Session, seconds: float) -> None:
     except subprocess.TimeoutExpired:
         how = f"was still recording after {seconds:g} s"
     else:
-        if status == 0 and (session.folder / "trace.gte").exists():
+        if (session.folder / "trace.gte").exists():
             return
         how = describe_exit(status)
     raise TargetError(with_last_line(f"MAME {how}", session.output.text()))

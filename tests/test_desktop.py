@@ -10,7 +10,6 @@ import time
 from importlib.resources import files
 from pathlib import Path
 
-import psutil
 import pytest
 
 SCRIPTS = sysconfig.get_path("scripts")
@@ -58,5 +57,4 @@ def test_a_hang_behind_a_wrapper_leaves_no_process(folder):
     _, findings = fuzz(folder, target, "commands = ['sqr']\ntimeout = '0.3s'")
     assert [each["kind"] for each in findings] == ["hang"]
     time.sleep(1)
-    running = (each.info for each in psutil.process_iter(["name", "status"]))
-    assert not [e for e in running if e["name"] == PROGRAM.name and e["status"] != "zombie"]
+    (folder / PROGRAM).open("r+b").close()  # Linux and Windows refuse this while it runs
