@@ -103,7 +103,7 @@ class Settings:
         None,
         "--timeout",
         "2s",
-        "The silence that counts as a hang: 2s for exec:, 5s for a whole emulator.",
+        "The silence that counts as a hang: 2s, or 5s for a whole emulator.",
         parse_duration,
     )
     baseline: Path | None = _setting(
