@@ -19,7 +19,8 @@ from gtefuzz.models.registers import STORED
 _FLUSH = b"f 0 00000000\n"
 _ANSWER = re.compile(rb"^=.*", re.MULTILINE)
 _WELL_FORMED = re.compile(rb"=[0-9a-fA-F]{8}\s*")
-_LONGEST_ANSWER = 100
+_BURIED = re.compile(rb"^[^=\n].*=[0-9a-fA-F]{8}\r?$", re.MULTILINE)
+_LONGEST_LINE, _LAST_WORDS = 200, 2000
 _LETTERS = {WRITE: "w", COMMAND: "c", READ: "r"}
 _HEADS = np.array(
     [f"{_LETTERS.get(op & KIND_MASK)} {op & REGISTER_MASK} " for op in range(READ + 64)], "S5"
@@ -28,15 +29,19 @@ _HEADS = np.array(
 
 class _Conversation(Child):
     _unfinished = b""  # the start of a line
+    _printed = b""  # the end of its output since the last request
+    _buried = 0  # lines that may be an answer behind other text
 
     def ask(self, requests: bytes, count: int, patience: float) -> Words:
         """A thread writes, since the target may wait for us to read before it reads on."""
         writer = threading.Thread(target=self._tell, args=(requests + _FLUSH,), daemon=True)
+        self._printed, self._buried = b"", 0
         self.expect(patience)
         writer.start()
         answers: list[bytes] = []
         while len(answers) < count:
             if (more := self._answers()) is None:
+                self._refuse_buried(count - len(answers))
                 raise self.death()
             answers += more
         writer.join()
@@ -48,6 +53,19 @@ class _Conversation(Child):
         digits = b"".join(each[1:9] for each in answers).decode()
         return np.frombuffer(bytes.fromhex(digits), ">u4").astype(np.uint32)
 
+    def _refuse_buried(self, missing: int) -> None:
+        """Text with no line end hides the next answer, and the wait for it looks like a hang."""
+        last = self._printed.rstrip().rpartition(b"\n")[2]
+        if self.hung and self._buried == missing and _WELL_FORMED.fullmatch(last):
+            self.refuse("the target printed text in front of an answer: end each line that it logs")
+
+    def death(self) -> TargetDied:
+        """Many programs print their last words to standard output."""
+        died = super().death()
+        since_answer = _ANSWER.split(self._printed)[-1]
+        words = since_answer.decode(errors="replace").strip()
+        return TargetDied(died.kind, died.how, died.stderr or words)
+
     def _tell(self, requests: bytes) -> None:
         with contextlib.suppress(OSError, ValueError):  # how it ended tells why
             self.send(requests)
@@ -57,7 +75,10 @@ class _Conversation(Child):
         if not (data := self.output.read(1 << 16)):
             return None
         lines, _, rest = (self._unfinished + data).rpartition(b"\n")
-        self._unfinished, answers = rest[:_LONGEST_ANSWER], _ANSWER.findall(lines)
+        self._unfinished, answers = rest[:_LONGEST_LINE], _ANSWER.findall(lines)
+        self._printed = (self._printed + data)[-_LAST_WORDS:]
+        if lines.count(b"=") > len(answers):
+            self._buried += len(_BURIED.findall(lines))
         if not all(map(_WELL_FORMED.fullmatch, answers)):
             bad = next(each for each in answers if not _WELL_FORMED.fullmatch(each))
             text = bad[:40].decode(errors="replace").strip()

@@ -116,6 +116,7 @@ def test_the_dashboard_follows_a_bug_through_new_fixed_and_returned(cli, page, r
     page.goto(service.url)
     page.wait_for_selector(".tiles :text('clean')")
     assert page.inner_text("h1") == "1 target broke"
+    assert "Not tested: " in page.inner_text(".tiles .plain:has-text('clean')")
     assert page.evaluate("document.querySelector('.tiles').getBoundingClientRect().bottom") < 844
     page.press(".finding.new summary", "Enter")
     assert page.evaluate(CUT_OFF) == []

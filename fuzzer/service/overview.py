@@ -2,12 +2,16 @@
 
 import hashlib
 from collections import Counter
+from functools import lru_cache
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
 
+from gtefuzz.corpora.files import InputError
+from gtefuzz.corpora.records import read_result
 from gtefuzz.fuzzer.service.history import Row
 from gtefuzz.fuzzer.service.keeper import Keeper
-from gtefuzz.reports.wording import counted
+from gtefuzz.reports.wording import CHECKS_OFF, counted
 
 _STANDINGS = ("new", "returned", "old", "accepted", "fixed")  # the most pressing first
 _TONES = {"broken": "bad", "not tested": "warn", "nothing new": "plain", "clean": "good"}
@@ -71,6 +75,15 @@ def overview(keeper: Keeper) -> dict[str, Any]:
     }
 
 
+@lru_cache(maxsize=256)
+def _gaps(folder: Path) -> list[str]:
+    """What a complete run left out. Its report no longer changes."""
+    try:
+        return [each for each in read_result(folder).not_tested if not each.startswith(CHECKS_OFF)]
+    except InputError:
+        return []
+
+
 def _tile(target: Row, keeper: Keeper) -> Row:
     live, name = keeper.live, target["name"]
     findings = [each for each in target["findings"] if each["standing"] in _STANDINGS]
@@ -78,9 +91,11 @@ def _tile(target: Row, keeper: Keeper) -> Row:
     counts = Counter(each["standing"] for each in findings)
     last = next((run for run in target["runs"] if run["outcome"] != "running"), None)
     news = findings[: counts["new"] + counts["returned"]]
+    is_complete = last and last["outcome"] == "complete"
+    gaps = _gaps(keeper.reports / str(last["id"])) if last and is_complete else []
     if news:
         health = "broken"
-    elif not last or last["outcome"] != "complete":
+    elif not is_complete:
         health = "not tested"
     else:
         health = "nothing new" if counts["old"] + counts["accepted"] else "clean"
@@ -91,6 +106,7 @@ def _tile(target: Row, keeper: Keeper) -> Row:
         "last": last,
         "live": live[1] if live and live[0] == name else None,
         "health": health,
-        "tone": _TONES[health],
+        "gaps": gaps,
+        "tone": "plain" if gaps and health == "clean" else _TONES[health],
         "tally": ", ".join(f"{count} {each}" for each, count in counts.items()) or "No finding",
     }
