@@ -6,6 +6,8 @@ FOLDERS := $(shell find adapters corpora fuzzer models reports -type d ! -name _
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo)
 TOOLS := mednafen mame pcsxr ares libretro-beetle-psx xvfb libgl1-mesa-dri chromium gcc g++ clang libclang-rt-dev \
   binutils rustc golang-go default-jdk-headless ghdl git
+# One more than the cores, since many tests wait for a timeout.
+SIDE_BY_SIDE := -n $(shell expr $$(getconf _NPROCESSORS_ONLN) + 1) --maxprocesses 8 --dist worksteal
 QUICK := $(patsubst %,tests/test_%.py,model graph edits reading runner report desktop)
 LOWEST := $(QUICK) $(patsubst %,tests/test_%.py,run service cluster sweeps baselines bad_input)
 
@@ -16,10 +18,10 @@ run: .venv/installed
 run: export TARGET := $(TARGET)
 
 test: .venv/dev
-	$(BIN)/pytest -n auto --maxprocesses 8
+	$(BIN)/pytest $(SIDE_BY_SIDE)
 
 quick: .venv/dev
-	$(BIN)/pytest -n auto --maxprocesses 8 $(QUICK)
+	$(BIN)/pytest $(SIDE_BY_SIDE) $(QUICK)
 
 # What the tests need besides Python, on Debian or Ubuntu.
 tools:
@@ -31,7 +33,7 @@ test-lowest: .venv/dev
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python build/lowest
 	$(BIN)/uv pip install --quiet --python build/lowest --resolution lowest-direct --all-extras -r pyproject.toml
 	$(BIN)/uv pip install --quiet --python build/lowest --no-deps .
-	build/lowest/bin/pytest -n auto --maxprocesses 8 $(LOWEST)
+	build/lowest/bin/pytest $(SIDE_BY_SIDE) $(LOWEST)
 
 test-wine: .venv/dev
 	tests/under_wine.sh

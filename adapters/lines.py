@@ -14,9 +14,11 @@ from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import COMMAND, KIND_MASK, NOTHING, READ, REGISTER_MASK, WRITE, Case
 from gtefuzz.models.footprints import footprint_of
 from gtefuzz.models.lanes import Words, only_if
-from gtefuzz.models.registers import STORED
+from gtefuzz.models.registers import RES1, STORED
 
 _FLUSH = b"f 0 00000000\n"
+_ECHO = b"r %d 00000000\nw %d 5a5a1234\nr %d 00000000\n" % ((RES1,) * 3)  # no command uses RES1
+_TOO_MANY = "the target gave more answers than it was sent reads"
 _ANSWER = re.compile(rb"^=.*", re.MULTILINE)
 _WELL_FORMED = re.compile(rb"=[0-9a-fA-F]{8}\s*")
 _BURIED = re.compile(rb"^[^=\n].*=[0-9a-fA-F]{8}\r?$", re.MULTILINE)
@@ -29,8 +31,18 @@ _HEADS = np.array(
 
 class _Conversation(Child):
     _unfinished = b""  # the start of a line
+    _restore, _echo = b"", None  # the request that undoes the last echo; what the first one gave
     _printed = b""  # the end of its output since the last request
     _buried = 0  # lines that may be an answer behind other text
+
+    def ask_and_check(self, requests: bytes, count: int, patience: float) -> Words:
+        """A stray answer would shift all later ones, so the last is one that is known."""
+        answers = self.ask(self._restore + requests + _ECHO, count + 2, patience)
+        self._restore = b"w %d %08x\n" % (RES1, answers[-2])
+        self._echo = answers[-1] if self._echo is None else self._echo
+        if answers[-1] != self._echo:
+            self.refuse(_TOO_MANY)
+        return answers[:-2]
 
     def ask(self, requests: bytes, count: int, patience: float) -> Words:
         """A thread writes, since the target may wait for us to read before it reads on."""
@@ -49,7 +61,7 @@ class _Conversation(Child):
             raise self.death()
         self.expect(None)
         if len(answers) > count:
-            self.refuse(f"the target gave more answers than the {count} reads that it was sent")
+            self.refuse(_TOO_MANY)
         digits = b"".join(each[1:9] for each in answers).decode()
         return np.frombuffer(bytes.fromhex(digits), ">u4").astype(np.uint32)
 
@@ -154,7 +166,7 @@ class LinesTarget(Target):
         is_read, answers = ops & KIND_MASK == READ, np.zeros(ops.shape, np.uint32)
         requests = _lines(ops[ops != NOTHING], only_if(~is_read, values)[ops != NOTHING])
         try:
-            answers[is_read] = self._child.ask(requests, int(is_read.sum()), patience)
+            answers[is_read] = self._child.ask_and_check(requests, int(is_read.sum()), patience)
         except (TargetDied, TargetError):
             self.stop()
             raise

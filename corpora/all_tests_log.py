@@ -9,13 +9,14 @@ from collections.abc import Iterator
 
 from gtefuzz.corpora.case_text import LineError, Lines
 from gtefuzz.corpora.console_log import OPTION_SHIFTS, plain
-from gtefuzz.models.cases import Case, command, read, write
+from gtefuzz.models.cases import Case, Step, command, read, write
 from gtefuzz.models.commands import Command
 from gtefuzz.models.execution import Machine
 
 _SIGN = re.compile(r"Auto test all GTE|Assertion failed \(test \d", re.IGNORECASE)
 _FAILURE = re.compile(r"Assertion failed \(test (\d+)", re.IGNORECASE)
-_DIFFERENCE = re.compile(r"\b(\d+)\.\s+0x[0-9a-f]{8}\s*-\s*0x([0-9a-f]{8})\b", re.IGNORECASE)
+_DIFFERENCE = re.compile(r"\b(\d+)\.\s+0x([0-9a-f]{8})\s*-\s*0x([0-9a-f]{8})\b", re.IGNORECASE)
+_TOTAL = re.compile(r"\b(Passed|Failed) tests:\s*(\d+)", re.IGNORECASE)
 _SEED, _TESTS_A_COMMAND = 0xC0FFEE, 50
 _PATTERNS = (0, 0xFFFFFFFF, 0x7FFFFFFF, 0x80000000, 0x7FFF7FFF, 0x80008000, 0x55555555)
 _MORE_PATTERNS = (0xAAAAAAAA, 0x1000, 0xD15EA5ED)
@@ -28,18 +29,28 @@ def is_all_tests_line(line: str) -> bool:
 
 
 def parse_all_tests(lines: Lines) -> Iterator[Case]:
-    """All its tests, with the console's results. Each value that the log expects must be one."""
-    tests, failed = list(_tests()), None
-    for number, line in lines:
-        if match := _FAILURE.search(plain(line)):
+    """The tests that were run. Their reads hold what the emulator gave, as in any other log."""
+    tests, totals, number = list(_tests()), {}, 0
+    failed: dict[int, list[Step]] = {}
+    for number, line in ((number, plain(raw)) for number, raw in lines):
+        if match := _FAILURE.search(line):
             if not 1 <= int(match[1]) <= len(tests):
                 raise LineError(number, f"gte/test-all has no test {match[1]}")
-            failed = tests[int(match[1]) - 1]
-        elif failed and (match := _DIFFERENCE.search(plain(line))):
-            expected = {each.register: each.value for each in failed.steps[-64:]}
-            if expected.get(int(match[1])) != int(match[2], 16):
-                raise LineError(number, f"this is not what the console gave in {failed.name}")
-    yield from tests
+            steps = failed[int(match[1]) - 1] = list(tests[int(match[1]) - 1].steps)
+        elif match := _TOTAL.search(line):
+            totals[match[1].lower()] = int(match[2])
+        elif failed and (match := _DIFFERENCE.search(line)):
+            register, gave, expected = int(match[1]), int(match[2], 16), int(match[3], 16)
+            if register > 63 or steps[register - 64].value != expected:
+                raise LineError(number, "this expected value is not the console's")
+            steps[register - 64] = read(register, gave)
+    if len(totals) < 2:
+        raise LineError(number, "the log ends before its counts of passed and failed tests")
+    told = sum(tuple(steps) != tests[index].steps for index, steps in failed.items())
+    if told != totals["failed"]:
+        raise LineError(number, f"the log counts {totals['failed']} failed tests, but shows {told}")
+    for index, test in enumerate(tests[: sum(totals.values())]):
+        yield Case(tuple(failed.get(index, test.steps)), test.name)
 
 
 def _tests() -> Iterator[Case]:

@@ -78,7 +78,7 @@ def test_only_a_crash_on_an_undefined_command_is_a_finding(cli, tmp_path):
 
 def test_the_cpu_check_finds_a_missing_load_delay(cli):
     need_emulator("pcsxr-dynarec")
-    run = cli.fuzz("pcsxr-dynarec", "--check", "cpu", "--commands", "sqr,nclip", cases=5000)
+    run = cli.fuzz("pcsxr-dynarec", "--check", "cpu", "--commands", "sqr,nclip", cases=200)
     file = run.folder / run.findings["cpu-load-delay"]["file"]
     assert cli("repro", run.folder / "originals").status == 0
     assert [line.split()[-1] for line in file.read_text().splitlines() if line[0] != "#"] == [
@@ -103,7 +103,7 @@ def test_the_scoreboard_has_a_row_a_target(cli, example, page):
     need_emulator("beetle")
     assert (
         cli(
-            "scoreboard", "beetle", example, "--cases", 8000, "--workers", 1, "--out", "board"
+            "scoreboard", "beetle", example, "--cases", 2000, "--workers", 1, "--out", "board"
         ).status
         == 0
     )

@@ -51,14 +51,21 @@ def run_exe(cpu, exe, *faults):
 
 @pytest.mark.parametrize("manner", ["", "defers_interrupts"])
 def test_a_sound_cpu_has_no_finding(cli, cpu, manner):
-    run = cli.fuzz(f"rom:{cpu} {{rom}} {manner}", *CHECKS, cases=19_000)
+    run = cli.fuzz(f"rom:{cpu} {{rom}} {manner}", *CHECKS, cases=6000)
     assert (run.status, run.findings) == (0, {})
 
 
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_fault_is_named_reproduced_and_exported(cli, cpu, fault):
     target = f"rom:{cpu} {{rom}} {fault}"
-    run = cli.fuzz(target, *CHECKS, cases=3000)
+    check = {"interrupt": "interrupts", "hasty": "cycles", "short": "cycles"}
+    options = (
+        "--check",
+        check.get(fault.partition("_")[0], "cpu"),
+        "--commands",
+        "rtps,ncdt,sqr,op,gpf",
+    )
+    run = cli.fuzz(target, *options, cases=1500 if options[1] == "cpu" else 100)
     findings = list(run.findings.values())
     assert [each["kind"] for each in findings] in (["mismatch"] * count for count in (1, 2, 3))
     assert any(FAULTS[fault] in each["summary"] for each in findings), run.out

@@ -66,11 +66,20 @@ def test_the_manuals_adapter_runs_and_may_chatter(cli):
         (("sys.stdout.flush()", "pass"), "it must flush its output"),
         ((":08X}", ":X}"), "printed '=0'"),
         (("put(reg, value)\n", "print('=00000000')\n"), "more answers"),
+        (("command(value)\n", "print('=00000001', flush=True)\n"), "more answers"),
         (("put(reg, value)\n", "sys.exit('no register file')\n"), "no register file"),
         (("put(reg, value)\n", "print('no BIOS'); sys.exit(1)\n"), "no BIOS"),
         (("command(value)\n", "command(value); print('ran', end='')\n"), "in front of an answer"),
     ],
-    ids=["no flush", "short answer", "too many answers", "exit", "last words", "no line end"],
+    ids=[
+        "no flush",
+        "short answer",
+        "too many answers",
+        "one stray answer",
+        "exit",
+        "last words",
+        "no line end",
+    ],
 )
 def test_a_mistake_in_an_adapter_is_named(cli, change, words):
     replayed = cli("repro", CASES, "--target", documented(cli, change))

@@ -159,12 +159,20 @@ def test_cases_read_back_as_written(cases):
 
 
 def test_the_log_of_test_all_gives_the_consoles_cases(tmp_path, console_log):
-    (log := tmp_path / "psx.log").write_text(
-        "gte/test-all\r\nAuto test all GTE valid opcodes/registers\r\n"
-        "Assertion failed (test 1): \r\nDifferences:\r\n31.         0x00000000 - 0x00000013\r\n"
-    )
+    head = "gte/test-all\r\nAuto test all GTE valid opcodes/registers\r\n"
+    (log := tmp_path / "psx.log").write_text(f"{head}Passed tests: 1150\r\nFailed tests: 0")
     logged = [each.steps for each in read_cases(console_log)]
     assert [each.steps for each in read_cases(log)] == logged[-50:] + logged[:-50]
-    log.write_text(log.read_text().replace("0x00000013", "0x00000014"))
-    with pytest.raises(InputError, match="5: this is not what the console gave in test 1"):
-        list(read_cases(log))
+
+    failure = "Assertion failed (test 1): \nDifferences:\n31.         0x00000002 - 0x00000013\n"
+    log.write_text(text := f"{head}{failure}Breaking.\nPassed tests: 49\nFailed tests: 1\n")
+    first, *others = read_cases(log)
+    assert (first.name, first.steps[64 + 31].value, len(others)) == ("test 1", 2, 49)
+    for old, new, words in (
+        ("0x00000013", "0x00000014", "5: this expected value is not the console's"),
+        ("Failed tests: 1", "", "ends before its counts"),
+        ("31.", "", "counts 1 failed tests, but shows 0"),
+    ):
+        log.write_text(text.replace(old, new))
+        with pytest.raises(InputError, match=words):
+            list(read_cases(log))

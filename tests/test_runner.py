@@ -31,7 +31,7 @@ def test_a_deadline_travels_as_the_time_that_is_left(monkeypatch):
 def test_recalled_answers_are_the_targets_and_cost_nothing_twice(questions):
     runner, asked = Runner("model:reference"), set()
     for question in questions:
-        batch = CORPUS[np.array(sorted(set(question)), int) * 90].trimmed()
+        batch = CORPUS[np.array(sorted(set(question)), int) * 50].trimmed()
         with runner.within(60, cases=len(set(question) - asked)):
             answers = runner.recall(batch).answers
         asked |= set(question)

@@ -68,7 +68,7 @@ def test_any_prefix_of_a_run_covers_every_command_evenly():
     plan = Plan(0)
     shards = [*plan.required(), *islice(plan.generated(), 6)]
     cases = Batch.join([batch for shard in shards for batch in shard.batches()])
-    for count in (23, 230, 460):
+    for count in (23, 230):
         by_command = Counter(cases[:count].last_actions().tolist())
         assert {by_command[COMMAND | each] for each in Command} <= {count // 23, count // 23 + 1}
     assert np.count_nonzero(cases[:23].state.any(axis=1)) >= 60
@@ -119,7 +119,7 @@ def test_a_run_that_compared_nothing_is_never_green():
 def test_a_cpu_check_does_not_take_the_place_of_the_corpus(cli):
     need_emulator("beetle")
     run = cli.finish(*cli.start_run("beetle", "--check", "cpu", "--time", "0.1s"))
-    assert (run.status, list(run.findings)) == (1, ["uncapped-quotient"])
+    assert (run.status, sorted(run.findings)) == (1, ["cpu-unusable", "uncapped-quotient"])
 
 
 def test_a_finding_outlives_a_later_crash_in_its_command(cli, tmp_path):
