@@ -26,7 +26,6 @@ def environment() -> jinja2.Environment:
     )
     pages.globals |= {"wording": wording, "differences": differences, "steps": step_line}
     pages.filters["grouped"] = "{:,}".format
-    pages.tests["is_checks_off"] = lambda gap: gap.startswith(wording.CHECKS_OFF)
     return pages
 
 
@@ -41,6 +40,7 @@ def report_page(result: RunResult) -> str:
         .render(
             result=result,
             tone=tone.get(result.exit_status, "bad" if result.count("new") else "warn"),
+            is_narrow=is_narrow,
             work=work_finding,
             registers_of=_registers_of,
             commands_of=_commands_of,

@@ -7,6 +7,9 @@
 # A handler finds its value in t1.
 
 start:
+{% for register in range(1, 32) %}
+    li      r{{ register }}, {{ 0x01020304 * register + 0x8000 }}  # so that taking the wrong one always shows
+{% endfor %}
     li      t0, 0x40000000              # COP2 on, interrupts off, traps to the vector in RAM
     mtc0    t0, 12
     li      sp, 0x801fff00
