@@ -11,7 +11,7 @@ from gtefuzz.corpora import edge_corpus
 from gtefuzz.fuzzer.generation.aiming import aim
 from gtefuzz.fuzzer.generation.coverage import value_edges
 from gtefuzz.fuzzer.generation.game_values import Group, groups_among, overlay
-from gtefuzz.fuzzer.generation.mutation import mutate
+from gtefuzz.fuzzer.generation.mutation import mutate, mutate_in_bulk
 from gtefuzz.fuzzer.generation.relations import relate, slight_writes
 from gtefuzz.fuzzer.generation.states import Style, draw, fill, random_words
 from gtefuzz.models import registers as reg
@@ -23,7 +23,7 @@ from gtefuzz.models.observation import input_fields, inputs
 
 # Neighbouring cases share their command words, since each new word costs a recompiler dearly.
 _CASES_A_WORD, _MOST_WORDS = 16, 256
-_JUMPS, _MOST_AIMED = 4, 2048  # an aimed case costs ten times as much as another
+_JUMPS, _MOST_AIMED = 4, 1024  # an aimed case costs ten times as much as another
 
 
 class Write(Enum):
@@ -102,7 +102,9 @@ def expand(
         copies = rng.multinomial(count, np.full(len(known), 1 / len(known)))
         for register in live:
             state[register] = known.state[register].repeat(copies)
-        mutate(state, input_fields(commands[0]), recipe.mutations, rng)
+        (mutate_in_bulk if lean else mutate)(
+            state, input_fields(commands[0]), recipe.mutations, rng
+        )
         values[first] = known.values[0].repeat(copies) | values[first] & reserved_bits(commands[0])
     else:
         fill(state, recipe.style, live, rng)

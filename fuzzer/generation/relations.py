@@ -11,7 +11,7 @@ from gtefuzz.models import registers as reg
 from gtefuzz.models.cases import WRITE
 from gtefuzz.models.lanes import Words
 
-_STRIDE = 8  # one case in this many has each kind of relation
+_STRIDE = 16  # one case in this many has each kind of relation
 # Where things of one kind start, and how many registers each has.
 _ALIKE = (
     ((reg.VXY0, reg.VXY1, reg.VXY2), 2),
@@ -40,7 +40,7 @@ def _repeat_things(state: Words, live: set[int], rng: Generator) -> None:
     for starts, size in _ALIKE:
         alike = [each for each in starts if each in live]
         for first, *others in (*combinations(alike, 2), alike) if alike else ():
-            some = state[:, rng.integers(2 * _STRIDE) :: 2 * _STRIDE]
+            some = state[:, rng.integers(_STRIDE) :: _STRIDE]
             for other in others:
                 some[other : other + size] = some[first : first + size]
 
