@@ -60,13 +60,13 @@ def costs(shards: list[Shard], example: Target, empty: Target) -> list[object]:
 
 
 def main() -> None:
-    shards = list(islice(Plan(0, lean=True).generated(), 22, 22 + 72))
+    shards = list(islice(Plan(0, lean=True).generated(), 30, 30 + 78))
     with tempfile.TemporaryDirectory() as name:
         (source := Path(name, "nothing.c")).write_text(NO_GTE)
         programs = (compile_c(each, Path(name)) for each in (SDK / "example.c", source))
         example, empty = (make_target(f"exec:{each}") for each in programs)
         with example, empty:
-            costs(shards[:18], example, empty)  # to fill the caches
+            costs(shards[:26], example, empty)  # to fill the caches
             rows = [
                 [kind, *costs([e for e in shards if e.lean == is_lean], example, empty)]
                 for kind, is_lean in (("Lean", True), ("Full", False))

@@ -22,7 +22,7 @@ from gtefuzz.fuzzer.run.plan import Plan
 def bare_rate(name: str, seconds: float) -> float:
     """On ready-made batches of a run's own kind, with nothing generated, modelled or compared."""
     with make_target(name) as target:
-        shards = list(islice(Plan(0, lean=target.takes_lean).generated(), 22, 31))
+        shards = list(islice(Plan(0, lean=target.takes_lean).generated(), 30, 43))
         # The shards take turns, so that a slow target gets their mix too.
         turns = [(each.lean, each.batch(index)) for index in range(4) for each in shards]
         began, cases = time.monotonic(), 0

@@ -72,8 +72,8 @@ def test_without_a_compiler_numpy_answers(cli, example):
 
 
 def test_a_steady_share_of_cases_is_full():
-    shards = list(islice(Plan(0, guided=False, lean=True).generated(), 24, 24 + 18))
-    assert sum(map(len, shards)) == 33 * sum(len(each) for each in shards if not each.lean)
+    shards = list(islice(Plan(0, guided=False, lean=True).generated(), 30, 30 + 26))
+    assert sum(map(len, shards)) == 49 * sum(len(each) for each in shards if not each.lean)
 
 
 def test_the_first_header_gets_only_full_cases(cli, tmp_path):
