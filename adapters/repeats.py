@@ -64,5 +64,12 @@ def telling(batch: Batch, runs: Rows, answers: Answers) -> tuple[Answers, str]:
     order = np.lexsort((~strays, ~is_wrong, runs))
     chosen = order[np.searchsorted(runs[order], np.arange(len(batch)))]
     case = runs[strays.argmax()]
-    when = "once the code has run a while" if strays[chosen[case]] else "while the code is new"
-    return answers[chosen], "" if is_interrupted(batch)[case] else f"It happens only {when}."
+    return answers[chosen], "" if is_interrupted(batch)[case] else _when(is_wrong[runs == case])
+
+
+def _when(is_wrong: Mask) -> str:
+    """Code turns hot once, so runs that are all wrong, or wrong by turns, say nothing of that."""
+    if np.count_nonzero(np.diff(is_wrong)) != 1:
+        return ""
+    when = "while the code is new" if is_wrong[0] else "once the code has run a while"
+    return f"It happens only {when}."

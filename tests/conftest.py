@@ -24,10 +24,8 @@ C_FLAGS = ("-O2", "-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror")
 # A run of this length is the whole edge corpus, and saves the second that generating takes to load.
 CORPUS_CASES = len(edge_corpus.load().cases)
 
-# The tests start Python about a thousand times. Compiling the package anew, and starting threads
-# for linear algebra that nothing uses, would double what each start costs.
+# The tests start Python about a thousand times, and compiling the package anew would double that.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-os.environ["OPENBLAS_NUM_THREADS"] = "1"
 os.environ["XDG_CACHE_HOME"] = str(ROOT / ".pytest_cache")  # for compiled kernels
 
 hypothesis.settings.register_profile(

@@ -69,6 +69,7 @@ def test_a_fault_is_named_reproduced_and_exported(cli, cpu, fault):
     findings = list(run.findings.values())
     assert [each["kind"] for each in findings] in (["mismatch"] * count for count in (1, 2, 3))
     assert any(FAULTS[fault] in each["summary"] for each in findings), run.out
+    assert ("It happens only" in run.out) == fault.startswith(("hot", "cold"))
     folder, count = run.folder / "findings", len(findings)
     assert f"\n0 of {count} case" in cli("repro", folder, "--target", target).out
     assert cli("export", folder, "--format", "psexe", "--out", "t.exe").status == 0

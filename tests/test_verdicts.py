@@ -123,7 +123,7 @@ def test_a_cpu_check_does_not_take_the_place_of_the_corpus(cli):
 
 
 def test_a_finding_outlives_a_later_crash_in_its_command(cli, tmp_path):
-    code = "if ((word & 63) == 6) { if (r[MAC0] % 9973 == 77) { abort(); } r[MAC0] ^= 1; }"
+    code = "if ((word & 63) == 6) { if (r[MAC0] % 4999 == 77) { abort(); } r[MAC0] ^= 1; }"
     run = cli.fuzz(
         build_example(tmp_path, after_commands(code)), "--commands", "nclip", cases=40_000, seed=2
     )

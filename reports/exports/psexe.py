@@ -18,7 +18,8 @@ from gtefuzz.reports.exports.vectors import Inexpressible, Vector
 
 _ORIGIN = 0x80010000
 _ROOM = 0x1C0000  # what RAM has between the runner and the stack
-_ANSWERS, _LANDINGS, _RUNS = 0x801F0000, 0x801F1000, 0x801F2000
+# A register holds the first, and must not pass for zero where a CPU takes the wrong register.
+_ANSWERS, _LANDINGS, _RUNS = 0x801F0104, 0x801F1000, 0x801F2000
 _SPARE = 0x801EF000
 _BYTES_A_STEP, _MOST_BYTES_INLINE = 6, 600
 _OTHER_ANSWERS = ("trap", "cycles")  # whose names follow those of the registers
