@@ -118,7 +118,7 @@ def test_a_killed_worker_is_replaced_and_its_shard_rerun(cli, fake):
     undisturbed = cli.finish(*cli.start_run(fake("wrong"), *options))
     process, folder = cli.start_run(fake("wrong"), *options)
     wait_until(lambda: (folder / "findings").exists())
-    descendants(process, "spawn_main")[0].kill()
+    descendants(process)[0].kill()
     run = cli.finish(process, folder)
     assert (run.status, run.report["cases"]) == (1, 200_000)
     assert run.report["divergences"] == undisturbed.report["divergences"]

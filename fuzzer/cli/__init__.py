@@ -1,4 +1,4 @@
-"""The command line. Every worker loads this file too, so it leaves the loading to `main`."""
+"""The command line. A spawned worker loads this file too, so it leaves the loading to `main`."""
 
 import gc
 import os

@@ -6,6 +6,7 @@ import os
 import platform
 import queue
 import signal
+import sys
 import threading
 import traceback
 from abc import ABC, abstractmethod
@@ -112,15 +113,14 @@ class _Worker:
         self._spawn()
 
     def _spawn(self) -> None:
-        # A forked child would inherit the locks of our threads and the pipes of its siblings.
-        context = multiprocess.get_context("spawn")
+        # A forked child has nothing to load, but would inherit the locks of other threads.
+        may_fork = sys.platform == "linux" and threading.active_count() == 1
+        context = multiprocess.get_context("fork" if may_fork else "spawn")
         self._pipe, theirs = context.Pipe()
-        their_lifeline, self._lifeline = context.Pipe(duplex=False)
-        self._process = context.Process(target=_work, args=(self._settings, theirs, their_lifeline))
+        self._process = context.Process(target=_work, args=(self._settings, theirs))
         with _interrupts_blocked():
             self._process.start()
         theirs.close()
-        their_lifeline.close()
 
     def call(self, call: object) -> Any:
         for _ in range(_DEATHS_A_TASK):
@@ -149,7 +149,6 @@ class _Worker:
         self._process.kill()
         self._process.join()
         self._pipe.close()
-        self._lifeline.close()
 
 
 @contextlib.contextmanager
@@ -165,9 +164,9 @@ def _interrupts_blocked() -> Any:
         signal.pthread_sigmask(signal.SIG_SETMASK, previous)
 
 
-def _work(settings: Settings, pipe: Any, lifeline: Any) -> None:
+def _work(settings: Settings, pipe: Any) -> None:
     signal.signal(signal.SIGINT, lambda *_: None)
-    threading.Thread(target=_follow_parent, args=(lifeline,), daemon=True).start()
+    threading.Thread(target=_follow_parent, daemon=True).start()
     oracle, broken = None, None
     try:
         oracle = worker_oracle(settings)
@@ -184,7 +183,6 @@ def _work(settings: Settings, pipe: Any, lifeline: Any) -> None:
             pipe.send(reply)
 
 
-def _follow_parent(lifeline: Any) -> None:
-    """Nothing is ever sent, so this wakes only when the parent has gone."""
-    wait([lifeline])
+def _follow_parent() -> None:
+    multiprocess.parent_process().join()
     os._exit(1)
