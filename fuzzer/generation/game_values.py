@@ -47,6 +47,17 @@ def _unit(rng: Generator) -> list[Lanes]:
     return list(np.rint(ONE * direction / np.linalg.norm(direction, axis=0)).astype(int))
 
 
+def _small(rng: Generator) -> list[Lanes]:
+    bound = 1 << rng.integers(6, 13, _OF_A_KIND)
+    return list(rng.integers(-bound, bound, (3, _OF_A_KIND)))
+
+
+def _distant(rng: Generator) -> list[Lanes]:
+    """As a first term, it leaves little room in 32 bits, which is all that a shortcut may use."""
+    room = rng.integers(1 << rng.integers(8, 15, _OF_A_KIND))
+    return [((1 << 19) - room) * np.sign(each) for each in _AXES(rng)]
+
+
 def _turn(rng: Generator, axis: int) -> Lanes:
     """About one axis, by any of a game's 4,096 angles, or by right angles."""
     steps = rng.integers(ONE, size=_OF_A_KIND) & rng.choice([0xFFF, 0xFFF, 0xC00], _OF_A_KIND)
@@ -92,7 +103,7 @@ _VECTORS: tuple[Kind, ...] = (
     _fixed(None, None, 0),
     _fixed(None, 0, None),
     _fixed(0, 0, None),
-    lambda rng: list(rng.integers(-0x80, 0x80, (3, _OF_A_KIND))),
+    *[_small] * 2,
 )
 _LEVELS: tuple[Kind, ...] = (_fixed(0, 0, 0), _grey, _grey)
 _COLOURS: tuple[Kind, ...] = (
@@ -123,8 +134,11 @@ class Group:
 GROUPS = (
     *(Group(first, 5, _MATRICES) for first in (reg.ROTATION, reg.LIGHT, reg.LIGHT_COLOUR)),
     *(Group(first, 2, _VECTORS) for first in (reg.VXY0, reg.VXY1, reg.VXY2)),
-    Group(reg.TRANSLATION, 3, (_fixed(0, 0, 0), _fixed(0, 0, None))),
-    *(Group(first, 3, _LEVELS) for first in (reg.BACKGROUND, reg.FAR_COLOUR, reg.MAC1)),
+    Group(reg.TRANSLATION, 3, (_fixed(0, 0, 0), _fixed(0, 0, None), _distant)),
+    *(
+        Group(first, 3, (*_LEVELS, _distant))
+        for first in (reg.BACKGROUND, reg.FAR_COLOUR, reg.MAC1)
+    ),
     *(Group(first, 1, _COLOURS) for first in (reg.RGBC, *range(reg.RGB0, reg.RES1))),
     Group(reg.IR0, 1, (lambda rng: [_level(rng, ONE)],)),
     Group(reg.IR1, 3, (*_LEVELS, _unit, _AXES)),

@@ -32,7 +32,7 @@ _RECIPES_A_ROUND, _STATES_NEAR_TRACE = 64, 256
 _FIRST_ROUNDS, _LONGEST_ROUND = (8, 32, 128), 256
 _BY_MERIT = 0.5  # many bugs lie on no edge, so the other recipes are picked by chance
 _AIMS_KEPT = 0.08  # since aiming is dear
-_EXPLORING_SHARDS = 4
+_EXPLORED_SHARE = 0.5  # of the generated cases, which takes about as long as they do
 
 
 @dataclass
@@ -83,12 +83,13 @@ class Plan:
             yield from generated
             return
         exploring = self.exploration.shards(self.commands, self._recipes(1), self.seed)
+        owed = 0.0
         for shard in generated:
             yield shard
-            for _ in range(_EXPLORING_SHARDS):
-                while not (turn := next(exploring)):
-                    yield None
-                yield turn
+            owed += _EXPLORED_SHARE * len(shard)
+            while owed > 0:
+                yield (turn := next(exploring))
+                owed -= len(turn or ())
 
     def generated(self) -> Iterator[Shard]:
         """Without end. Recipes, a trace's surroundings and each CPU check get equal shares."""
