@@ -111,3 +111,25 @@ def test_a_slip_is_one_finding_in_its_authors_words(cli, tmp_path, right, wrong,
     target = build_example(tmp_path, (right, wrong))
     (finding,) = cli.fuzz(target, "--commands", "cc,rtps,avsz3", cases=2000).findings.values()
     assert words in finding["summary"]
+
+
+@pytest.mark.parametrize(
+    "effects",
+    [
+        "ir:skipped@SQR+ir-limit:flag=none@SQR",
+        "falls-into=RT33@write-LZCR+stage:skipped@write-RT11RT12",
+        "macs:wraps=u32@colour+sum.shl.a:wraps=u32@GPL",
+        "write.wrap:width=s8@write-IR1,write-IR2,write-IR3+ir.in:wraps=s8",
+    ],
+    ids=["a dropped call", "a case label", "an unsigned type", "a narrow type"],
+)
+def test_one_line_with_two_effects_is_one_finding(cli, effects):
+    run = cli.fuzz(f"model:{effects}", "--commands", "sqr,gpf,gpl", cases=500)
+    assert ["/" in each["cause"] for each in run.findings.values()] == [True]
+
+
+def test_a_write_is_not_blamed_where_commands_get_the_right_value(cli, tmp_path):
+    swap = "reg >= 32 && reg < 56 && (reg % 8 == 3 || reg % 8 == 4) ? reg ^ 7 : reg"
+    target = build_example(tmp_path, ("return (uint32_t)r[reg];", f"return (uint32_t)r[{swap}];"))
+    (finding,) = cli.fuzz(target, "--commands", "op,ncs", cases=500).findings.values()
+    assert "read-RT33" in finding["cause"] and "write" not in finding["cause"]

@@ -9,7 +9,8 @@ from numpy.random import Generator
 from gtefuzz.fuzzer.clock import Deadline
 from gtefuzz.fuzzer.diagnosis.candidates import Idea, idea_of
 from gtefuzz.fuzzer.diagnosis.evidence import Effect, Evidence, effect_between, is_complete
-from gtefuzz.fuzzer.diagnosis.merging import Merging, tried_in
+from gtefuzz.fuzzer.diagnosis.merging import Merging
+from gtefuzz.fuzzer.diagnosis.mistakes import tried_in
 from gtefuzz.fuzzer.diagnosis.peeling import peel
 from gtefuzz.fuzzer.diagnosis.rivals import rivals_of_edits, rivals_of_quirk
 from gtefuzz.fuzzer.diagnosis.theory import Theory
@@ -95,7 +96,7 @@ class _Doctor:
         began = set(theory.parts)
         peel(theory, self._has_unnamed_bug, self._deadline)
         if theory.parts != began:
-            found = Merging(self._evidence, settled, theory.parts).causes()
+            found = Merging(self._evidence, settled, theory.parts).causes(self._ties)
         self.causes = settled | found
 
     def _effects(self, cause: str) -> dict[int, Effect]:

@@ -1,55 +1,41 @@
 """Turn the edits of single commands into causes: one for each mistake that an author made."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import combinations, permutations, product
+from itertools import permutations, product
 
 from gtefuzz.fuzzer.diagnosis.candidates import Idea, idea_of
 from gtefuzz.fuzzer.diagnosis.evidence import Evidence
-from gtefuzz.models.cases import COMMAND, KIND_MASK, NOTHING, READ, REGISTER_MASK, WRITE
+from gtefuzz.fuzzer.diagnosis.mistakes import Mistakes, tried_in
+from gtefuzz.models.cases import COMMAND, KIND_MASK
 from gtefuzz.models.causes import Causes, Part, actions_of, cause_of, quirks_of, reach_of, tape_of
 from gtefuzz.models.commands import NUMBER_MASK
 from gtefuzz.models.edits import decoding
 from gtefuzz.models.edits.decoding import Route
 from gtefuzz.models.edits.edit import COMMANDS, Edit, Scope
 from gtefuzz.models.edits.scoped_quirk import ScopedQuirk
-from gtefuzz.models.graph.sites import FAMILIES
-from gtefuzz.models.lanes import anywhere
 from gtefuzz.models.quirks import clashes
-from gtefuzz.models.registers import FLAG, STORED
-
-_CHANCE = 0.1  # of the cases that an edit changes, those in which another bug may undo it
-
-
-def tried_in(causes: Causes, part: Part) -> list[int]:
-    """The actions whose cases show a part."""
-    if isinstance(part, Route):
-        return sorted(part.actions) or [COMMAND | each for each in part.commands]
-    if isinstance(part, ScopedQuirk):
-        return sorted(part.actions or (NOTHING, *COMMANDS))
-
-    reach = reach_of(causes, part)
-    steps = {action for action in reach if action & KIND_MASK != READ}
-    is_loaded = any(each & KIND_MASK == WRITE and each & REGISTER_MASK in STORED for each in steps)
-    return sorted(steps | {NOTHING} if is_loaded or steps != reach else steps)
 
 
 class Merging:
     def __init__(self, evidence: Evidence, settled: Causes, parts: Iterable[Part]) -> None:
         self._evidence, self._settled, self._parts = evidence, settled, set(parts)
 
-    def causes(self) -> Causes:
+    def causes(self, ties: Mapping[Idea, Sequence[Edit]]) -> Causes:
+        """`ties` holds other ways to say each edit."""
         # A quirk that no single step shows was tested on sequences.
         for part in sorted((each for each in self._parts if actions_of(each)), key=str):
             self._replace({part}, set())
         self._merge_routes()
         for first, second in permutations(self._edits(), 2):
             self._unify(first, second)
+            self._respell(first, ties.get(first, ()), second)
         for edits in self._edits().values():
             self._widen(edits)
         self._merge_quirks()
-        return frozenset(map(cause_of, self._by_mistake()))
+        mistakes = Mistakes(self._evidence, self._with(self._parts), self._parts)
+        return frozenset(map(cause_of, mistakes.grouped()))
 
     def _edits(self) -> dict[Idea, set[Edit]]:
         alike: dict[Idea, set[Edit]] = defaultdict(set)
@@ -63,6 +49,21 @@ class Merging:
         is_near = first[0].partition(".")[0] == site.partition(".")[0] or first[1:] == second[1:]
         if is_near and first in edits and second in edits:
             self._replace(edits[first], {Edit(site, change, value, e.scope) for e in edits[first]})
+
+    def _respell(self, first: Idea, ties: Sequence[Edit], second: Idea) -> None:
+        """As the second's change, where that fits too and is made to the same kind of value."""
+        edits, causes = self._edits(), self._with(self._parts)
+        if first[1:] == second[1:] or first not in edits or second not in edits:
+            return
+        edit = min(edits[second], key=str)
+        nodes = (node for action in reach_of(causes, edit) for node in tape_of(causes, action))
+        sites = {site for node in filter(edit.touches, nodes) for site in node.sites}
+        for tie in (
+            each for each in ties if each.site in sites and idea_of(each)[1:] == second[1:]
+        ):
+            respelt = {tie.within(actions=each.scope.actions) for each in edits[first]}
+            if self._replace(edits[first], respelt):
+                return
 
     def _widen(self, edits: set[Edit]) -> None:
         """A quirk may be no more than this same mistake, as some commands show it."""
@@ -127,71 +128,6 @@ class Merging:
             actions = frozenset(action for route in some for action in route.actions)
             self._parts = self._parts - some | {Route(kind, value, actions)}
 
-    def _by_mistake(self) -> list[set[Part]]:
-        mistakes = {part: {part} for part in self._parts}
-        for first, second in combinations(sorted(self._parts, key=str), 2):
-            if mistakes[first] is not mistakes[second] and self._are_one(first, second):
-                joined = mistakes[first] | mistakes[second]
-                mistakes |= dict.fromkeys(joined, joined)
-        return list({id(each): each for each in mistakes.values()}.values())
-
-    def _are_one(self, first: Part, second: Part) -> bool:
-        if isinstance(first, Route) and isinstance(second, Route):
-            in_writes = first.is_of_writes and second.is_of_writes
-            return in_writes or _is_lost_to(first, second) or _is_lost_to(second, first)
-        ours, theirs = sorted(map(self._registers, (first, second)), key=len)
-        if ours and ours <= theirs:
-            return True
-        if not (isinstance(first, Edit) and isinstance(second, Edit)):
-            return False
-        reach, other = (reach_of(self._with(self._parts), each) for each in (first, second))
-        if reach == other and reach.isdisjoint(COMMANDS):
-            return True
-        if (first.change, first.value) == (second.change, second.value) and _kin(first, second):
-            return True
-        if reach == other and _are_side_by_side(first, second):
-            return True
-        if self._formulas(first) == self._formulas(second) != set():
-            return True
-        shared = self._actions([first]) & self._actions([second])
-        alike = len({(each.site, each.change.removesuffix("-by")) for each in (first, second)}) == 1
-        if alike and (NOTHING in shared or shared in map(self._actions, ([first], [second]))):
-            return True
-        if not shared and NOTHING not in self._actions([first, second]):
-            return False
-        return self._needs(first, second) or self._needs(second, first)
-
-    def _registers(self, part: Part) -> set[int]:
-        """Those whose writes go astray, if that is all that it changes."""
-        if isinstance(part, Route):
-            return (
-                {part.value, *(e & REGISTER_MASK for e in part.actions)}
-                if part.is_of_writes
-                else set()
-            )
-        reach = reach_of(self._with(self._parts), part) if isinstance(part, Edit) else {COMMAND}
-        is_of_writes = all(each & KIND_MASK == WRITE for each in reach)
-        return {each & REGISTER_MASK for each in reach} if is_of_writes else set()
-
-    def _formulas(self, edit: Edit) -> set[object]:
-        """Those that it changes a value in. Each is a line of an emulator."""
-        causes = self._with(self._parts)
-        nodes = (node for action in reach_of(causes, edit) for node in tape_of(causes, action))
-        values = (node for node in nodes if node.op not in ("flag", "limit"))
-        return {(node.action, node.stage, node.role) for node in filter(edit.touches, values)}
-
-    def _needs(self, edit: Edit, other: Edit) -> bool:
-        """Whether it does nothing, or spoils values, unless the other is made too."""
-        without, both = self._with(self._parts - {edit, other}), self._with(self._parts)
-        shared = self._actions([edit]) & self._actions([other]) or self._actions([edit])
-        changed = spoilt = together = 0
-        for action in sorted(shared & {*self._evidence.actions})[:3]:
-            effect = self._evidence.effect(without, without | {str(edit)}, action)
-            changed += int(effect.matters.sum())
-            spoilt += int((anywhere(effect.changed[:FLAG]) & ~anywhere(effect.wrong_before)).sum())
-            together += int(self._evidence.effect(both - {str(edit)}, both, action).matters.sum())
-        return bool(together) and (not changed or spoilt > _CHANCE * changed)
-
 
 def _wider_forms(edits: Collection[Edit]) -> Iterator[set[Edit]]:
     """The same change in ever longer words. The last form means just what the edits do."""
@@ -208,37 +144,3 @@ def _wider_forms(edits: Collection[Edit]) -> Iterator[set[Edit]]:
         reach[scope] |= edit.scope.actions
     yield {replace(first, scope=scope) for scope in reach}
     yield {replace(first, scope=replace(scope, actions=some)) for scope, some in reach.items()}
-
-
-def _are_side_by_side(first: Edit, second: Edit) -> bool:
-    """Of two in the same commands: whether one line, or one dropped call, may hold both."""
-    ours, theirs = (each.site.partition(".")[0] for each in (first, second))
-    if first.scope.row is not None or second.scope.row is not None:
-        return first.scope.row == second.scope.row
-    is_one_value = ours.removesuffix("-fifo") == theirs.removesuffix("-fifo")
-    return (
-        is_one_value
-        and "flag" not in first.change + second.change
-        and first.scope.mode == second.scope.mode
-    )
-
-
-def _kin(first: Edit, second: Edit) -> bool:
-    """Whether the same change at both sites is likelier one line than two."""
-    roles = {edit.site.partition(".")[0] for edit in (first, second)}
-    if not FAMILIES.isdisjoint(roles):
-        return True
-    if first.change == "wraps" and abs(first.value) < 16:  # no GTE value is meant to be so narrow
-        return True
-    is_plain = first.change in ("flag", "is", "to", "wraps", "only", "op", "skipped")
-    return (
-        first.site == second.site
-        or (len(roles) == 1 and first.scope == second.scope)
-        or not is_plain
-    )
-
-
-def _is_lost_to(route: Route, mask: Route) -> bool:
-    """A number that the mask leaves undefined does whatever the target does with those."""
-    is_idle = mask.kind == decoding.MASK and route.kind == decoding.NOTHING
-    return is_idle and {*route.commands} <= {*mask.commands}

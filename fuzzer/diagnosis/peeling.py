@@ -10,7 +10,7 @@ from gtefuzz.fuzzer.diagnosis import cells
 from gtefuzz.fuzzer.diagnosis.candidates import Idea, idea_of
 from gtefuzz.fuzzer.diagnosis.choosing import NEARLY, adopt_edit
 from gtefuzz.fuzzer.diagnosis.evidence import Effect, is_complete
-from gtefuzz.fuzzer.diagnosis.merging import tried_in
+from gtefuzz.fuzzer.diagnosis.mistakes import tried_in
 from gtefuzz.fuzzer.diagnosis.quirks import adopt_quirk, best_quirks, name_in_sequences
 from gtefuzz.fuzzer.diagnosis.routes import route_commands, route_write
 from gtefuzz.fuzzer.diagnosis.search import Scored, holds, search
@@ -18,13 +18,14 @@ from gtefuzz.fuzzer.diagnosis.spreading import retract, reuse
 from gtefuzz.fuzzer.diagnosis.theory import Theory
 from gtefuzz.fuzzer.oracle import Comparison
 from gtefuzz.models import registers as reg
-from gtefuzz.models.cases import COMMAND, NOTHING
+from gtefuzz.models.cases import COMMAND, NOTHING, WRITE
 from gtefuzz.models.causes import quirks_of, tape_of
 from gtefuzz.models.commands import reserved_bits
-from gtefuzz.models.edits.edit import ACTIONS, COMMANDS
+from gtefuzz.models.edits.edit import ACTIONS, COMMANDS, Edit
 from gtefuzz.models.lanes import Mask, Words, anywhere
 
 _SEARCHES_AN_ACTION, _FRUITLESS, _MOST_REPLACED, _EQUALS_TRIED = 12, 2, 3, 4
+_WRITES = frozenset(WRITE | each for each in reg.STORED)
 _ONE_VERTEX = {ACTIONS[f"{e}T"]: ACTIONS[f"{e}S"] for e in ("RTP", "NC", "NCC", "NCD", "DPC")}
 
 
@@ -51,6 +52,13 @@ def _set_aside_transfers(theory: Theory) -> None:
         loads = (node for node in tape_of(theory.causes, action) if node.op == "load")
         if any(node.operands[0] in registers for node in loads):
             theory.hopeless.add(action)
+
+
+def _spoils_a_command(theory: Theory, edit: Edit) -> bool:
+    """A register that reads back wrongly was written well, if a command that takes it is right."""
+    others = ~anywhere(theory.seen(NOTHING).wrong.registers.T)
+    effects = (theory.effect([edit], each) for each in theory.evidence.actions if each in COMMANDS)
+    return any(e.wrong_after[others].any() and not e.wrong_before[others].any() for e in effects)
 
 
 def _drop_a_doubtful_edit(theory: Theory, has_unnamed_bug: bool) -> bool:
@@ -111,6 +119,8 @@ class _Peeling:
             if is_futile or self._searches[action] > _SEARCHES_AN_ACTION or self._deadline.passed:
                 break
             found = search(seen, action, focus, theory.rng)
+            if action == NOTHING and found and _spoils_a_command(theory, found[0].edit):
+                found = search(seen, action, focus, theory.rng, sound=_WRITES) or found
             effect = self._best_effect(found, action)
             if effect.helps and (effect.ends or effect.gain * NEARLY > to_beat):
                 adopt_edit(theory, found, action)

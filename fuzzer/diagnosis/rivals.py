@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from numpy.random import Generator
 
 from gtefuzz.fuzzer.diagnosis.evidence import Evidence
-from gtefuzz.fuzzer.diagnosis.merging import tried_in
+from gtefuzz.fuzzer.diagnosis.mistakes import tried_in
 from gtefuzz.fuzzer.diagnosis.search import search
 from gtefuzz.models.causes import Causes, parts_of, tape_of
 from gtefuzz.models.edits.edit import Edit

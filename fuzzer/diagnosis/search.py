@@ -5,7 +5,7 @@ wrong still scores, which is how several bugs are peeled off one at a time.
 """
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 
@@ -52,12 +52,16 @@ class Scored:
         return -self.score, *plainness, edit.site in WIDE_SITES, len(edit.site), str(edit)
 
 
-def search(seen: Comparison, action: int, focus: Mask, rng: Generator) -> list[Scored]:
-    """`focus` marks the mismatches to begin with. Returns the best, in order."""
+def search(
+    seen: Comparison, action: int, focus: Mask, rng: Generator, sound: Container[int] = ()
+) -> list[Scored]:
+    """`focus` marks the mismatches to begin with. Returns the best, in order.
+
+    The `sound` actions are left as they are.
+    """
     first = seen[sample(seen, focus, 32, 0, rng)]
-    blocks = every_edit(
-        editable(seen.causes, action, seen[focus]), _wrong_values(first), _entries(first, action)
-    )
+    tapes = tuple(e for e in editable(seen.causes, action, seen[focus]) if e[0].action not in sound)
+    blocks = every_edit(tapes, _wrong_values(first), _entries(first, action))
     return _best(seen, action, focus, blocks, _ROUNDS, rng)
 
 

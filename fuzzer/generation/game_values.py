@@ -55,7 +55,7 @@ def _small(rng: Generator) -> list[Lanes]:
 def _distant(rng: Generator) -> list[Lanes]:
     """As a first term, it leaves little room in 32 bits, which is all that a shortcut may use."""
     room = rng.integers(1 << rng.integers(8, 15, _OF_A_KIND))
-    return [((1 << 19) - room) * np.sign(each) for each in _AXES(rng)]
+    return list(((1 << 19) - room) * np.sign(np.array(_AXES(rng))))
 
 
 def _turn(rng: Generator, axis: int) -> Lanes:

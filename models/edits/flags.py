@@ -6,8 +6,8 @@ from gtefuzz.models.edits.change import NEIGHBOURS, Change, Contrast, Spot
 from gtefuzz.models.graph.nodes import FLAG_OPERANDS, JOINS, Node
 from gtefuzz.models.lanes import Lanes
 
-_NO_BIT = -1
-_BITS = {**{bit: str(bit) for bit in range(32)}, _NO_BIT: "none"}
+NO_BIT = -1
+_BITS = {**{bit: str(bit) for bit in range(32)}, NO_BIT: "none"}
 _WHEN = {"": "out of range", "low-": "below its limit", "high-": "above its limit"}
 _ASSIGNMENTS = dict(zip(JOINS, ("|=", "=", "^=", "+=", "&="), strict=True))
 
@@ -39,9 +39,9 @@ def _moved(side: str, relative: bool) -> Change:
     def says(spot: Spot, value: int, subject: str) -> Contrast:
         bit = spot.node.operands[positions[-1]]
         yours = f"{_setting(place(bit, value))} for {subject} {_WHEN[side]}"
-        return yours, _setting(bit.bit_length() - 1) if value != _NO_BIT or side else "sets one"
+        return yours, _setting(bit.bit_length() - 1) if value != NO_BIT or side else "sets one"
 
-    values = NEIGHBOURS if relative else (_NO_BIT, *range(11, 32))
+    values = NEIGHBOURS if relative else (NO_BIT, *range(11, 32))
     name, words = f"{side}flag{'-by' if relative else ''}", {} if relative else _BITS
     return Change(name, _is_flag, rewrite, lambda _: values, words, says=says)
 
