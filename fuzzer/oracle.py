@@ -99,6 +99,7 @@ class Oracle:
         self.runner, self.against, self.ignored = runner, against, ignored
         self.runners = [runner, against] if against else [runner]
         self.compared = np.array([register not in ignored for register in range(64)])
+        self.wavers = False  # whether one wrong answer proves nothing
         # Marks the cases that are not to be sent.
         self.skips: Callable[[Batch], Mask] = lambda batch: np.zeros(len(batch), bool)
 

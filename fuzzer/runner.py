@@ -123,6 +123,16 @@ class Runner:
             self._hurried = False
 
     @contextmanager
+    def afresh(self) -> Iterator[None]:
+        """Recall no earlier answer, since a flake may have spoilt it."""
+        earlier, self._cache = self._cache, {}
+        try:
+            yield
+        finally:
+            earlier.update(self._cache)
+            self._cache = earlier
+
+    @contextmanager
     def tracing(self, listener: Callable[[Batch, Sites], None]) -> Iterator[None]:
         """Tell which sites of the target's code each message reaches."""
         self._listener, self.target.traces = listener, True

@@ -25,9 +25,10 @@ class Cell:
     text: str
     report: str = ""
     findings: tuple[Finding, ...] = ()
+    is_cut: bool = False
 
 
-_NOT_RUN = Cell("warn", "not tested")
+_NOT_RUN = Cell("warn", "not tested", is_cut=True)
 
 
 @dataclass
@@ -50,11 +51,13 @@ class Row:
 
 
 def _cell(check: str, result: RunResult, link: str) -> Cell:
-    if result.outcome != "complete":
-        return Cell("warn", result.error or _NOT_RUN.text, link)
     findings = tuple(each for each in result.findings if each.status == "new")
+    names = [each.id for each in findings]
+    if result.outcome != "complete":
+        text = ", ".join([*names, result.error or f"{'the rest ' * bool(names)}{_NOT_RUN.text}"])
+        return Cell("warn", text, link, findings, is_cut=not result.error)
     if findings:
-        return Cell("bad", ", ".join(each.id for each in findings), link, findings)
+        return Cell("bad", ", ".join(names), link, findings)
     if check == "undefined":
         (usual, _), *_ = Counter(result.undefined.values()).most_common()
         odd = [f"{number} {what}" for number, what in result.undefined.items() if what != usual]
@@ -73,7 +76,7 @@ def scoreboard_page(rows: list[Row]) -> str:
         .render(
             rows=rows,
             columns=list(COLUMNS.values()),
-            is_whole=all(e.text != _NOT_RUN.text for row in rows for e in row.cells),
+            is_whole=not any(each.is_cut for row in rows for each in row.cells),
         )
     )
 

@@ -133,3 +133,12 @@ def test_a_write_is_not_blamed_where_commands_get_the_right_value(cli, tmp_path)
     target = build_example(tmp_path, ("return (uint32_t)r[reg];", f"return (uint32_t)r[{swap}];"))
     (finding,) = cli.fuzz(target, "--commands", "op,ncs", cases=500).findings.values()
     assert "read-RT33" in finding["cause"] and "write" not in finding["cause"]
+
+
+def test_no_command_is_blamed_for_what_lingers_in_a_register_that_it_takes(cli, tmp_path):
+    line = "    if (SIGNED_16 >> reg & 1)"
+    astray = "    if (reg >= 48 && reg < 52) reg = value % 64 - 1 < 4 ? 47 + value % 64 : 52;\n"
+    target = build_example(tmp_path, (line, astray + line))
+    findings = cli.fuzz(target, "--commands", "cc,ncs,intpl,gpl", cases=1500).findings
+    assert "register-matrices" in findings
+    assert not any(each["commands"] for each in findings.values())

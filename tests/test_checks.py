@@ -1,11 +1,15 @@
 """The GTE as the CPU sees it."""
 
+import re
 import signal
+from pathlib import Path
 
 import pytest
 from conftest import build_example, cases_so_far, need_emulator, shared, wait_until
 
+from gtefuzz.corpora.records import Finding, RunResult
 from gtefuzz.models.commands import CYCLES, Command
+from gtefuzz.reports.scoreboard import Row, scoreboard_markdown, scoreboard_page
 
 # What each does on 0x00, on 0x1a, and on the other 40.
 UNDEFINED = {
@@ -126,3 +130,12 @@ def test_an_interrupted_scoreboard_says_what_it_left_out(cli):
     board = cli.finish(process)
     assert (board.status, "| demo |  | not tested |" in board.out) == (130, True)
     assert "not finished" in (cli.folder / "board/scoreboard.html").read_text()
+
+
+def test_a_cell_that_was_cut_short_keeps_what_it_found():
+    finding = Finding(id="signed-h", kind="mismatch", summary="H is signed.", case="")
+    row = Row("mine")
+    result = RunResult(target="mine", seed=0, outcome="interrupted", findings=(finding,))
+    row.enter("values", result, Path("r"))
+    assert "| signed-h, the rest not tested |" in scoreboard_markdown([row])
+    assert re.search('href="r#signed-h".*the rest not tested', scoreboard_page([row]), re.S)

@@ -101,7 +101,7 @@ def test_a_mistake_seen_only_in_commands_is_not_laid_on_a_write():
     edit = parts_of("bit31.and.b:is=0x7e87e000")[0].within(actions=frozenset(COMMANDS))
     cases = probes(COMMANDS, 100, np.random.default_rng(0))
     seen = Oracle(Runner(f"model:{edit}")).compare(cases, NO_CAUSES)
-    assert Merging(Evidence(seen, None), NO_CAUSES, [edit]).causes() == {str(edit)}
+    assert Merging(Evidence(seen, None), NO_CAUSES, [edit]).causes({}) == {str(edit)}
 
 
 def test_missing_commands_that_a_mask_may_hide_come_with_that_hint():

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from conftest import (
     CORPUS_CASES,
+    HASH_BUG,
     build_example,
     cases_so_far,
     descendants,
@@ -145,6 +146,16 @@ def test_an_accepted_flake_hides_no_other_and_clears(cli, tmp_path):
 
 
 # False and repeated findings
+
+
+@pytest.mark.parametrize(
+    ("when", "seed"), [("n % 50 == 0", 2), ("n % 50 == 0", 4), ("n * 0x9e3779b1u < 0x32c80000", 13)]
+)
+def test_a_flake_beside_a_bug_with_no_cause_is_one_flake(cli, tmp_path, when, seed):
+    skipped = f"case 0x28: {{ static unsigned n; if (++n, {when}) break; }}"
+    target = build_example(tmp_path, HASH_BUG, ("case 0x28: /* SQR   */", skipped))
+    run = cli.fuzz(target, "--commands", "nclip,sqr", cases=3000, seed=seed)
+    assert run.findings.keys() == {"nclip-mac0", "flaky-sqr-mac"}
 
 
 def test_a_pause_is_no_hang(cli, example):

@@ -17,6 +17,7 @@ from gtefuzz.models.graph.sites import FAMILIES, family_of
 from gtefuzz.models.lanes import anywhere
 from gtefuzz.models.registers import FLAG, STORED
 
+_NARROWEST = 16  # bits; no value of the GTE has fewer, so two such slips are one type
 _CHANCE = 0.1  # of the cases that an edit changes, those in which another bug may undo it
 
 
@@ -86,8 +87,8 @@ class Mistakes:
         misread = np.flatnonzero(anywhere(effect.changed.T))
         actions = reach_of(self._causes, edit).intersection(COMMANDS)
         nodes = (node for action in actions for node in tape_of(self._causes, action))
-        # No GTE value is meant to be narrower than 16 bits, so then any use of it counts.
-        loads = (e for e in nodes if e.op == "load" and (edit.touches(e) or abs(edit.value) < 16))
+        is_narrow = abs(edit.value) < _NARROWEST
+        loads = (each for each in nodes if each.op == "load" and (is_narrow or edit.touches(each)))
         return any(node.operands[0] in misread for node in loads)
 
     def _registers(self, part: Part) -> set[int]:
@@ -144,20 +145,14 @@ def _are_side_by_side(first: Edit, second: Edit) -> bool:
 def _kin(first: Edit, second: Edit) -> bool:
     """Whether the same change at both sites is likelier one line than two."""
     roles = {edit.site.partition(".")[0] for edit in (first, second)}
-    if not FAMILIES.isdisjoint(roles):
+    change, size = first.change, abs(first.value)
+    if first.site == second.site or not FAMILIES.isdisjoint(roles):
         return True
-    if first.change == "wraps" and abs(first.value) < 16:  # no GTE value is meant to be so narrow
-        return True
-    is_plain = first.change in ("flag", "is", "to", "wraps", "only", "op", "skipped")
-    return (
-        first.site == second.site
-        or (len(roles) == 1 and (first.scope == second.scope or _is_rare_constant(first)))
-        or not is_plain
-    )
-
-
-def _is_rare_constant(edit: Edit) -> bool:
-    return edit.change == "is" and abs(edit.value) > 0xFF
+    if change in ("flag", "only", "op", "skipped") or (change == "is" and size <= 0xFF):
+        return len(roles) == 1 and first.scope == second.scope
+    if change == "is" or (change == "wraps" and size >= _NARROWEST):
+        return len(roles) == 1
+    return True
 
 
 def _is_mislabelled(route: Part, edit: Part) -> bool:

@@ -9,10 +9,11 @@ from gtefuzz.corpora.records import Finding
 from gtefuzz.fuzzer.diagnosis.diagnose import Diagnosis
 from gtefuzz.fuzzer.oracle import NO_CAUSES, Comparison, Oracle
 from gtefuzz.fuzzer.runner import Death
+from gtefuzz.fuzzer.triage.asking_again import asked_again
 from gtefuzz.fuzzer.triage.crashes import Crash
 from gtefuzz.fuzzer.triage.flakes import Flake
 from gtefuzz.fuzzer.triage.group import Group
-from gtefuzz.fuzzer.triage.localise import Symptom, apparent_symptom, localise, wrong_again
+from gtefuzz.fuzzer.triage.localise import Symptom, apparent_symptom, localise
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import COMMAND, Case
 from gtefuzz.models.causes import Causes
@@ -36,6 +37,8 @@ class Bugs:
     flakes: tuple[Flake, ...] = ()
     examples: Mapping[str, Case] = field(default_factory=dict)  # of causes and groups, by id
     scrub: Batch | None = None  # for a target with registers that a write does not reach
+    wavers: bool = False  # whether a case has been given two different answers
+    misread: frozenset[int] = frozenset()  # the inputs that read back wrongly, with no cause
     evidence: Batch = field(default_factory=Batch.none)  # each mismatch that triage has been given
 
     @property
@@ -44,7 +47,7 @@ class Bugs:
         return self.diagnosis.causes
 
     def prepare(self, oracle: Oracle) -> None:
-        oracle.skips = self.skips
+        oracle.skips, oracle.wavers = self.skips, self.wavers or bool(self.flakes)
         oracle.runner.scrub_with(self.scrub)
 
     def skips(self, batch: Batch) -> Mask:
@@ -66,29 +69,38 @@ class Bugs:
 
     def sort(self, oracle: Oracle, mismatches: Comparison) -> tuple[Shown, Mask]:
         """Which of these bugs each mismatch shows, and the mismatches that none accounts for."""
-        shown: Shown = []
-        new = np.ones(len(mismatches), bool)
-        if self.groups and new.any():
-            placed = np.zeros(len(new), bool)
-            strange = np.zeros(len(new), bool)
-            for symptom, cases in localise(oracle, mismatches).items():
-                placed[cases] = True
-                if group := self.group_of(symptom):
-                    shown.append((group.id, symptom.action, int(cases[0])))
-                else:
-                    strange[cases] = True
-            for case in np.flatnonzero(~placed).tolist():
-                strange[case] = not self.group_of(symptom_of(mismatches, case))
-            new = strange
+        shown, new = self._sort_into_groups(oracle, mismatches)
         for flake in self.flakes:
             suspects = np.flatnonzero(new & flake.could_spoil(mismatches))
             for _ in range(_TRIES_OF_A_FLAKE):
                 if not len(suspects):
                     break
-                again = wrong_again(oracle, mismatches[suspects])
+                again = self.ungrouped(oracle, asked_again(oracle, mismatches[suspects]))
                 shown += [(flake.id, 0, case) for case in suspects[~again].tolist()]
                 new[suspects[~again]], suspects = False, suspects[again]
         return shown, new
+
+    def ungrouped(self, oracle: Oracle, seen: Comparison) -> Mask:
+        """The mismatches that no group accounts for, judged with no help from the cache."""
+        new = seen.wrong.any()
+        with oracle.runner.afresh():
+            new[new] = self._sort_into_groups(oracle, seen.mismatches)[1]
+        return new
+
+    def _sort_into_groups(self, oracle: Oracle, mismatches: Comparison) -> tuple[Shown, Mask]:
+        shown: Shown = []
+        if not self.groups or not len(mismatches):
+            return shown, np.ones(len(mismatches), bool)
+        placed, strange = np.zeros((2, len(mismatches)), bool)
+        for symptom, cases in localise(oracle, mismatches, self.misread).items():
+            placed[cases] = True
+            if group := self.group_of(symptom):
+                shown.append((group.id, symptom.action, int(cases[0])))
+            else:
+                strange[cases] = True
+        for case in np.flatnonzero(~placed).tolist():
+            strange[case] = not self.group_of(symptom_of(mismatches, case))
+        return shown, strange
 
     def behind(self, seen: Comparison, batch: Batch) -> set[tuple[str, int]]:
         """Each cause and crash that these cases meet, with the actions that do."""

@@ -11,6 +11,7 @@ from gtefuzz.fuzzer import clock
 from gtefuzz.fuzzer.oracle import NO_CAUSES, Comparison, Oracle
 from gtefuzz.fuzzer.triage import findings
 from gtefuzz.fuzzer.triage.basis import basis_of
+from gtefuzz.fuzzer.triage.bugs import Bugs
 from gtefuzz.fuzzer.triage.cpu_symptoms import CPU_SYMPTOMS, what_happened
 from gtefuzz.fuzzer.triage.findings import Confirmed
 from gtefuzz.fuzzer.triage.group import Group
@@ -98,13 +99,28 @@ class Unexplained(Bug):
 class Unplaced(Bug):
     """A mismatch that shows only on a fresh process, or that the budget left no time to place."""
 
+    output: str  # that it is named after
+    known: Bugs
+
     def blame(self, oracle: Oracle, seen: Comparison) -> tuple[Mask, Comparison]:
         seen = seen.under(self.causes)
-        return seen.wrong.words != 0, seen
+        shown = self.known.ungrouped(oracle, seen)
+        if self.output in OUTPUTS:
+            shown &= OUTPUTS[self.output].spoilt_in(seen.wrong.registers)
+        return (seen.wrong.words != 0) & shown, seen
 
 
 def confirm(oracle: Oracle, bug: Bug, showing: Comparison) -> Confirmed | None:
     """None if no case that showed the bug does so alone."""
+    confirmed = _from_simplest(oracle, bug, showing)
+    if confirmed or len(showing) <= _STARTS:
+        return confirmed
+    # The simplest may be wrong only by what others left behind, since they set the least.
+    fullest = np.argsort(-np.count_nonzero(showing.cases.state, axis=0), kind="stable")
+    return _from_simplest(oracle, bug, showing[fullest[: len(showing) // 2]])
+
+
+def _from_simplest(oracle: Oracle, bug: Bug, showing: Comparison) -> Confirmed | None:
     starts, apart = _best_starts(oracle, bug, showing)
     cases = _spelt_out(oracle, bug, starts.cases, apart)
     is_steady = isinstance(bug, Explained) or any(
@@ -204,7 +220,9 @@ def _alone(
         if oracle.runner.budget.spent or (result and enough.passed):
             break
         seen = oracle.alone(Batch.of([case]), NO_CAUSES)
-        if not (blamed := bug.spoilt(oracle, seen, apart)).any():
+        with oracle.runner.afresh():
+            blamed = bug.spoilt(oracle, seen, apart)
+        if not blamed.any():
             return None
         result = seen, blamed
     return result

@@ -1,8 +1,10 @@
 """A mismatch, crash or hang that does not repeat alone: what it strikes, and what leads to it."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,8 +13,9 @@ from gtefuzz.fuzzer.generation.recipes import Recipe, expand
 from gtefuzz.fuzzer.generation.states import Style
 from gtefuzz.fuzzer.oracle import Comparison, Oracle
 from gtefuzz.fuzzer.runner import Death
+from gtefuzz.fuzzer.triage.asking_again import asked_again
 from gtefuzz.fuzzer.triage.group import STAGES
-from gtefuzz.fuzzer.triage.localise import apparent_symptom, wrong_again
+from gtefuzz.fuzzer.triage.localise import apparent_symptom, wrong_outputs
 from gtefuzz.models import registers as reg
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import COMMAND, KIND_MASK, READ, Case, command_names
@@ -35,6 +38,7 @@ class Flake:
     actions: frozenset[int]  # none, for a flake that strikes whatever the command
     output: str  # or "crash" or "hang"
     id: str
+    companions: frozenset[str] = frozenset()  # these come first where `output` is right by luck
 
     @classmethod
     def striking(cls, own: int, seen: set[int], output: str) -> "Flake":
@@ -52,6 +56,9 @@ class Flake:
             return np.ones(len(cases), bool)
         return anywhere(np.isin(cases.actions(), list(self.actions)))
 
+    def _spoils(self, wrong: Words) -> bool:
+        return first_output(wrong) in (self.output, *self.companions)
+
     def accounts_for(self, death: Death) -> bool:
         return death.kind == self.output and bool(self._strikes(death.cases).any())
 
@@ -59,7 +66,7 @@ class Flake:
         """A later command carries a wrong value on, into any output."""
         suspects = self._strikes(mismatches.cases)
         for case in np.flatnonzero(suspects & (mismatches.cases.lengths() <= 1)).tolist():
-            suspects[case] = first_output(mismatches.wrong.registers[:, case]) == self.output
+            suspects[case] = self._spoils(mismatches.wrong.registers[:, case])
         return suspects & (self.output not in ("crash", "hang"))
 
     def is_old_entry(self, finding: Finding) -> bool:
@@ -75,7 +82,7 @@ class Flake:
         )
         for step in (each for each in last.steps if each.kind == READ):
             wrong[step.register] = step.value ^ gave.get(reg.NAMES[step.register], step.value ^ 1)
-        return bool(self._strikes(Batch.of([last]))[0]) and first_output(wrong) == self.output
+        return bool(self._strikes(Batch.of([last]))[0]) and self._spoils(wrong)
 
 
 def _size(stage: str) -> int:
@@ -96,14 +103,19 @@ def _messages(commands: Sequence[Command], rng: np.random.Generator) -> Iterator
             )
 
 
-def _struck(oracle: Oracle, causes: Causes, message: Batch) -> tuple[int, set[str]]:
+class _Strike(NamedTuple):
+    first: str
+    outputs: frozenset[str]
+
+
+def _struck(oracle: Oracle, causes: Causes, message: Batch) -> tuple[int, list[_Strike]]:
     """The cases compared, and what went wrong in them that would not again."""
     outcome = oracle.run(message, causes)
-    if outcome.death:
-        return 0, set() if outcome.death.alone else {outcome.death.kind}
+    if death := outcome.death:
+        return 0, [] if death.alone else [_Strike(death.kind, frozenset({death.kind}))]
     wrong = outcome.comparison.mismatches
-    flaky = wrong[~wrong_again(oracle, wrong)]
-    return len(outcome.comparison), set(map(first_output, flaky.wrong.registers.T))
+    flaky = wrong[~asked_again(oracle, wrong).wrong.any()].wrong.registers.T
+    return len(outcome.comparison), [_Strike(first_output(e), wrong_outputs(e)) for e in flaky]
 
 
 def identify(
@@ -111,18 +123,24 @@ def identify(
 ) -> Flake:
     """`cases` hold the step that was struck. Each trial deals the commands in another order, so a
     flake that strikes at some count of commands is seen to strike any."""
-    seen, rng = set(), np.random.default_rng(0)
+    strikes: list[tuple[int, _Strike]] = []
+    rng = np.random.default_rng(0)
     for _ in range(_TRIALS):
         with oracle.runner.within(_TRIAL_SECONDS) as budget:
             oracle.restart()
             for action, message in _messages(commands, rng):
-                if not budget.spent and output in _struck(oracle, causes, message)[1]:
-                    seen.add(action)
+                if not budget.spent:
+                    strikes += ((action, each) for each in _struck(oracle, causes, message)[1])
+    seen = {action for action, strike in strikes if output in strike.outputs}
     sent = [each for each in cases.actions().ravel().tolist() if each & KIND_MASK == COMMAND]
     own = max(reversed(sent), key=lambda each: (each in seen, _writes(each, output)), default=0)
     if len(cases) > 1 and own not in seen and len(set(sent)) > 1:
         own = min(seen, default=0)
-    return Flake.striking(own, seen, output)
+    alike = [strike for action, strike in strikes if action == own and output in strike.outputs]
+    usual, _ = Counter([*(each.first for each in alike), output]).most_common(1)[0]
+    seen = {action for action, strike in strikes if strike.first == usual}
+    companions = frozenset[str]().union(*(each.outputs for each in alike))
+    return replace(Flake.striking(own, seen, usual), companions=companions)
 
 
 @cache

@@ -25,7 +25,6 @@ from gtefuzz.fuzzer.triage.localise import (
 from gtefuzz.models import registers as reg
 from gtefuzz.models.cases import COMMAND, KIND_MASK, REGISTER_MASK, WRITE, action_name
 from gtefuzz.models.commands import Command
-from gtefuzz.models.lanes import anywhere
 
 
 def _actions(names: str) -> frozenset[int]:
@@ -124,11 +123,7 @@ def with_companions(group: Group, shown: Symptoms, mismatches: Comparison) -> Gr
     """A bug may well spoil alone an output that it mostly spoils along with its own."""
     cases = np.concatenate([shown[each] for each in group.core & shown.keys()])
     wrong, actions = mismatches.wrong.registers[:, cases], {each.action for each in group.core}
-    companions = {
-        name
-        for name, output in OUTPUTS.items()
-        if anywhere(wrong[list(output.registers)] & output.bits).mean() > _MOSTLY
-    }
+    companions = {name for name, each in OUTPUTS.items() if each.spoilt_in(wrong).mean() > _MOSTLY}
     if TRANSFER in actions or len(cases) < _FEWEST:
         return group
     return replace(

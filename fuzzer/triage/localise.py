@@ -1,23 +1,24 @@
 """Reduce a mismatch to a symptom: the step that went wrong, and its earliest wrong output."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from gtefuzz.fuzzer.oracle import Comparison, Oracle
+from gtefuzz.fuzzer.triage.asking_again import steadied
 from gtefuzz.fuzzer.triage.cpu_symptoms import WRONG_READ, plainer_forms
 from gtefuzz.models import registers as reg
 from gtefuzz.models.answers import Answers
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import COMMAND, KIND_MASK, NOTHING, READ, REGISTER_MASK, WRITE
 from gtefuzz.models.causes import Causes, model_with
-from gtefuzz.models.commands import NUMBER_MASK, reserved_bits
+from gtefuzz.models.commands import NUMBER_MASK, Command, reserved_bits
 from gtefuzz.models.execution import groups, run_batch
 from gtefuzz.models.lanes import Mask, Rows, Words, anywhere, only_if
-from gtefuzz.models.observation import inputs
+from gtefuzz.models.observation import inputs, outputs
 from gtefuzz.models.ways import VIA_MASK
 
 
@@ -26,6 +27,9 @@ class Output:
     title: str
     registers: tuple[int, ...]
     bits: int = 0xFFFFFFFF
+
+    def spoilt_in(self, wrong: Words) -> Mask:
+        return anywhere(wrong[list(self.registers)] & self.bits)
 
 
 def _registers(title: str, pattern: str) -> Output:
@@ -94,18 +98,22 @@ def apparent_symptom(action: int, wrong: Words) -> Symptom:
     return Symptom(action if is_command else TRANSFER, output)
 
 
-def wrong_again(oracle: Oracle, seen: Comparison) -> Mask:
-    """Each case follows its own steps on an empty GTE, which resets most state that leaks."""
-    pairs = seen.cases[np.repeat(np.arange(len(seen)), 2)]
-    pairs.state[:, ::2] = 0
-    again = oracle.compare(pairs, seen.causes)
-    passed = np.zeros(len(pairs), bool)
-    passed[again.positions] = ~again.wrong.any()
-    return ~passed[1::2]
+def wrong_outputs(wrong: Words) -> frozenset[str]:
+    """All that one case's wrong registers touch."""
+    return frozenset(name for name, each in OUTPUTS.items() if each.spoilt_in(wrong[:, None])[0])
 
 
-def localise(oracle: Oracle, seen: Comparison) -> Symptoms:
-    """A mismatch has no symptom if the budget ends, or the target dies, before it is placed."""
+def misread_in(transfers: Comparison) -> frozenset[int]:
+    """The registers that read back wrongly, of those that no command changes."""
+    wrong = np.flatnonzero(anywhere(transfers.wrong.registers.T)).tolist()
+    return frozenset(wrong).difference(*map(outputs, Command))
+
+
+def localise(oracle: Oracle, seen: Comparison, misread: Collection[int] = ()) -> Symptoms:
+    """A mismatch has no symptom if the budget ends, or the target dies, before it is placed.
+
+    What is wrong in a `misread` register was so from the start, even if a second try hides that.
+    """
     found: dict[Symptom, list[Rows]] = {}
     live = seen.wrong.any()
 
@@ -117,6 +125,7 @@ def localise(oracle: Oracle, seen: Comparison) -> Symptoms:
         """Zero for a case that is not wanted. One that gets no answer is given up."""
         asked = np.flatnonzero(wanted)
         compared = oracle.compare(batch[asked], seen.causes, cached=True)
+        compared = steadied(oracle, compared) if oracle.wavers else compared
         live[np.delete(asked, compared.positions)] = False
         wrong = Answers.blank(batch.depth, len(batch))
         wrong.words[:, asked[compared.positions]] = compared.wrong.words
@@ -128,6 +137,7 @@ def localise(oracle: Oracle, seen: Comparison) -> Symptoms:
         if changed.any():
             after = np.where(changed, wrong_in(simpler, changed).words, wrong.words)
             mended = live & anywhere((wrong.words != 0) & (after == 0))
+            mended &= ~anywhere(wrong.registers[list(misread)])
             note(mended, only_if(output == RESERVED, plain.last_actions()), output)
             wrong = Answers(after)
             live &= wrong.any()
@@ -139,6 +149,8 @@ def localise(oracle: Oracle, seen: Comparison) -> Symptoms:
         ended = plain.lengths() <= depth
         early = wrong_in(steps, live & ~ended)
         now = Answers(np.where(ended, wrong.with_depth(depth).words, early.words))
+        if not depth:
+            now.registers[list(misread)] |= wrong.registers[list(misread)]
         live &= ~_reads_tainted(actions, tainted)
         if depth:
             is_read = actions & KIND_MASK == READ
@@ -216,7 +228,7 @@ def _first_wrong(wrong: Words, independent: Mask) -> list[tuple[str, Mask]]:
     shown, earlier = [], np.zeros(len(independent), bool)
     bad_ir = anywhere(wrong[reg.IR1 : reg.IR3 + 1])
     for name, output in OUTPUTS.items():
-        here = anywhere(wrong[list(output.registers)] & output.bits)
+        here = output.spoilt_in(wrong)
         alone = independent & (output.bits == 0xFFFFFFFF) & ~(bad_ir & (name == "orgb"))
         shown.append((name, here & (alone | (~independent & ~earlier))))
         earlier |= here

@@ -18,6 +18,7 @@ from gtefuzz.fuzzer.generation.variations import under_commands, under_modes, va
 from gtefuzz.fuzzer.oracle import Comparison, Oracle
 from gtefuzz.fuzzer.runner import Death
 from gtefuzz.fuzzer.triage import crashes, findings, flakes, naming
+from gtefuzz.fuzzer.triage.asking_again import flaked, steadied
 from gtefuzz.fuzzer.triage.bugs import Bugs, symptom_of
 from gtefuzz.fuzzer.triage.circumstances import circumstances
 from gtefuzz.fuzzer.triage.confirm import Bug, Explained, Unexplained, Unplaced, confirm
@@ -26,7 +27,7 @@ from gtefuzz.fuzzer.triage.findings import Confirmed
 from gtefuzz.fuzzer.triage.flakes import Flake
 from gtefuzz.fuzzer.triage.group import Group, group_symptoms, may_be_one_bug, with_companions
 from gtefuzz.fuzzer.triage.leftovers import scrubber
-from gtefuzz.fuzzer.triage.localise import Symptom, Symptoms, localise, wrong_again
+from gtefuzz.fuzzer.triage.localise import Symptom, Symptoms, localise, misread_in
 from gtefuzz.models import registers as reg
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import COMMAND, NOTHING, WRITE, action_name
@@ -139,7 +140,9 @@ class Session:
 
     def _take_flaky_mismatch(self, seen: Comparison, before: tuple[Batch, ...]) -> Flake:
         def repeats(cases: Batch) -> bool:
-            return len(cases) - 1 in self._oracle.compare(cases, seen.causes).mismatches.positions
+            again = self._oracle.compare(cases, seen.causes)
+            last = again[again.positions == len(cases) - 1].with_depth(seen.cases.depth)
+            return bool(last.wrong.words[seen.wrong.words[:, 0] != 0].any())
 
         flake, is_new = self._identify(seen.cases, flakes.first_output(seen.wrong.registers[:, 0]))
         if is_new:
@@ -167,22 +170,25 @@ class Session:
             if len(again) and not len(again.mismatches):
                 return set()
             seen = again.mismatches[:1] or seen
-        if wrong_again(self._oracle, seen).all():
+        steady = steadied(self._oracle, seen)
+        if self.bugs.ungrouped(self._oracle, steady).any():
             self._learn(evidence=Batch.join([self.bugs.evidence, seen.cases.trimmed()]))
             if not self._oracle.runner.budget.spent:
-                self._explain(seen)
+                self._explain(steady)
         left = seen.under(self.bugs.causes).mismatches
         shown, new = self.bugs.sort(self._oracle, left)
-        if not new.any():
+        if not self.bugs.ungrouped(self._oracle, left[new]).any():
             behind = self.bugs.behind(seen, seen.cases)
             return {name for name, _, _ in shown} | {name for name, _ in behind}
-        group, *_ = self._groups({symptom_of(left, 0)})
+        group, *_ = self._groups({symptom := symptom_of(left, 0)})
         # It was answered, so a trigger that has since grown over it must not make it seem a flake.
         if self.bugs.skips(left.cases).any():
             self._oracle.skips = self.bugs.unwanted
-        if self._confirm(Unplaced(group.id, f"{group.title}.", self.bugs.causes), left):
+        bug = Unplaced(group.id, f"{group.title}.", self.bugs.causes, symptom.output, self.bugs)
+        if self._confirm(bug, left):
             self._learn(groups=(*self.bugs.groups, group))
             return {group.id}
+        left = flaked(left, steady.under(self.bugs.causes)).mismatches or left
         known = (flake for flake in self.bugs.flakes if flake.could_spoil(left).all())
         return {(next(known, None) or self._take_flaky_mismatch(left, history)).id}
 
@@ -198,11 +204,11 @@ class Session:
                 self.take_death(outcome.death, outcome.of_against)
             if self.bugs.crashes == before.crashes:
                 break
-        seen = outcome.comparison
-        steady = ~seen.wrong.any()
         with runner.within(seconds):
-            steady[~steady] = wrong_again(self._oracle, seen.mismatches)
-        return seen[steady]
+            steady = steadied(self._oracle, outcome.comparison)
+        if steady is not outcome.comparison:
+            self._learn(wavers=True)
+        return steady[steady.wrong.any() == outcome.comparison.wrong.any()]
 
     def _explain(self, seen: Comparison) -> None:
         evidence, even = self._gather(seen)
@@ -214,6 +220,7 @@ class Session:
         self._withdraw_explained()
         for cause in sorted(self.bugs.causes - self.bugs.ids.keys()):
             self._report_cause(cause, evidence, even)
+        self._learn(misread=misread_in(evidence.under(self.bugs.causes, NOTHING)))
         self._group(evidence.all_under(self.bugs.causes).mismatches, even)
 
     def _gather(self, seen: Comparison) -> tuple[Evidence, Comparison]:
@@ -279,7 +286,7 @@ class Session:
 
     def _group(self, mismatches: Comparison, even: Comparison) -> None:
         with self._oracle.runner.within(self._oracle.runner.budget.deadline.left / 4):
-            shown = localise(self._oracle, mismatches)
+            shown = self._localise(mismatches)
         wrong = even.under(self.bugs.causes)
         while groups := self._groups({each for each in shown if not self.bugs.group_of(each)}):
             group = with_companions(groups[0], shown, mismatches)
@@ -293,6 +300,9 @@ class Session:
             bug = Unexplained(group.id, summary, self.bugs.causes, group)
             if self._confirm(bug, mismatches[cases], impact=_share(alike & wrong.wrong.any())):
                 self._learn(groups=(*self.bugs.groups, group))
+
+    def _localise(self, mismatches: Comparison) -> Symptoms:
+        return localise(self._oracle, mismatches, self.bugs.misread)
 
     def _fold(self, group: Group, cases: Batch) -> bool:
         """Into a finding of the same commands, or one whose symptom is common near these cases.
@@ -310,7 +320,7 @@ class Session:
                 near = variations(
                     under_commands(cases[:_SPREAD], commands) or cases, 512, self._rng
                 )
-                nearby = localise(self._oracle, self._ask(near).mismatches)
+                nearby = self._localise(self._ask(near).mismatches)
                 if sum(len(nearby.get(each, ())) for each in host.core) < _KINSHIP * len(near):
                     continue
             wider = replace(host, absorbs=host.absorbs | group.absorbs)
@@ -328,7 +338,7 @@ class Session:
             symptoms = [each for each in group.absorbs & shown.keys() if each.output == output]
             cases = mismatches.cases[np.concatenate([shown[each] for each in sorted(symptoms)])]
             near = self._ask(variations(cases, _VARIATIONS // 2, self._rng)).mismatches
-            nearby = localise(self._oracle, near)
+            nearby = self._localise(near)
             counts = [sum(len(nearby.get(s, ())) for s in some) for some in (group.core, symptoms)]
             if counts[0] < _KINSHIP * counts[1]:
                 kept = frozenset(each for each in group.absorbs if each.output != output)

@@ -1,0 +1,45 @@
+"""Tell what a target gets wrong every time from what it got wrong once."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from gtefuzz.fuzzer.oracle import Comparison, Oracle
+from gtefuzz.models.answers import Answers
+from gtefuzz.models.lanes import Mask
+
+_MORE_TRIES = 6
+
+
+def asked_again(oracle: Oracle, seen: Comparison, wanted: Mask | None = None) -> Comparison:
+    """Each case follows its own steps on an empty GTE, which resets most state that leaks.
+
+    A case that is not wanted, or gets no answer, keeps the one that it has.
+    """
+    chosen = np.arange(len(seen)) if wanted is None else np.flatnonzero(wanted)
+    pairs = seen.cases[chosen.repeat(2)]
+    pairs.state[:, ::2] = 0
+    again = oracle.compare(pairs, seen.causes)
+    again = again[again.positions % 2 == 1]
+    words = seen.actual.words.copy()
+    words[:, chosen[again.positions // 2]] = again.actual.words
+    return replace(seen, actual=Answers(words))
+
+
+def steadied(oracle: Oracle, seen: Comparison) -> Comparison:
+    """With each mismatch's least wrong answer of several. Itself, if a second try is the same."""
+    wanted = seen.wrong.any()
+    tries = [seen, asked_again(oracle, seen, wanted)]
+    if np.array_equal(seen.wrong.words, tries[1].wrong.words):
+        return seen
+    tries += (asked_again(oracle, seen, wanted) for _ in range(_MORE_TRIES))
+    best = np.argmin([np.count_nonzero(each.wrong.words, axis=0) for each in tries], axis=0)
+    return replace(seen, actual=Answers(np.choose(best, [each.actual.words for each in tries])))
+
+
+def flaked(first: Comparison, later: Comparison) -> Comparison:
+    """With only those words wrong that came right later. The rest is another bug's."""
+    stayed = later.wrong.words != 0
+    return replace(
+        first, actual=Answers(np.where(stayed, first.expected.words, first.actual.words))
+    )
