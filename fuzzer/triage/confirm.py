@@ -150,18 +150,18 @@ def _from_simplest(oracle: Oracle, bug: Bug, showing: Comparison) -> Confirmed |
             original, case = _best_of(cases, test, budget.deadline)
             minimised = not budget.spent
         if result := _alone(oracle, bug, case, apart):
-            seen, blamed = result
+            seen, blamed, remark = result
             break
         if oracle.runner.budget.spent:
             seen, original, minimised = starts[:1].under(NO_CAUSES), cases[0], False
-            blamed = seen.wrong.words != 0
+            blamed, remark = seen.wrong.words != 0, ""
             break
     else:
         return None
     cause, fix = (bug.cause, bug.fix) if isinstance(bug, Explained) else (None, "")
     summary = bug.summary
     if symptom := {f"cpu-{name}": each for name, each in CPU_SYMPTOMS.items()}.get(bug.id):
-        details = what_happened(seen, bug.causes), oracle.runner.target.remark
+        details = what_happened(seen, bug.causes), remark
         summary, fix = " ".join(filter(None, (f"{symptom.title}.", *details))), symptom.fix
     has_command = any(step.kind == COMMAND for step in seen.cases.case(0).steps)
     commands = _commands(bug, showing, seen) if has_command else ()
@@ -213,18 +213,19 @@ def _best_of(starts: list[Case], test: Test, deadline: clock.Deadline) -> tuple[
 
 def _alone(
     oracle: Oracle, bug: Bug, case: Case, apart: Apart, tries: int = _TRIES_ALONE
-) -> tuple[Comparison, Mask] | None:
+) -> tuple[Comparison, Mask, str] | None:
     """If it shows the bug on each of several fresh processes: fewer, where they start slowly."""
     enough, result = clock.Deadline(_SECONDS_ALONE), None
     for _ in range(tries):
         if oracle.runner.budget.spent or (result and enough.passed):
             break
         seen = oracle.alone(Batch.of([case]), NO_CAUSES)
+        remark = oracle.runner.target.remark
         with oracle.runner.afresh():
             blamed = bug.spoilt(oracle, seen, apart)
         if not blamed.any():
             return None
-        result = seen, blamed
+        result = seen, blamed, remark
     return result
 
 
