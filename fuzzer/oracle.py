@@ -100,6 +100,7 @@ class Oracle:
         self.runners = [runner, against] if against else [runner]
         self.compared = np.array([register not in ignored for register in range(64)])
         self.wavers = False  # whether one wrong answer proves nothing
+        self.lingering = frozenset[int]()  # the registers that depend on the case before
         # Marks the cases that are not to be sent.
         self.skips: Callable[[Batch], Mask] = lambda batch: np.zeros(len(batch), bool)
 

@@ -25,10 +25,10 @@ class Cell:
     text: str
     report: str = ""
     findings: tuple[Finding, ...] = ()
-    is_cut: bool = False
+    why_cut: str = ""  # if the run did not finish
 
 
-_NOT_RUN = Cell("warn", "not tested", is_cut=True)
+_NOT_RUN = Cell("warn", "not tested", why_cut="not tested")
 
 
 @dataclass
@@ -54,8 +54,8 @@ def _cell(check: str, result: RunResult, link: str) -> Cell:
     findings = tuple(each for each in result.findings if each.status == "new")
     names = [each.id for each in findings]
     if result.outcome != "complete":
-        text = ", ".join([*names, result.error or f"{'the rest ' * bool(names)}{_NOT_RUN.text}"])
-        return Cell("warn", text, link, findings, is_cut=not result.error)
+        why = result.error or f"{'the rest ' * bool(names)}{_NOT_RUN.text}"
+        return Cell("warn", ", ".join([*names, why]), link, findings, why)
     if findings:
         return Cell("bad", ", ".join(names), link, findings)
     if check == "undefined":
@@ -76,7 +76,7 @@ def scoreboard_page(rows: list[Row]) -> str:
         .render(
             rows=rows,
             columns=list(COLUMNS.values()),
-            is_whole=not any(each.is_cut for row in rows for each in row.cells),
+            is_whole=not any(e.why_cut.endswith(_NOT_RUN.text) for row in rows for e in row.cells),
         )
     )
 

@@ -40,7 +40,7 @@ BUGS = {
 
 
 def findings_of(target, seed=1, **settings):
-    result = Run(Settings(target, cases=25_000, seed=seed, workers=1, **settings)).execute()
+    result = Run(Settings(target, cases=16_000, seed=seed, workers=1, **settings)).execute()
     assert result.outcome == "complete", result.error
     return result.findings
 

@@ -132,10 +132,13 @@ def test_an_interrupted_scoreboard_says_what_it_left_out(cli):
     assert "not finished" in (cli.folder / "board/scoreboard.html").read_text()
 
 
-def test_a_cell_that_was_cut_short_keeps_what_it_found():
+@pytest.mark.parametrize(
+    ("ending", "why"),
+    [({"outcome": "interrupted"}, "the rest not tested"), ({"error": "it died"}, "it died")],
+)
+def test_a_cell_that_was_cut_short_keeps_what_it_found(ending, why):
     finding = Finding(id="signed-h", kind="mismatch", summary="H is signed.", case="")
     row = Row("mine")
-    result = RunResult(target="mine", seed=0, outcome="interrupted", findings=(finding,))
-    row.enter("values", result, Path("r"))
-    assert "| signed-h, the rest not tested |" in scoreboard_markdown([row])
-    assert re.search('href="r#signed-h".*the rest not tested', scoreboard_page([row]), re.S)
+    row.enter("values", RunResult(target="mine", seed=0, findings=(finding,), **ending), Path("r"))
+    assert f"| signed-h, {why} |" in scoreboard_markdown([row])
+    assert re.search(f'href="r#signed-h".*{why}', scoreboard_page([row]), re.S)

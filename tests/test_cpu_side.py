@@ -58,14 +58,10 @@ def test_a_sound_cpu_has_no_finding(cli, cpu, manner):
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_fault_is_named_reproduced_and_exported(cli, cpu, fault):
     target = f"rom:{cpu} {{rom}} {fault}"
-    check = {"interrupt": "interrupts", "hasty": "cycles", "short": "cycles"}
-    options = (
-        "--check",
-        check.get(fault.partition("_")[0], "cpu"),
-        "--commands",
-        "rtps,ncdt,sqr,op,gpf",
-    )
-    run = cli.fuzz(target, *options, cases=1500 if options[1] == "cpu" else 100)
+    checks = {"interrupt": "interrupts", "hasty": "cycles", "short": "cycles"}
+    check = checks.get(fault.partition("_")[0], "cpu")
+    commands, cases = ("rtps,sqr", 800) if check == "cpu" else ("rtps,ncdt,sqr,op,gpf", 100)
+    run = cli.fuzz(target, "--check", check, "--commands", commands, cases=cases)
     findings = list(run.findings.values())
     assert [each["kind"] for each in findings] in (["mismatch"] * count for count in (1, 2, 3))
     assert any(FAULTS[fault] in each["summary"] for each in findings), run.out

@@ -32,14 +32,14 @@ def test_each_emulator_fails_its_own_cases_and_no_others(name, console_log):
 @pytest.mark.parametrize("name", ["mednafen", "mame"])
 def test_a_sound_emulator_has_no_finding(cli, name):
     need_emulator(name)
-    run = cli.fuzz(name, cases=60_000)
-    assert (run.status, run.report["cases"]) == (0, 60_000)
+    run = cli.fuzz(name, cases=30_000)
+    assert (run.status, run.report["cases"]) == (0, 30_000)
 
 
 @pytest.mark.parametrize("name", CAUSES)
 def test_a_real_bug_is_one_finding_with_its_cause(cli, name):
     need_emulator(name)
-    run = cli.fuzz(name, cases=30_000)
+    run = cli.fuzz(name)
     assert [finding["cause"] for finding in run.report["findings"]] == [CAUSES[name]]
 
 

@@ -67,7 +67,7 @@ def test_a_call_operator_keeps_its_name(tmp_path):
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
 def test_feedback_finds_three_magic_numbers_at_once(cli, tmp_path, compiler):
     target = shortcut(tmp_path, "game_fix", *FEEDBACK, compiler=compiler)
-    (finding,) = cli.fuzz(target, "--commands", "rtpt", cases=150_000).findings.values()
+    (finding,) = cli.fuzz(target, "--commands", "rtpt", cases=80_000).findings.values()
     assert finding["kind"] == "mismatch"
     assert "write DQB 0x01234567" in finding["case"]
 

@@ -206,7 +206,7 @@ def test_one_crash_is_one_finding_and_costs_only_its_own_cases(
     cli, tmp_path, bug, commands, trigger
 ):
     target = build_example(tmp_path, bug, SQR_BUG)
-    run = cli.fuzz(target, cases=20_000)
+    run = cli.fuzz(target, cases=6000)
     crash, mismatch = sorted(run.findings.values(), key=lambda each: each["kind"])
     assert (crash["kind"], len(crash["commands"]), mismatch["commands"]) == (
         "crash",

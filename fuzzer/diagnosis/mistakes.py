@@ -17,7 +17,7 @@ from gtefuzz.models.graph.sites import FAMILIES, family_of
 from gtefuzz.models.lanes import anywhere
 from gtefuzz.models.registers import FLAG, STORED
 
-_NARROWEST = 16  # bits; no value of the GTE has fewer, so two such slips are one type
+_NARROWEST = 16  # bits that a register has; two slips to a narrower type are likely one
 _CHANCE = 0.1  # of the cases that an edit changes, those in which another bug may undo it
 
 
@@ -87,7 +87,8 @@ class Mistakes:
         misread = np.flatnonzero(anywhere(effect.changed.T))
         actions = reach_of(self._causes, edit).intersection(COMMANDS)
         nodes = (node for action in actions for node in tape_of(self._causes, action))
-        is_narrow = abs(edit.value) < _NARROWEST
+        is_same_width = isinstance(transfer, Edit) and abs(transfer.value) == abs(edit.value)
+        is_narrow = is_same_width and abs(edit.value) < _NARROWEST
         loads = (each for each in nodes if each.op == "load" and (is_narrow or edit.touches(each)))
         return any(node.operands[0] in misread for node in loads)
 

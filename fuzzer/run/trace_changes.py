@@ -40,7 +40,7 @@ def count_changes(
     with oracle.runner.within(deadline.left) as budget:
         outcome = oracle.run(states, bugs.causes)
         wrong = outcome.comparison.mismatches
-        shown = localise(oracle, wrong, bugs.misread)
+        shown = localise(oracle, wrong)
     # A register that is only read back wrongly says nothing of the commands.
     for group in bugs.groups if outcome.taken == len(states) and not budget.spent else ():
         if all(each.action & COMMAND for each in group.core):

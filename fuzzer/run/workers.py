@@ -70,7 +70,12 @@ class LocalPool(Pool):
     def __init__(self, settings: Settings, size: int) -> None:
         self.size = size
         self._tasks: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        self._workers = [_Worker(settings) for _ in range(size)]
+        self._workers: list[_Worker] = []
+        with contextlib.ExitStack() as on_failure:
+            for _ in range(size):
+                self._workers.append(_Worker(settings))
+                on_failure.callback(self._workers[-1].bury)
+            on_failure.pop_all()
         self._threads = [
             threading.Thread(target=self._serve, args=(worker,), daemon=True)
             for worker in self._workers
@@ -166,6 +171,7 @@ def _interrupts_blocked() -> Any:
 
 def _work(settings: Settings, pipe: Any) -> None:
     signal.signal(signal.SIGINT, lambda *_: None)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # a forked one has its parent's handler
     threading.Thread(target=_follow_parent, daemon=True).start()
     oracle, broken = None, None
     try:

@@ -21,9 +21,11 @@ def asked_again(oracle: Oracle, seen: Comparison, wanted: Mask | None = None) ->
     pairs.state[:, ::2] = 0
     again = oracle.compare(pairs, seen.causes)
     again = again[again.positions % 2 == 1]
-    words = seen.actual.words.copy()
-    words[:, chosen[again.positions // 2]] = again.actual.words
-    return replace(seen, actual=Answers(words))
+    # An `--against` target may expect something else this time.
+    actual, expected = seen.actual.words.copy(), seen.expected.words.copy()
+    answered = chosen[again.positions // 2]
+    actual[:, answered], expected[:, answered] = again.actual.words, again.expected.words
+    return replace(seen, actual=Answers(actual), expected=Answers(expected))
 
 
 def steadied(oracle: Oracle, seen: Comparison) -> Comparison:
@@ -34,7 +36,9 @@ def steadied(oracle: Oracle, seen: Comparison) -> Comparison:
         return seen
     tries += (asked_again(oracle, seen, wanted) for _ in range(_MORE_TRIES))
     best = np.argmin([np.count_nonzero(each.wrong.words, axis=0) for each in tries], axis=0)
-    return replace(seen, actual=Answers(np.choose(best, [each.actual.words for each in tries])))
+    actual = np.choose(best, [each.actual.words for each in tries])
+    expected = np.choose(best, [each.expected.words for each in tries])
+    return replace(seen, actual=Answers(actual), expected=Answers(expected))
 
 
 def flaked(first: Comparison, later: Comparison) -> Comparison:

@@ -38,7 +38,7 @@ class Bugs:
     examples: Mapping[str, Case] = field(default_factory=dict)  # of causes and groups, by id
     scrub: Batch | None = None  # for a target with registers that a write does not reach
     wavers: bool = False  # whether a case has been given two different answers
-    misread: frozenset[int] = frozenset()  # the inputs that read back wrongly, with no cause
+    lingering: frozenset[int] = frozenset()  # the inputs that keep some of what others left
     evidence: Batch = field(default_factory=Batch.none)  # each mismatch that triage has been given
 
     @property
@@ -48,6 +48,7 @@ class Bugs:
 
     def prepare(self, oracle: Oracle) -> None:
         oracle.skips, oracle.wavers = self.skips, self.wavers or bool(self.flakes)
+        oracle.lingering = self.lingering
         oracle.runner.scrub_with(self.scrub)
 
     def skips(self, batch: Batch) -> Mask:
@@ -92,7 +93,7 @@ class Bugs:
         if not self.groups or not len(mismatches):
             return shown, np.ones(len(mismatches), bool)
         placed, strange = np.zeros((2, len(mismatches)), bool)
-        for symptom, cases in localise(oracle, mismatches, self.misread).items():
+        for symptom, cases in localise(oracle, mismatches).items():
             placed[cases] = True
             if group := self.group_of(symptom):
                 shown.append((group.id, symptom.action, int(cases[0])))

@@ -112,16 +112,19 @@ class Unplaced(Bug):
 
 def confirm(oracle: Oracle, bug: Bug, showing: Comparison) -> Confirmed | None:
     """None if no case that showed the bug does so alone."""
-    confirmed = _from_simplest(oracle, bug, showing)
-    if confirmed or len(showing) <= _STARTS:
+    confirmed = _from_starts(oracle, bug, showing, showing)
+    if confirmed or not oracle.lingering:
         return confirmed
     # The simplest may be wrong only by what others left behind, since they set the least.
     fullest = np.argsort(-np.count_nonzero(showing.cases.state, axis=0), kind="stable")
-    return _from_simplest(oracle, bug, showing[fullest[: len(showing) // 2]])
+    confirmed = _from_starts(oracle, bug, showing, showing[fullest[: 1 + len(showing) // 2]])
+    return None if oracle.runner.budget.spent else confirmed
 
 
-def _from_simplest(oracle: Oracle, bug: Bug, showing: Comparison) -> Confirmed | None:
-    starts, apart = _best_starts(oracle, bug, showing)
+def _from_starts(
+    oracle: Oracle, bug: Bug, showing: Comparison, candidates: Comparison
+) -> Confirmed | None:
+    starts, apart = _best_starts(oracle, bug, candidates)
     cases = _spelt_out(oracle, bug, starts.cases, apart)
     is_steady = isinstance(bug, Explained) or any(
         _alone(oracle, bug, each, apart, tries=1) for each in cases

@@ -1,7 +1,7 @@
 """Reduce a mismatch to a symptom: the step that went wrong, and its earliest wrong output."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -15,10 +15,10 @@ from gtefuzz.models.answers import Answers
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import COMMAND, KIND_MASK, NOTHING, READ, REGISTER_MASK, WRITE
 from gtefuzz.models.causes import Causes, model_with
-from gtefuzz.models.commands import NUMBER_MASK, Command, reserved_bits
+from gtefuzz.models.commands import NUMBER_MASK, reserved_bits
 from gtefuzz.models.execution import groups, run_batch
 from gtefuzz.models.lanes import Mask, Rows, Words, anywhere, only_if
-from gtefuzz.models.observation import inputs, outputs
+from gtefuzz.models.observation import inputs
 from gtefuzz.models.ways import VIA_MASK
 
 
@@ -103,19 +103,13 @@ def wrong_outputs(wrong: Words) -> frozenset[str]:
     return frozenset(name for name, each in OUTPUTS.items() if each.spoilt_in(wrong[:, None])[0])
 
 
-def misread_in(transfers: Comparison) -> frozenset[int]:
-    """The registers that read back wrongly, of those that no command changes."""
-    wrong = np.flatnonzero(anywhere(transfers.wrong.registers.T)).tolist()
-    return frozenset(wrong).difference(*map(outputs, Command))
-
-
-def localise(oracle: Oracle, seen: Comparison, misread: Collection[int] = ()) -> Symptoms:
+def localise(oracle: Oracle, seen: Comparison) -> Symptoms:
     """A mismatch has no symptom if the budget ends, or the target dies, before it is placed.
 
-    What is wrong in a `misread` register was so from the start, even if a second try hides that.
+    What is wrong in a lingering register was so from the start, even if a second try hides that.
     """
     found: dict[Symptom, list[Rows]] = {}
-    live = seen.wrong.any()
+    live, lingering = seen.wrong.any(), list(oracle.lingering)
 
     def note(shown: Mask, actions: Words, output: str) -> None:
         for action, cases in groups(actions[shown]):
@@ -137,7 +131,7 @@ def localise(oracle: Oracle, seen: Comparison, misread: Collection[int] = ()) ->
         if changed.any():
             after = np.where(changed, wrong_in(simpler, changed).words, wrong.words)
             mended = live & anywhere((wrong.words != 0) & (after == 0))
-            mended &= ~anywhere(wrong.registers[list(misread)])
+            mended &= ~anywhere(wrong.registers[lingering])
             note(mended, only_if(output == RESERVED, plain.last_actions()), output)
             wrong = Answers(after)
             live &= wrong.any()
@@ -150,7 +144,7 @@ def localise(oracle: Oracle, seen: Comparison, misread: Collection[int] = ()) ->
         early = wrong_in(steps, live & ~ended)
         now = Answers(np.where(ended, wrong.with_depth(depth).words, early.words))
         if not depth:
-            now.registers[list(misread)] |= wrong.registers[list(misread)]
+            now.registers[lingering] |= wrong.registers[lingering]
         live &= ~_reads_tainted(actions, tainted)
         if depth:
             is_read = actions & KIND_MASK == READ

@@ -26,8 +26,8 @@ from gtefuzz.fuzzer.triage.crashes import Crash
 from gtefuzz.fuzzer.triage.findings import Confirmed
 from gtefuzz.fuzzer.triage.flakes import Flake
 from gtefuzz.fuzzer.triage.group import Group, group_symptoms, may_be_one_bug, with_companions
-from gtefuzz.fuzzer.triage.leftovers import scrubber
-from gtefuzz.fuzzer.triage.localise import Symptom, Symptoms, localise, misread_in
+from gtefuzz.fuzzer.triage.leftovers import lingering_in, scrubber
+from gtefuzz.fuzzer.triage.localise import Symptom, Symptoms, localise
 from gtefuzz.models import registers as reg
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import COMMAND, NOTHING, WRITE, action_name
@@ -141,8 +141,11 @@ class Session:
     def _take_flaky_mismatch(self, seen: Comparison, before: tuple[Batch, ...]) -> Flake:
         def repeats(cases: Batch) -> bool:
             again = self._oracle.compare(cases, seen.causes)
-            last = again[again.positions == len(cases) - 1].with_depth(seen.cases.depth)
-            return bool(last.wrong.words[seen.wrong.words[:, 0] != 0].any())
+            last, spoilt = again[again.positions == len(cases) - 1].wrong, seen.wrong
+            return bool(
+                last.registers[spoilt.registers[:, 0] != 0].any()
+                or (last.steps.any() and spoilt.steps.any())
+            )
 
         flake, is_new = self._identify(seen.cases, flakes.first_output(seen.wrong.registers[:, 0]))
         if is_new:
@@ -220,7 +223,9 @@ class Session:
         self._withdraw_explained()
         for cause in sorted(self.bugs.causes - self.bugs.ids.keys()):
             self._report_cause(cause, evidence, even)
-        self._learn(misread=misread_in(evidence.under(self.bugs.causes, NOTHING)))
+        if self.bugs.wavers:
+            transfers = evidence.under(self.bugs.causes, NOTHING).mismatches
+            self._learn(lingering=self.bugs.lingering | lingering_in(self._oracle, transfers))
         self._group(evidence.all_under(self.bugs.causes).mismatches, even)
 
     def _gather(self, seen: Comparison) -> tuple[Evidence, Comparison]:
@@ -286,7 +291,7 @@ class Session:
 
     def _group(self, mismatches: Comparison, even: Comparison) -> None:
         with self._oracle.runner.within(self._oracle.runner.budget.deadline.left / 4):
-            shown = self._localise(mismatches)
+            shown = localise(self._oracle, mismatches)
         wrong = even.under(self.bugs.causes)
         while groups := self._groups({each for each in shown if not self.bugs.group_of(each)}):
             group = with_companions(groups[0], shown, mismatches)
@@ -300,9 +305,6 @@ class Session:
             bug = Unexplained(group.id, summary, self.bugs.causes, group)
             if self._confirm(bug, mismatches[cases], impact=_share(alike & wrong.wrong.any())):
                 self._learn(groups=(*self.bugs.groups, group))
-
-    def _localise(self, mismatches: Comparison) -> Symptoms:
-        return localise(self._oracle, mismatches, self.bugs.misread)
 
     def _fold(self, group: Group, cases: Batch) -> bool:
         """Into a finding of the same commands, or one whose symptom is common near these cases.
@@ -320,7 +322,7 @@ class Session:
                 near = variations(
                     under_commands(cases[:_SPREAD], commands) or cases, 512, self._rng
                 )
-                nearby = self._localise(self._ask(near).mismatches)
+                nearby = localise(self._oracle, self._ask(near).mismatches)
                 if sum(len(nearby.get(each, ())) for each in host.core) < _KINSHIP * len(near):
                     continue
             wider = replace(host, absorbs=host.absorbs | group.absorbs)
@@ -338,7 +340,7 @@ class Session:
             symptoms = [each for each in group.absorbs & shown.keys() if each.output == output]
             cases = mismatches.cases[np.concatenate([shown[each] for each in sorted(symptoms)])]
             near = self._ask(variations(cases, _VARIATIONS // 2, self._rng)).mismatches
-            nearby = self._localise(near)
+            nearby = localise(self._oracle, near)
             counts = [sum(len(nearby.get(s, ())) for s in some) for some in (group.core, symptoms)]
             if counts[0] < _KINSHIP * counts[1]:
                 kept = frozenset(each for each in group.absorbs if each.output != output)
