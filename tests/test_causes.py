@@ -142,3 +142,17 @@ def test_no_command_is_blamed_for_what_lingers_in_a_register_that_it_takes(cli, 
     findings = cli.fuzz(target, "--commands", "cc,ncs,intpl,gpl", cases=1500).findings
     assert "register-matrices" in findings
     assert not any(each["commands"] for each in findings.values())
+
+
+def test_a_lost_write_to_ir0_is_no_flake(cli, tmp_path):
+    line = "    if (SIGNED_16 >> reg & 1)"
+    target = build_example(tmp_path, (line, f"    if (reg == IR0) return;\n{line}"))
+    findings = cli.fuzz(target, "--commands", "rtps,gpf,sqr", cases=500).findings.values()
+    assert [each["cause"] for each in findings] == ["write:skipped@write-IR0"]
+
+
+def test_a_register_that_always_reads_back_wrongly_hides_no_command_that_spoils_it(cli, tmp_path):
+    read = ("return (uint32_t)r[reg];", "return r[reg] ^ (reg == H && r[H] < 0) * r[H] * 77u << 4;")
+    spoil = ("case 0x28: /* SQR   */", "case 0x28: r[H] ^= 1;")
+    run = cli.fuzz(build_example(tmp_path, read, spoil), "--commands", "sqr,op", cases=500)
+    assert sorted(each["commands"] for each in run.findings.values()) == [[], ["SQR"]]

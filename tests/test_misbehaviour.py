@@ -2,11 +2,14 @@
 
 import signal
 
+import multiprocess
 import pytest
 from conftest import CORPUS_CASES, all_ended, cases_so_far, descendants, need_emulator, wait_until
 
 from gtefuzz.adapters.target import TargetError
+from gtefuzz.fuzzer.run import workers
 from gtefuzz.fuzzer.runner import Runner
+from gtefuzz.fuzzer.settings import Settings
 
 
 def test_a_crash_is_minimised_and_the_other_commands_go_on(cli, fake):
@@ -149,3 +152,19 @@ def test_no_emulator_or_display_outlives_a_killed_run(cli, tmp_path):
     process.kill()
     assert all_ended(family)
     assert not list(scratch.iterdir())
+
+
+def test_no_worker_is_left_when_a_later_one_cannot_start(monkeypatch):
+    started = []
+
+    def start(settings):
+        if started:
+            raise BlockingIOError
+        started.append(real(settings))
+        return started[0]
+
+    real, before = workers._Worker, set(multiprocess.active_children())
+    monkeypatch.setattr(workers, "_Worker", start)
+    with pytest.raises(BlockingIOError):
+        workers.LocalPool(Settings("model:reference"), 2)
+    assert (len(started), set(multiprocess.active_children())) == (1, before)

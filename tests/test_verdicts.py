@@ -298,3 +298,9 @@ def test_a_panics_message_is_not_lost_behind_its_backtrace():
         last_lines(f"panicked: no CDP\nstack backtrace:\n{frames}note: more")[0]
         == "panicked: no CDP"
     )
+
+
+def test_a_flake_of_the_second_target_is_a_flake(cli, tmp_path, example):
+    other = build_example(tmp_path, after_commands(flake(0x2D, "MAC0")))
+    run = cli.fuzz(example, "--against", other, "--commands", "avsz3,sqr", cases=5000)
+    assert list(run.findings) == ["flaky-avsz3-mac0"]

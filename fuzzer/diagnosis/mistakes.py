@@ -131,6 +131,9 @@ def _families(transfers: Iterable[int]) -> set[tuple[int, str]]:
 def _are_side_by_side(first: Edit, second: Edit) -> bool:
     """Of two in the same commands: whether one line, or one dropped call, may hold both."""
     ours, theirs = (each.site.partition(".")[0] for each in (first, second))
+    changes = {first.change, second.change}
+    if changes == {"to", "from-row"} or (changes == {"low-flag", "high-flag"} and ours == theirs):
+        return True
     if first.scope.row is not None or second.scope.row is not None:
         return first.scope.row == second.scope.row
     if {(e.change, e.value) for e in (first, second)} == {("skipped", 0), ("flag", NO_BIT)}:

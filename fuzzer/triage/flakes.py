@@ -13,7 +13,7 @@ from gtefuzz.fuzzer.generation.recipes import Recipe, expand
 from gtefuzz.fuzzer.generation.states import Style
 from gtefuzz.fuzzer.oracle import Comparison, Oracle
 from gtefuzz.fuzzer.runner import Death
-from gtefuzz.fuzzer.triage.asking_again import asked_again
+from gtefuzz.fuzzer.triage.asking_again import asked_again, flaked
 from gtefuzz.fuzzer.triage.group import STAGES
 from gtefuzz.fuzzer.triage.localise import apparent_symptom, wrong_outputs
 from gtefuzz.models import registers as reg
@@ -114,7 +114,7 @@ def _struck(oracle: Oracle, causes: Causes, message: Batch) -> tuple[int, list[_
     if death := outcome.death:
         return 0, [] if death.alone else [_Strike(death.kind, frozenset({death.kind}))]
     wrong = outcome.comparison.mismatches
-    flaky = wrong[~asked_again(oracle, wrong).wrong.any()].wrong.registers.T
+    flaky = flaked(wrong, asked_again(oracle, wrong)).mismatches.wrong.registers.T
     return len(outcome.comparison), [_Strike(first_output(e), wrong_outputs(e)) for e in flaky]
 
 

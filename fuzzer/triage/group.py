@@ -148,6 +148,8 @@ def _transfer_group(left: set[Symptom]) -> Group | None:
     # A register that is computed as it is read goes wrong after any step.
     after = _ALL | {WRITE | each for each in reg.SIDE_EFFECTS} if output in ("orgb", "flag") else ()
     absorbs = frozenset(Symptom(each, output) for each in (TRANSFER, *after))
+    if output == "flag":  # no command's flags can be seen but through that read
+        absorbs |= {Symptom(*each) for each in product(after, (*_FLAGS, STALE_FLAG))}
     title = (
         "A register transfer traps" if output == TRAP else f"Wrong read-back of {_TITLES[output]}"
     )

@@ -35,10 +35,13 @@ def scrubber(runner: Runner, skips: Callable[[Batch], Mask]) -> tuple[Batch, Bat
     )
     states = probes([NOTHING], _PROBES, np.random.default_rng(0))
     empty = Batch.of([Case(())])
-    soil.state[:] = states.state[:, :1]
-    soil.state[reg.TRANSLATION + 2] = 0x12345678  # so that the last command sets a flag
-    ends = runner.ask(Batch.join([soil, empty, scrub, empty])).answers.registers
-    if ends.shape[1] < 4 or not (kept := ends[:, 1] != ends[:, 3]).any():
+    soils = soil[np.zeros(_PROBES, int)]
+    soils.state[:] = states.state
+    soils.state[reg.TRANSLATION + 2] = 0x12345678  # so that the last command sets a flag
+    soils.state[reg.DQA : reg.DQB + 1, 0] = 0, 0x123456  # and IR0, which mostly saturates to zero
+    pairs = Batch.join([each for n in range(_PROBES) for each in (soils[n : n + 1], empty)])
+    ends = runner.ask(Batch.join([scrub, empty, pairs])).answers.registers[:, 1::2]
+    if not (kept := (ends != ends[:, :1]).any(axis=1)).any():
         return None
     runner.scrub_with(scrub)
     answers = runner.ask(states).answers

@@ -62,6 +62,8 @@ def formula(
             chained = isinstance(left, Node) and _binds_first(left.op, op)
             whole = f"{part(left, not chained)} {SIGNS[op]} {part(operands[1], not _is_term(each))}"
             return f"({whole})" if nested else whole
+        if op == "flag" and origin is not node:
+            return "flags"
         if op == "wrap":
             return f"{width_name(int(operands[1]))}({part(operands[0], False)})"
         if op == "select":
