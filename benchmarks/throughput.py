@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -65,28 +66,43 @@ def checked_out(commit: str, folder: Path) -> Path:
     return folder
 
 
+def one_round(name: str, seconds: float, workers: int) -> tuple[int, int, int]:
+    with multiprocess.Pool(workers) as pool:
+        bare = sum(pool.starmap(bare_rate, [(name, seconds / 4)] * workers))
+    return round(bare), *whole_run(name, seconds, workers)
+
+
+def named(label: str, sdk: Path, folder: Path) -> str:
+    return f"exec:{compile_c(sdk / label, folder)}" if label == "example.c" else label
+
+
 @click.command()
 @click.argument("targets", nargs=-1)
 @click.option("--seconds", default=20.0)
 @click.option("--workers", default=2)
+@click.option("--rounds", default=1, help="For medians, since the host's load moves a rate.")
 @click.option("--beside", metavar="COMMIT", help="Run this commit too, with its own header.")
-def main(targets: tuple[str, ...], seconds: float, workers: int, beside: str | None) -> None:
+def main(
+    targets: tuple[str, ...], seconds: float, workers: int, rounds: int, beside: str | None
+) -> None:
     installed = [name for name, emulator in EMULATORS.items() if emulator.installed()]
     rows: list[list[object]] = []
     with tempfile.TemporaryDirectory() as ours, tempfile.TemporaryDirectory() as theirs:
-        example = f"exec:{compile_c(SDK / 'example.c', Path(ours))}"
         earlier = checked_out(beside, Path(theirs)) if beside else None
         for label in targets or ("example.c", *installed):
-            name = example if label == "example.c" else label
-            with multiprocess.Pool(workers) as pool:
-                bare = round(sum(pool.starmap(bare_rate, [(name, seconds / 4)] * workers)))
-            rate, megabytes = whole_run(name, seconds, workers)
+            now, before = [], []
+            for _ in range(rounds):
+                now.append(one_round(named(label, SDK, Path(ours)), seconds, workers))
+                if earlier:
+                    name = named(label, earlier / "gtefuzz/adapters/sdk", earlier)
+                    before.append(whole_run(name, seconds, workers, earlier)[0])
+            bare, rate, megabytes = map(statistics.median_low, zip(*now, strict=True))
             row = [f"`{label}`", round(rate, -3), round(bare, -3), f"{rate / bare:.0%}", megabytes]
             if earlier:
-                if label == "example.c":
-                    name = f"exec:{compile_c(earlier / 'gtefuzz/adapters/sdk/example.c', earlier)}"
-                before, _ = whole_run(name, seconds, workers, earlier)
-                row += [round(before, -3), f"{rate / before:.2f}"]
+                ratios = sorted(new / old for (_, new, _), old in zip(now, before, strict=True))
+                spread = f" ({ratios[0]:.2f} to {ratios[-1]:.2f})" if rounds > 1 else ""
+                row.append(round(statistics.median_low(before), -3))
+                row.append(f"{statistics.median_low(ratios):.2f}{spread}")
             rows.append(row)
     heading = ["Target", "Cases/s", "Bare adapters", "Share", "Worker MB"]
     print_table([*heading, *([f"At {beside}", "Ratio"] if beside else [])], rows)
