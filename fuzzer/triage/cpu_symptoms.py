@@ -125,7 +125,7 @@ def what_happened(seen: Comparison, causes: Causes) -> str:
         if bits and PLACE.of(step.op) == "unusable" and answer >> 5 == TRAPPED >> 5:
             return f"{_instruction(step)} raises exception {answer ^ TRAPPED}, for 11."
         if PLACE.of(step.op) == "unusable" and bits == UNTRAPPED:
-            return f"{_instruction(step)} raises none."
+            return f"{_instruction(step)} raises none, which flips {UNTRAPPED:#x} in its answer."
 
     def fits(index: int, times: int) -> bool:
         changed = Case((*steps[:index], *[steps[index]] * times, *steps[index + 1 :]))
