@@ -73,8 +73,10 @@ class Exploration:
             while command in self._under_way:
                 yield None
             self._under_way.add(command)
+            # The first lap is brief, so that a short run still explores every command.
+            brevity = 2 if index < len(commands) else 1
             yield ExploringShard(
-                stop=_GENERATION * _generations(command),
+                stop=_GENERATION * _generations(command) // brevity,
                 batch_cases=_GENERATION,
                 command=command,
                 recipes=tuple(replace(next(recipes), steps=(command,)) for _ in range(_RECIPES)),
