@@ -26,7 +26,7 @@ QUIET = {
 
 
 def points_a_second(target: str, seconds: float, *options: object) -> float:
-    """Of the divider's sweep, once it is under way. The whole takes a quarter of an hour."""
+    """Of the divider's sweep, once it is under way. The whole takes too long."""
     with tempfile.TemporaryDirectory() as out:
         command = [GTEFUZZ, "sweep", "divider", "--target", target, "--out", out, *options]
         sweep = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL)
