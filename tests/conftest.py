@@ -159,7 +159,7 @@ HASH_BUG = (NCLIP_BUG[0], f"{NCLIP_BUG[0]} ^ (int32_t)((uint32_t)area * 0x9e3779
 # Lies on no edge, so only generated cases find it, and which of them depends on the seed.
 RARE_BUG = (
     "r[MAC0] = (int32_t)sum32(area)",
-    "r[MAC0] = (int32_t)sum32(area) + (area % 9973 == 77)",
+    "r[MAC0] = (int32_t)sum32(area) + (area % 997 == 77)",
 )
 
 

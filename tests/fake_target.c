@@ -1,4 +1,6 @@
 /* The example GTE, misbehaving as its arguments ask. */
+#include <unistd.h>
+
 #define main example_main
 #include "example.c"
 #undef main
