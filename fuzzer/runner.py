@@ -20,7 +20,8 @@ from gtefuzz.models.cases import Case
 from gtefuzz.models.lanes import Words
 
 _NARROWING = 16  # each level of a search costs one restart, and up to this many messages
-_SHORT_SILENCE = 0.25  # enough to guess at a hang, though not to report one
+# Enough to guess at a hang, though not to report one. A crash needs time for its backtrace or core.
+_SHORT_SILENCE = {"hang": 0.25, "crash": 2.0}
 _LONG_SILENCE = 5  # timeouts, for a hang that only comes after other cases and may be a pause
 _HISTORY_CASES = 1 << 14
 _CACHED_CASES = 1 << 15
@@ -65,7 +66,7 @@ class Runner:
         self.budget = Budget(Deadline())
         self.history: tuple[Batch, ...] = ()  # what this process has answered lately
         self.pauses = 0  # silences that did not repeat
-        self._timeout, self._hurried = self.target.timeout, False
+        self._timeout, self._patience = self.target.timeout, math.inf
         self._running, self._program = False, self._program_mark()
         self._pace = Pace(self._timeout)
         self._cache: dict[bytes, bytes] = {}
@@ -114,13 +115,13 @@ class Runner:
             self.budget = whole
 
     @contextmanager
-    def hurried(self) -> Iterator[None]:
-        """Take a short silence for a hang, while exploring one that is confirmed afterwards."""
-        self._hurried = True
+    def hurried(self, death: Death) -> Iterator[None]:
+        """Take a short silence for a hang, while exploring a death that is confirmed afterwards."""
+        self._patience = _SHORT_SILENCE[death.kind]
         try:
             yield
         finally:
-            self._hurried = False
+            self._patience = math.inf
 
     @contextmanager
     def afresh(self) -> Iterator[None]:
@@ -168,14 +169,13 @@ class Runner:
         words = np.frombuffer(data, np.uint32).reshape(-1, width).T
         return Reply(Answers(np.roll(words, batch.depth, axis=0)), reply.death)
 
-    def send(self, message: Batch, hurried: bool = False) -> Answers | Death:
+    def send(self, message: Batch, patience: float = math.inf) -> Answers | Death:
         """One message, as it is and whatever the budget. A death is not looked into."""
         self.start()
         before, began = self.history, clock.now()
         self.budget.cases -= len(message)
         timeout = self.target.timeout
-        if hurried or self._hurried:
-            self.target.timeout = min(timeout, _SHORT_SILENCE)
+        self.target.timeout = min(timeout, patience, self._patience)
         try:
             answers = self._last = self._run(message)
         except TargetDied as died:
@@ -243,7 +243,7 @@ class Runner:
             decisive = len(piece) == 1 and not self._running
             self.start()
             began = clock.now()
-            outcome = self.send(piece, hurried=not decisive)
+            outcome = self.send(piece, math.inf if decisive else _SHORT_SILENCE["hang"])
             if isinstance(outcome, Answers):
                 parts.append(outcome)
                 done, answering = done + len(piece), answering + clock.now() - began
@@ -254,7 +254,7 @@ class Runner:
                 return Reply(Answers.join(parts), replace(outcome, alone=True))
             else:
                 size = max(1, len(piece) // _NARROWING)
-        if first.kind == "hang" and (self._hurried or message is not first.cases):
+        if first.kind == "hang" and (self._patience < math.inf or message is not first.cases):
             return Reply(Answers.join(parts))
         return Reply(Answers.join(parts), first if first.kind == "crash" else self._again(first))
 

@@ -218,6 +218,15 @@ def test_one_crash_is_one_finding_and_costs_only_its_own_cases(
     assert cli("repro", run.folder / crash["file"], "--target", target).status == 1
 
 
+def test_a_crash_that_dies_slowly_is_not_taken_for_a_hang(cli, tmp_path):
+    """As one does that prints a backtrace or dumps its core."""
+    dying = 'if ((word & 63) == 0x28 && r[IR1] < 0) { if (!system("sleep 0.3")) abort(); }'
+    run = cli.fuzz(build_example(tmp_path, before_commands(dying)), "--commands", "sqr", cases=2000)
+    (finding,) = run.findings.values()
+    assert (finding["id"], finding["case"].count("write")) == ("crash-sqr", 1)
+    assert run.report["excluded"] == ["SQR where IR1 is at most -1"]
+
+
 def test_an_accepted_crash_hides_no_other_in_its_command(cli, tmp_path):
     def crashing(condition):
         return build_example(

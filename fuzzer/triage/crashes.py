@@ -78,7 +78,11 @@ def same_bug(crash: Crash, alike: Sequence[Crash], most_a_command: int) -> Crash
         applies = conditions or kinds <= each.trigger.kinds
         if each.shape == crash.shape or (applies and Trigger(kinds, conditions).covers(case).all()):
             return each
-        if each.eludes and each.shape[-1:] == crash.shape[-1:]:
+        # Only in minimal cases do the options tell two bugs apart.
+        ends_alike = each.shape[-1:] == crash.shape[-1:] or (
+            kinds <= each.trigger.kinds and not (each.minimised and crash.minimised)
+        )
+        if each.eludes and ends_alike:
             return each
     here = [each for each in alike if kinds <= each.trigger.kinds]
     return here[-1] if len(here) >= most_a_command else None
@@ -109,7 +113,7 @@ def smallest_fatal(runner: Runner, death: Death) -> tuple[Case, Death, bool] | N
     def first_fatal(cases: Sequence[Case]) -> Case | None:
         return next((each for each in cases if not runner.budget.spent and fatal(each)), None)
 
-    with runner.within(_MINIMISING_SECONDS) as budget, runner.hurried():
+    with runner.within(_MINIMISING_SECONDS) as budget, runner.hurried(death):
         smallest = minimise(original, first_fatal, budget.deadline)
         finished = not budget.spent
     if runner.budget.spent:
@@ -133,7 +137,7 @@ def find_trigger(runner: Runner, case: Case, death: Death, commands: Sequence[Co
             [near, under_commands(near[:_NOISY], commands), corpus[corpus.lengths() == 1].prefix(1)]
         )
     )
-    with runner.hurried():
+    with runner.hurried(death):
         with runner.within(_FITTING_SECONDS):
             brink = probe.brink(step)
             pool = Batch.join([step, _emptied(step), pools[kind], brink])

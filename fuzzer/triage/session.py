@@ -128,7 +128,7 @@ class Session:
 
     def _take_flaky_death(self, death: Death) -> Flake:
         def repeats(cases: Batch) -> bool:
-            with self._oracle.runner.hurried():
+            with self._oracle.runner.hurried(death):
                 return bool(self._oracle.runner.ask(cases).death)
 
         flake, is_new = self._identify(death.cases, death.kind)
