@@ -3,56 +3,17 @@
 import os
 import re
 import shutil
-import subprocess
-import sys
-import time
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cache, partial
 from pathlib import Path
 
-from gtefuzz.adapters import command_lines, launches
-from gtefuzz.adapters.emulator import EmulatorTarget, Launch
+from gtefuzz.adapters import command_lines
 from gtefuzz.adapters.lines import LinesTarget
-from gtefuzz.adapters.model import ModelTarget
+from gtefuzz.adapters.model import model_target
 from gtefuzz.adapters.pipe import PipeTarget
-from gtefuzz.adapters.target import Target, TargetError
-from gtefuzz.corpora.files import InputError, expand_home
-from gtefuzz.models.causes import checked_model, model_with
-from gtefuzz.models.quirks import DEMO
+from gtefuzz.adapters.target import Target
+from gtefuzz.corpora.files import InputError
 
 REFERENCE = "model:reference"
 _PROTOCOLS = {"exec": PipeTarget, "lines": LinesTarget}
-_GAMES = ("/usr/games", "/usr/local/games")  # missing from root's PATH
-_CORE_OPTION = re.compile(r",(?=[\w.-]+=[^/]*$)")
-
-
-@dataclass(frozen=True)
-class Emulator:
-    program: str
-    packages: str
-    launch: Callable[..., Launch]
-
-    @property
-    def is_core(self) -> bool:
-        return self.program.endswith(".so")
-
-    def installed(self) -> str | None:
-        if self.is_core:
-            patterns = (f"lib*/libretro/{self.program}", f"lib/*/libretro/{self.program}")
-            found = (str(path) for pattern in patterns for path in Path("/usr").glob(pattern))
-            return next(found, None)
-        return shutil.which(self.program, path=os.pathsep.join([*os.get_exec_path(), *_GAMES]))
-
-
-EMULATORS = {
-    "mednafen": Emulator("mednafen", "mednafen", launches.mednafen),
-    "mame": Emulator("mame", "mame", launches.mame),
-    "pcsxr": Emulator("pcsxr", "pcsxr xvfb", launches.pcsxr),
-    "pcsxr-dynarec": Emulator("pcsxr", "pcsxr xvfb", partial(launches.pcsxr, recompiler=True)),
-    "ares": Emulator("ares", "ares xvfb", launches.ares),
-    "beetle": Emulator("mednafen_psx_libretro.so", "libretro-beetle-psx", launches.libretro),
-}
 
 
 def make_target(name: str, timeout: float | None = None) -> Target:
@@ -60,30 +21,25 @@ def make_target(name: str, timeout: float | None = None) -> Target:
     if not "".join(name.split()).isprintable():
         raise InputError(f"the target {name!r} has a character that is not printable text")
     kind, _, rest = name.partition(":")
-    if name == "demo":
-        return ModelTarget(model_with(DEMO))
-    if kind == "model":
+    if name == "demo" or kind == "model":
         try:
-            return ModelTarget(checked_model(frozenset(rest.split("+")) - {"reference"}))
+            return model_target(name)
         except ValueError as problem:
             raise InputError(str(problem)) from None
     if protocol := _PROTOCOLS.get(kind):
         command = _words(kind, rest)
         return _made_of(protocol(command, timeout), command)
+    # The probe and its templates are slow to load, and of no use to the targets above.
+    from gtefuzz.adapters import installed
+
     if kind == "rom":
         if not re.search(r"\{(rom|exe|dir)\}", rest):
             raise InputError("rom:COMMAND must pass {rom}, {exe} or {dir} to the emulator")
         command = _words(kind, rest)
-        return _made_of(EmulatorTarget(launches.any_command(command), "", timeout), command)
-    if kind not in (*EMULATORS, "libretro"):
+        return _made_of(installed.any_emulator(command, timeout), command)
+    if kind not in (*installed.EMULATORS, "libretro"):
         raise InputError(f"there is no target {name!r}; `gtefuzz targets` lists them")
-    emulator = EMULATORS.get(kind, EMULATORS["beetle"])
-    path, *options = _CORE_OPTION.split(rest) if emulator.is_core else [rest]
-    if kind == "libretro" and not path:
-        raise InputError("libretro: needs the path of a core")
-    program = locate(kind, emulator, path)
-    launch = emulator.launch(program, options) if options else emulator.launch(program)
-    return _made_of(EmulatorTarget(launch, package_version(program), timeout), [program])
+    return installed.known_emulator(kind, rest, timeout)
 
 
 def rooted(target: str, folder: Path) -> str:
@@ -107,46 +63,6 @@ def _made_of(target: Target, command: list[str]) -> Target:
     named = filter(os.path.isfile, arguments)
     target.files = [Path(each) for each in (shutil.which(program) or program, *named)]
     return target
-
-
-def locate(name: str, emulator: Emulator, path: str = "") -> str:
-    if sys.platform != "linux":
-        raise TargetError(f"{name} can only be driven on Linux; use exec: here")
-    if path:
-        if not expand_home(path).is_file():
-            raise TargetError(f"cannot start {name}: there is no file {path}")
-        return str(expand_home(path).absolute())
-    if program := emulator.installed():
-        return program
-    raise TargetError(
-        f"{name} is not installed; install it with: apt-get install {emulator.packages}"
-    )
-
-
-def package_version(program: str) -> str:
-    """Several emulators cannot tell their version, so ask Debian, or else date the build."""
-    return _version(program, Path(program).stat().st_mtime)
-
-
-@cache
-def _version(program: str, modified: float) -> str:
-    for emulator in EMULATORS.values():
-        if (
-            program == emulator.installed()
-            and program.startswith("/usr/")
-            and "/local/" not in program
-        ):
-            query = [
-                "dpkg-query",
-                "--show",
-                "--showformat=${Version}",
-                emulator.packages.split()[0],
-            ]
-            if shutil.which(query[0]):
-                answer = subprocess.run(query, capture_output=True, text=True, check=False)
-                if answer.stdout:
-                    return answer.stdout
-    return time.strftime("built %Y-%m-%d %H:%M", time.localtime(modified))
 
 
 def _words(kind: str, command: str) -> list[str]:

@@ -1,7 +1,5 @@
 """The reference model, plain or with quirks, as a target."""
 
-from importlib.metadata import version
-
 import numpy as np
 
 from gtefuzz.adapters.target import Target
@@ -16,6 +14,8 @@ class ModelTarget(Target):
         self._machine = Machine(model)
 
     def start(self) -> None:
+        from importlib.metadata import version  # slow to load, and of no use to other targets
+
         self.version = f"gtefuzz {version('gtefuzz')}"
 
     def run(self, batch: Batch) -> Answers:
@@ -30,3 +30,13 @@ class ModelTarget(Target):
 
     def stop(self) -> None:
         self._machine = Machine(self._model)
+
+
+def model_target(name: str) -> ModelTarget:
+    """`demo`, or `model:` and its causes. Raises ValueError."""
+    # The catalogues are slow to load, and of no use to other targets.
+    from gtefuzz.models.causes import checked_model
+    from gtefuzz.models.quirks import DEMO
+
+    named = frozenset(name.partition(":")[2].split("+")) - {"reference"}
+    return ModelTarget(checked_model(DEMO if name == "demo" else named))

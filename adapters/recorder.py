@@ -10,8 +10,8 @@ from importlib.resources import files
 from pathlib import Path
 
 from gtefuzz.adapters import launches, probe
-from gtefuzz.adapters.catalog import EMULATORS, locate, package_version
 from gtefuzz.adapters.emulator import Session
+from gtefuzz.adapters.installed import EMULATORS, locate, package_version
 from gtefuzz.adapters.processes import describe_exit
 from gtefuzz.adapters.target import TargetError, with_last_line
 from gtefuzz.corpora.files import InputError, reading, replacing, writing_to

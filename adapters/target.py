@@ -1,15 +1,18 @@
 """The one interface behind which every target runs."""
 
+from __future__ import annotations
+
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal, Self
+from typing import TYPE_CHECKING, Literal, Self
 
-from gtefuzz.adapters.feedback import Sites
-from gtefuzz.models.answers import Answers
-from gtefuzz.models.batch import Batch
-from gtefuzz.models.lanes import Words
+if TYPE_CHECKING:  # `gtefuzz --help` needs the errors below, and not NumPy
+    from gtefuzz.adapters.feedback import Sites
+    from gtefuzz.models.answers import Answers
+    from gtefuzz.models.batch import Batch
+    from gtefuzz.models.lanes import Words
 
 
 class TargetError(Exception):

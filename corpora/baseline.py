@@ -1,5 +1,6 @@
 """A baseline: the findings that a project has accepted, in a TOML file that it commits."""
 
+import tomllib
 from itertools import takewhile
 from pathlib import Path
 from typing import Annotated, Any
@@ -7,6 +8,7 @@ from typing import Annotated, Any
 import msgspec
 import tomlkit
 
+from gtefuzz.corpora import upgrade
 from gtefuzz.corpora.case_text import LineError
 from gtefuzz.corpora.files import InputError, reading, write_atomically, writing_to
 from gtefuzz.corpora.records import Difference, Finding, Kind, RunResult
@@ -28,6 +30,7 @@ class _Entry(msgspec.Struct, forbid_unknown_fields=True):
     reason: str = ""
     commands: tuple[str, ...] = ()  # of a flake: where it strikes,
     one_in: Annotated[int, msgspec.Meta(gt=0)] | None = None  # and how often
+    stalls: dict[str, int] = msgspec.field(default_factory=dict)
     gave: dict[str, int] = msgspec.field(default_factory=dict)  # the wrong values, as accepted
 
 
@@ -38,12 +41,10 @@ class _Baseline(msgspec.Struct, forbid_unknown_fields=True):
 
 def read_baseline(path: Path) -> list[Finding]:
     with reading(path):
-        document = tomlkit.parse(path.read_text("utf-8-sig")).unwrap() or {
-            "format": BASELINE_FORMAT
-        }
+        document = tomllib.loads(path.read_text("utf-8-sig")) or {"format": BASELINE_FORMAT}
         if isinstance(version := document.get("format"), int) and version > BASELINE_FORMAT:
             raise InputError(f"{path}: format {version} needs a newer gtefuzz")
-        entries = msgspec.convert(document, _Baseline).finding
+        entries = msgspec.convert(upgrade.baseline(document), _Baseline).finding
     findings: dict[str, Finding] = {}
     for entry in entries:
         if entry.id in findings:
@@ -86,14 +87,20 @@ def accept_into(result: RunResult, path: Path, reason: str) -> tuple[list[str], 
 
 
 def _entry(finding: Finding, reason: str) -> dict[str, object]:
-    gave = tomlkit.inline_table()
-    gave.update({each.name: tomlkit.value(f"{each.actual:#x}") for each in finding.differences})
+    gave = _inline({each.name: tomlkit.value(f"{each.actual:#x}") for each in finding.differences})
     cause = {"cause": finding.cause} if finding.cause else {}
     also = {"also": list(finding.also)} if finding.also else {}
     case = tomlkit.value(f"'''\n{finding.case}'''")
     heading = {"id": finding.id, "kind": finding.kind, **cause, **also, "summary": finding.summary}
     flake = {"commands": list(finding.commands), "one_in": finding.one_in} if finding.one_in else {}
-    return {**heading, "reason": reason, **flake, "gave": gave, "case": case}
+    stalls = {"stalls": _inline(finding.stalls)} if finding.stalls else {}
+    return {**heading, "reason": reason, **flake, **stalls, "gave": gave, "case": case}
+
+
+def _inline(values: dict[str, Any]) -> object:
+    table = tomlkit.inline_table()
+    table.update(values)
+    return table
 
 
 def _drop(tables: Any, position: int) -> None:

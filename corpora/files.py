@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from tomlkit.exceptions import TOMLKitError
-
 MAX_WHOLE_BYTES = 16 << 20
 
 
@@ -63,7 +61,7 @@ def reading(path: Path, streamed: bool = False) -> Iterator[None]:
         yield
     except OSError as problem:
         raise InputError(f"{path}: {problem.strerror or problem}") from None
-    except (ValueError, TOMLKitError) as problem:
+    except ValueError as problem:
         raise InputError(f"{path}: {problem}") from None
     except RecursionError:
         raise InputError(f"{path}: its values are nested too deeply") from None

@@ -2,18 +2,19 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct, field
 
+from gtefuzz.corpora import upgrade
 from gtefuzz.corpora.case_text import parse_cases
 from gtefuzz.corpora.files import InputError, reading
 from gtefuzz.models.cases import Case
 from gtefuzz.models.commands import Command
 
 REPORT_FORMAT = 1
-_USUAL_RARITY = 1000  # for a flake that an older release found, and did not measure
+CHECKS = ("cycles", "cpu", "interrupts", "undefined")  # the names that --check takes
 
 Kind = Literal["mismatch", "crash", "hang", "flaky"]
 Status = Literal["new", "known", "fixed"]
@@ -62,10 +63,8 @@ class Finding(Struct, frozen=True, kw_only=True):
     impact: float = 0.0  # the share of an even spread of cases that it spoils
     minimised: bool = True  # false where the time ran out first
     one_in: int | None = None  # how many cases of its commands a flake took to strike once
-
-    @property
-    def rarity(self) -> int:
-        return self.one_in or _USUAL_RARITY
+    # Of a wrong stall, by command: the cycles too many, beyond any that the others have too.
+    stalls: dict[str, int] = field(default_factory=dict)
 
     def cases(self) -> list[Case]:
         """One case, but for a flaky finding, which has those that came before it too."""
@@ -133,7 +132,10 @@ class RunResult(Struct, frozen=True, kw_only=True):
     ignored: tuple[str, ...] = ()
     # What the run stopped sending, after it crashed or hung the target.
     excluded: tuple[str, ...] = ()
-    not_tested: tuple[str, ...] = ()
+    gaps: tuple[str, ...] = ()  # what it left out, but for the checks that were off
+    checks_off: tuple[str, ...] = ()
+    not_tested: tuple[str, ...] = ()  # both of those, in words
+    slowed: str = ""  # why it ran slower than it could
     pauses: int = 0  # silences of the target that did not repeat, and so are no hangs
     findings: tuple[Finding, ...] = ()
     cases_by_command: dict[str, int] = field(default_factory=dict)
@@ -169,7 +171,8 @@ class RunResult(Struct, frozen=True, kw_only=True):
 def read_result(folder: Path) -> RunResult:
     path = folder / "report.json"
     with reading(path):
-        result = msgspec.json.decode(path.read_bytes(), type=RunResult)
+        stored = msgspec.json.decode(path.read_bytes(), type=dict[str, Any])
+        result = msgspec.convert(upgrade.report(stored), RunResult)
     if result.format != REPORT_FORMAT:
         raise InputError(f"{path}: format {result.format} needs a newer gtefuzz")
     return result

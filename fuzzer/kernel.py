@@ -15,6 +15,7 @@ from pathlib import Path
 import numpy as np
 from platformdirs import user_cache_path
 
+from gtefuzz.adapters.target import with_last_line
 from gtefuzz.corpora.files import replacing
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import COMMAND, READ, WRITE
@@ -27,11 +28,13 @@ _WORTH_COMPILING = 1 << 14  # cases in a message, which only a long run on a qui
 _COMPILER = ("cc", "-O2", "-fwrapv", "-shared", "-fPIC", "-x", "c", "-")
 _Kernel = Callable[..., None]
 
+trouble = ""  # why this process could not compile, for the run to say
+
 
 def lean_answers(cases: Batch, causes: Causes) -> Words:
     """A row for each register that the command's footprint reads."""
     command = footprint_of(cases).command
-    kernel = kernel_for(causes, command) if len(cases) >= _WORTH_COMPILING else None
+    kernel = kernel_for(causes, command) if len(cases) >= _WORTH_COMPILING and not trouble else None
     return run_kernel(kernel, cases) if kernel else run_lean(cases, model_with(causes))
 
 
@@ -65,11 +68,18 @@ def _library(source: str) -> ctypes.CDLL | None:
         if not path.exists():
             _compile(source, path)
         return ctypes.CDLL(str(path))
-    except (OSError, subprocess.CalledProcessError):
-        return None
+    except subprocess.CalledProcessError as failure:
+        why = with_last_line(f"{_COMPILER[0]} failed", failure.stderr)
+    except OSError as problem:
+        why = str(problem)
+    global trouble
+    trouble = f"The model ran in NumPy, at a quarter of its compiled speed: {why}"
+    return None
 
 
 def _compile(source: str, path: Path) -> None:
     with replacing(path) as scratch:
         command = [*_COMPILER, "-o", str(scratch)]
-        subprocess.run(command, input=source, text=True, capture_output=True, check=True)
+        subprocess.run(
+            command, input=source, text=True, errors="replace", capture_output=True, check=True
+        )

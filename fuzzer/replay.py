@@ -4,11 +4,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
-from msgspec.structs import replace
 
 from gtefuzz.adapters.model import ModelTarget
-from gtefuzz.corpora.records import Difference, Finding
-from gtefuzz.fuzzer.oracle import Oracle
+from gtefuzz.corpora.records import Difference
 from gtefuzz.fuzzer.runner import Death, Runner
 from gtefuzz.models import registers as reg
 from gtefuzz.models.answers import Answers
@@ -28,7 +26,7 @@ from gtefuzz.models.lanes import Words, only_if
 from gtefuzz.models.reference import Gte
 from gtefuzz.models.ways import MEANS, VIA_TIMER
 
-_CASES_A_BATCH = 256
+_CASES_A_BATCH = 256  # enough to spread the cost of a message, and the first verdict comes soon
 _SECONDS_A_BATCH = 2  # after which the verdicts so far are given
 
 
@@ -155,36 +153,3 @@ class _Judge:
                 if register not in self._ignore
             ]
         return self.verdict
-
-
-def replay_finding(oracle: Oracle, finding: Finding) -> Finding:
-    """Fixed if a fresh target passes its case; but never a flaky one, which may pass by luck."""
-    oracle.restart()
-    # Ignoring the very register that a case reads must not pass for a fix.
-    cases = finding.cases()
-    ignore = oracle.ignored - {step.register for step in cases[-1].steps if step.kind == READ}
-    verdicts = replay(oracle.runner, cases, ignore)
-    # A wrong register does not keep a crash alive.
-    failures = [
-        each
-        for each in verdicts
-        if each.death or (each.failed and finding.kind not in ("crash", "hang"))
-    ]
-    if not failures:
-        status = finding.status if finding.kind == "flaky" else "fixed"
-        return replace(finding, status=status, differences=())
-    differences, death = tuple(failures[-1].differences), failures[-1].death
-    # Without a cause, other wrong values are the only sign of a second bug in the same output.
-    # FLAG is left out, since any bug may change some bit of it.
-    accepted = {each.name: each.actual for each in finding.differences if each.name != "FLAG"}
-    # The first release counted two more cycles for the same stall.
-    changed = any(
-        accepted.get(each.name, each.actual) - each.actual not in (0, 2 * (each.name == "cycles"))
-        for each in differences
-    )
-    status = (
-        "new" if changed and finding.kind == "mismatch" and not finding.cause else finding.status
-    )
-    return replace(
-        finding, status=status, differences=differences, stderr=death.stderr if death else ""
-    )

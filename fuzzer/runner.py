@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 import numpy as np
+from cachetools import LRUCache
 
 from gtefuzz.adapters.catalog import make_target
 from gtefuzz.adapters.feedback import Sites
@@ -23,8 +24,8 @@ _NARROWING = 16  # each level of a search costs one restart, and up to this many
 # Enough to guess at a hang, though not to report one. A crash needs time for its backtrace or core.
 _SHORT_SILENCE = {"hang": 0.25, "crash": 2.0}
 _LONG_SILENCE = 5  # timeouts, for a hang that only comes after other cases and may be a pause
-_HISTORY_CASES = 1 << 14
-_CACHED_CASES = 1 << 15
+_HISTORY_CASES = 1 << 14  # two large messages, in which a leak between cases must lie
+_CACHED_CASES = 1 << 15  # what one problem asks for, in about 20 MB
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ class Runner:
         self._timeout, self._patience = self.target.timeout, math.inf
         self._running, self._program = False, self._program_mark()
         self._pace = Pace(self._timeout)
-        self._cache: dict[bytes, bytes] = {}
+        self._cache = LRUCache[bytes, bytes](_CACHED_CASES)
         self._last: Answers | None = None
         self._scrub: Batch | None = None
         self._listener: Callable[[Batch, Sites], None] | None = None
@@ -126,7 +127,7 @@ class Runner:
     @contextmanager
     def afresh(self) -> Iterator[None]:
         """Recall no earlier answer, since a flake may have spoilt it."""
-        earlier, self._cache = self._cache, {}
+        earlier, self._cache = self._cache, LRUCache(_CACHED_CASES)
         try:
             yield
         finally:
@@ -157,15 +158,15 @@ class Runner:
     def recall(self, batch: Batch) -> Reply:
         """As `ask`, but a case that was recalled before costs nothing."""
         keys = _as_bytes(np.vstack([batch.state, *np.stack([batch.ops, batch.values], axis=1)]))
-        if len(self._cache) > _CACHED_CASES:
-            self._cache.clear()
-        missing = [index for index, key in enumerate(keys) if key not in self._cache]
+        answers = list(map(self._cache.get, keys))
+        missing = [index for index, answer in enumerate(answers) if answer is None]
         reply = self.ask(batch[np.array(missing, int)])
         rows = _as_bytes(np.vstack([reply.answers.registers, reply.answers.steps]))
-        self._cache.update(zip((keys[index] for index in missing), rows, strict=False))
-        known = keys[: missing[len(rows)]] if len(rows) < len(missing) else keys
+        for index, row in zip(missing, rows, strict=False):
+            self._cache[keys[index]] = answers[index] = row
+        known = answers[: missing[len(rows)]] if len(rows) < len(missing) else answers
         width = batch.depth + 64
-        data = b"".join(self._cache[key].ljust(4 * width, b"\0") for key in known)
+        data = b"".join((each or b"").ljust(4 * width, b"\0") for each in known)
         words = np.frombuffer(data, np.uint32).reshape(-1, width).T
         return Reply(Answers(np.roll(words, batch.depth, axis=0)), reply.death)
 

@@ -2,18 +2,18 @@
 
 # ruff: noqa: RUF009  `_setting` makes a dataclass field
 
-import secrets
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
+from gtefuzz.corpora.records import CHECKS
 from gtefuzz.fuzzer.clock import parse_duration
-from gtefuzz.fuzzer.cpu_checks import CPU_CHECKS
 from gtefuzz.models.commands import Command, parse_command
 from gtefuzz.models.registers import parse_register
 
-DEFAULT_SECONDS = 10.0
+DEFAULT_SECONDS = 10.0  # short enough to wait for, and the corpus takes a tenth of it
 
 
 @dataclass(frozen=True)
@@ -47,9 +47,9 @@ def _registers(lists: Sequence[str]) -> frozenset[int]:
 
 
 def _checks(names: Sequence[str]) -> tuple[str, ...]:
-    if unknown := set(names) - CPU_CHECKS.keys():
-        raise ValueError(f"{min(unknown)!r} is not one of {', '.join(CPU_CHECKS)}")
-    return tuple(name for name in CPU_CHECKS if name in names)
+    if unknown := set(names) - set(CHECKS):
+        raise ValueError(f"{min(unknown)!r} is not one of {', '.join(CHECKS)}")
+    return tuple(name for name in CHECKS if name in names)
 
 
 def _paths(texts: Sequence[str]) -> tuple[Path, ...]:
@@ -110,14 +110,14 @@ class Settings:
         None, "--baseline", "FILE", "Findings that do not fail the run.", Path
     )
     checks: Sequence[str] = _setting(
-        (), "--check", "|".join(CPU_CHECKS), "Also run this CPU check.", _checks, repeats=True
+        (), "--check", "|".join(CHECKS), "Also run this CPU check.", _checks, repeats=True
     )
     scheduler: str | None = _setting(
         None, "--scheduler", "ADDRESS", "Run on this Dask scheduler's workers."
     )
 
     def chosen_seed(self) -> int:
-        return secrets.randbelow(10**9) if self.seed is None else self.seed
+        return int.from_bytes(os.urandom(8)) % 10**9 if self.seed is None else self.seed
 
 
 OPTIONS: dict[str, Option] = {each.name: each.metadata["option"] for each in fields(Settings)}

@@ -1,17 +1,16 @@
 """A lean case loads only what its command reads, and reads back only what the command writes."""
 
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache
 
 import numpy as np
 
 from gtefuzz.models import registers as reg
 from gtefuzz.models.batch import Batch
-from gtefuzz.models.causes import Causes, model_with
 from gtefuzz.models.commands import NUMBER_MASK
 from gtefuzz.models.execution import Columns, Model, load
 from gtefuzz.models.lanes import Words
-from gtefuzz.models.observation import Uses, inputs, outputs
+from gtefuzz.models.observation import inputs, outputs
 
 
 @dataclass(frozen=True)
@@ -30,29 +29,6 @@ def footprint(command: int) -> Footprint:
 def footprint_of(cases: Batch) -> Footprint:
     """For cases that are each one word of the same command."""
     return footprint(int(cases.values[0, 0]) & NUMBER_MASK)
-
-
-@lru_cache(maxsize=512)
-def bystanders(causes: Causes, command: int) -> tuple[int, ...] | None:
-    """The registers that lean cases leave alone.
-
-    None if, with these causes, their answers would depend on what earlier cases left behind.
-    """
-    own, uses, model = footprint(command), Uses(), model_with(causes)
-    gte = model(uses)
-    for register in own.loads:
-        gte.write(register, 0)
-    gte.execute(command, command)
-    for register in own.reads:
-        gte.read(register)
-    if uses.read_first:
-        return None
-
-    def is_alone(register: int) -> bool:
-        model(sources := Uses()).read(register)
-        return sources.read_first.isdisjoint(uses.written)
-
-    return tuple(filter(is_alone, range(64)))
 
 
 def run_lean(cases: Batch, model: Model) -> Words:

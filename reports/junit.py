@@ -5,10 +5,11 @@ from xml.etree import ElementTree
 
 from gtefuzz.corpora.records import RunResult
 from gtefuzz.reports import wording
+from gtefuzz.reports.console import printable
 
 
 def junit(result: RunResult, folder: Path) -> bytes:
-    target = wording.printable(result.target)
+    target = printable(result.target)
     suites = ElementTree.Element("testsuites")
     suite = ElementTree.SubElement(
         suites, "testsuite", name=f"gtefuzz {target}", time=str(result.seconds)
@@ -17,13 +18,13 @@ def junit(result: RunResult, folder: Path) -> bytes:
     def add_test(name: str, outcome: str, message: str, details: str = "") -> None:
         test = ElementTree.SubElement(suite, "testcase", classname=target, name=name)
         if outcome:
-            element = ElementTree.SubElement(test, outcome, message=wording.printable(message))
-            element.text = wording.printable(details)
+            element = ElementTree.SubElement(test, outcome, message=printable(message))
+            element.text = printable(details)
 
     unfinished = "" if result.outcome == "complete" else "error"
     add_test("the run completes", unfinished, result.error or wording.verdict(result))
     ElementTree.SubElement(suite[0], "system-out").text = "".join(
-        f"Not tested: {wording.printable(gap)}\n" for gap in result.not_tested
+        f"Not tested: {printable(gap)}\n" for gap in result.not_tested
     )
     for finding in result.findings:
         outcome = {"new": "failure", "known": "skipped", "fixed": ""}[finding.status]

@@ -12,6 +12,8 @@ from gtefuzz.models import registers as reg
 from gtefuzz.models.commands import Command
 from gtefuzz.models.observation import inputs, outputs
 from gtefuzz.reports import differences, wording
+from gtefuzz.reports.console import printable
+from gtefuzz.reports.rivals import rivals
 from gtefuzz.reports.worked import work_finding
 
 
@@ -25,6 +27,7 @@ def environment() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     pages.globals |= {"wording": wording, "differences": differences, "steps": step_line}
+    pages.globals |= {"printable": printable, "rivals": rivals}
     pages.filters["grouped"] = "{:,}".format
     return pages
 
@@ -32,15 +35,13 @@ def environment() -> jinja2.Environment:
 def report_page(result: RunResult) -> str:
     diverging = _diverging(result)
     most = max((cases for row in diverging.values() for cases in row.values()), default=1)
-    is_narrow = any(not each.startswith(wording.CHECKS_OFF) for each in result.not_tested)
-    tone = {0: "warn" if is_narrow or result.count("known") else "good", 1: "bad"}
+    tone = {0: "warn" if result.gaps or result.count("known") else "good", 1: "bad"}
     return (
         environment()
         .get_template("report.html.jinja")
         .render(
             result=result,
             tone=tone.get(result.exit_status, "bad" if result.count("new") else "warn"),
-            is_narrow=is_narrow,
             work=work_finding,
             registers_of=_registers_of,
             commands_of=_commands_of,

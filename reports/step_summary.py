@@ -2,11 +2,11 @@
 
 import os
 import re
-import sys
 from pathlib import Path
 
 from gtefuzz.corpora.records import Event, Finished, RunResult
 from gtefuzz.reports import wording
+from gtefuzz.reports.console import say
 
 
 def _text(text: str) -> str:
@@ -36,4 +36,4 @@ def append_step_summary(event: Event) -> None:
                 file.write(step_summary(event.result))
         except OSError as problem:  # the run's verdict stands without it
             warning = f"cannot write to GITHUB_STEP_SUMMARY, {path}: {problem.strerror}"
-            print(f"gtefuzz: warning: {wording.printable(warning)}", file=sys.stderr)
+            say(f"gtefuzz: warning: {warning}", err=True)

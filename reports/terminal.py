@@ -1,11 +1,6 @@
 """A run as it happens: one live line on a terminal, and plain lines anywhere else."""
 
 import os
-import sys
-import threading
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from rich.console import Console
@@ -14,9 +9,10 @@ from rich.text import Text
 
 from gtefuzz.corpora.records import Event, Finding, Finished, Found, RunResult, Started, Withdrawn
 from gtefuzz.reports import wording
+from gtefuzz.reports.console import SECONDS_A_LINE, printable
 from gtefuzz.reports.differences import one_line
+from gtefuzz.reports.rivals import rivals
 
-_SECONDS_A_LINE = 5
 _NEXT_LINE = "\n" + " " * 13  # under the start of a detail
 _COLOURS = {"new": "red", "known": "yellow", "fixed": "green"}
 
@@ -26,22 +22,6 @@ class _Console(Console):
         """Go on unheard. Rich would exit with 1, which here means a bug in the target."""
         self.quiet = True
         os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
-
-
-@contextmanager
-def progress(describe: Callable[[], str]) -> Iterator[None]:
-    """A line on standard error every few seconds, even while a target keeps us waiting."""
-    done, began = threading.Event(), time.monotonic()
-
-    def tell() -> None:
-        while not done.wait(_SECONDS_A_LINE):
-            print(f"{time.monotonic() - began:6.1f} s  {describe()} so far", file=sys.stderr)
-
-    threading.Thread(target=tell, daemon=True).start()
-    try:
-        yield
-    finally:
-        done.set()
 
 
 class Terminal:
@@ -83,12 +63,12 @@ class Terminal:
             self._summarise(result)
         elif self._live:
             self._live.update(Text(self._progress(result), "cyan"))
-        elif result.seconds - self._last_line >= _SECONDS_A_LINE:
+        elif result.seconds - self._last_line >= SECONDS_A_LINE:
             self._last_line = result.seconds
             self._print(self._progress(result))
 
     def _print(self, text: str, style: str = "") -> None:
-        self._console.print(Text(wording.printable(text), style))
+        self._console.print(Text(printable(text), style))
 
     def _progress(self, result: RunResult) -> str:
         done, total = (
@@ -117,6 +97,8 @@ class Terminal:
             self._print(f"Undefined {number}: {behaviour}")
         if result.target_coverage:
             self._print(wording.code_that_ran(result.target_coverage))
+        if result.slowed:
+            self._print(result.slowed)
         if result.pauses:
             self._print(wording.pauses(result))
         for gap in result.not_tested:
@@ -138,11 +120,11 @@ class Terminal:
         self._print(f"  {finding.summary}")
         if finding.status == "fixed":
             return
-        rivals = (f"{words} ({cause})" for cause, words in wording.rivals(result, finding))
+        others = (f"{words} ({cause})" for cause, words in rivals(result, finding))
         details = {
             "Fix": finding.fix,
             "Cause": finding.cause if finding.cause != finding.id else "",
-            "Or else": _NEXT_LINE.join(rivals),
+            "Or else": _NEXT_LINE.join(others),
             "Also": ", ".join(finding.also),
             "Commands": ", ".join(finding.commands),
             "Wrong": one_line(finding.differences[0]) if finding.differences else "",

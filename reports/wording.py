@@ -1,5 +1,6 @@
 """Phrases that every view of a run shares."""
 
+import os
 import re
 from pathlib import Path
 from typing import NamedTuple
@@ -8,9 +9,7 @@ from msgspec.structs import replace
 
 from gtefuzz.adapters.command_lines import for_shell
 from gtefuzz.corpora.records import Finding, RunResult, TargetCoverage
-from gtefuzz.models.causes import Causes
 from gtefuzz.models.commands import Command
-from gtefuzz.models.edits.sentences import tell
 
 _STDERR_LINES = 8
 _RUST_BACKTRACE = re.compile(r"^stack backtrace:\n(?: .*\n)*", re.MULTILINE)
@@ -62,8 +61,8 @@ def answer(result: RunResult) -> str:
         sentences.append(
             f"The other {counted(others, 'command')} {'was' if others == 1 else 'were'} not tested."
         )
-    if off := next((each for each in result.not_tested if each.startswith(CHECKS_OFF)), None):
-        sentences.append(f"{CHECKS_OFF} were not tested{off.removeprefix(CHECKS_OFF)}.")
+    if result.checks_off:
+        sentences.append(f"{CHECKS_OFF} were not tested: {', '.join(result.checks_off)}.")
     return " ".join(sentences)
 
 
@@ -92,7 +91,12 @@ def command_line(result: RunResult, *words: str | Path) -> str:
     """One that treats the target as this run did."""
     ignored = [word for name in result.ignored for word in ("--ignore", name)]
     timeout = ["--timeout", f"{result.timeout:g}s"] if result.timeout else []
-    return for_shell(["gtefuzz", *map(str, words), "--target", result.target, *ignored, *timeout])
+    spelt = (_as_argument(each) if isinstance(each, Path) else each for each in words)
+    return for_shell(["gtefuzz", *spelt, "--target", result.target, *ignored, *timeout])
+
+
+def _as_argument(path: Path) -> str:
+    return f".{os.sep}{path}" if str(path).startswith("-") else str(path)
 
 
 def pauses(result: RunResult) -> str:
@@ -130,7 +134,7 @@ def saved_repro_command(result: RunResult, finding: Finding) -> str:
     return command_line(anywhere, "repro", f"{finding.id}.gte")
 
 
-def causes_found(result: RunResult) -> Causes:
+def causes_found(result: RunResult) -> frozenset[str]:
     return frozenset(e.cause for e in result.findings if e.cause and e.status != "fixed")
 
 
@@ -139,12 +143,6 @@ def against_command(result: RunResult) -> str:
     if result.against or not (causes := causes_found(result)):
         return ""
     return command_line(result, "run", "--against", f"model:{'+'.join(sorted(causes))}")
-
-
-def rivals(result: RunResult, finding: Finding) -> list[tuple[str, str]]:
-    """Each cause that fits as well as the finding's own, and the same in words."""
-    others = causes_found(result) - {finding.cause}
-    return [(each, tell(each, others).mistake) for each in finding.rivals]
 
 
 class PassRate(NamedTuple):
@@ -165,8 +163,3 @@ def pass_rates(result: RunResult) -> list[PassRate]:
         for command, cases in result.single_cases.items()
     )
     return sorted(rates, key=lambda each: (each.passed / each.cases, each.command))
-
-
-def printable(text: str) -> str:
-    """Without the control characters that a terminal would obey or XML would reject."""
-    return "".join(each if each.isprintable() or each in "\n\t" else "\ufffd" for each in text)

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import click
 
-from gtefuzz.adapters.catalog import EMULATORS, make_target
+from gtefuzz.adapters.catalog import make_target
+from gtefuzz.adapters.installed import EMULATORS
 from gtefuzz.adapters.target import TargetError
 from gtefuzz.corpora.files import InputError, write_atomically, writing_to
 from gtefuzz.fuzzer.cli import options
@@ -15,6 +16,7 @@ from gtefuzz.fuzzer.generation.open_questions import open_questions
 from gtefuzz.fuzzer.run.phases import Run
 from gtefuzz.fuzzer.settings import Settings
 from gtefuzz.reports import wording
+from gtefuzz.reports.console import say
 from gtefuzz.reports.exports.console_survey import survey_exe
 from gtefuzz.reports.run_folder import DEFAULT_PARENT, RunFolder, new_folder
 from gtefuzz.reports.scoreboard import COLUMNS, Row, scoreboard_markdown, scoreboard_page
@@ -26,7 +28,6 @@ from gtefuzz.reports.scoreboard import COLUMNS, Row, scoreboard_markdown, scoreb
 @options.settings("workers")
 @options.out
 def scoreboard(targets: tuple[str, ...], cases: int, workers: int | None, out: Path | None) -> int:
-    """Compare targets on every check. Default: each installed emulator."""
     targets = targets or tuple(name for name, each in EMULATORS.items() if each.installed())
     if not targets:
         raise TargetError("no emulator is installed; `gtefuzz targets` tells how to get them")
@@ -54,10 +55,10 @@ def scoreboard(targets: tuple[str, ...], cases: int, workers: int | None, out: P
         run, place = Run(settings, known=row.known), Path(f"{number}-{check}")
         result = run.execute([RunFolder(folder / place, run.result)], stop)
         line = f"{row.target}, {check}: {result.error or wording.verdict(result)}"
-        click.echo(wording.printable(line), err=True)
+        say(line, err=True)
         row.enter(check, result, place / "report.html")
         write_atomically(folder / "scoreboard.html", scoreboard_page(rows))
-    click.echo(wording.printable(scoreboard_markdown(rows)))
+    say(scoreboard_markdown(rows))
     click.echo(f"Scoreboard: {folder / 'scoreboard.html'}")
     return 130 if stop.is_set() else 3 if any(row.cells[0].tone == "warn" for row in rows) else 0
 
@@ -65,7 +66,6 @@ def scoreboard(targets: tuple[str, ...], cases: int, workers: int | None, out: P
 @click.command("console-test")
 @click.option("--out", required=True, type=options.PATH, metavar="FILE")
 def console_test(out: Path) -> None:
-    """Write an EXE that tries reserved bits and undefined commands, and prints a log for repro."""
     with writing_to(out):
         write_atomically(out, survey_exe(open_questions()))
     click.echo(f"Wrote {out}")

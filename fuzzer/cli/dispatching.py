@@ -1,38 +1,78 @@
 """Run a command, and exit. Status 1 means a bug in the target, and nothing else may cause it."""
 
+import gc
 import os
 import signal
 import sys
-import traceback
+from importlib import import_module
 
 import click
-from platformdirs import user_cache_path
 
 from gtefuzz.adapters.target import TargetError
 from gtefuzz.corpora.files import InputError
-from gtefuzz.fuzzer.cli import comparing, fuzzing, listing, replaying, tracing
-from gtefuzz.reports.wording import printable
+from gtefuzz.fuzzer.cli import INTERRUPTED
+from gtefuzz.reports.console import say
 
-BAD_INPUT, NOT_COMPLETED, INTERRUPTED = 2, 3, 130
+BAD_INPUT, NOT_COMPLETED = 2, 3
+
+# Each with its module, which is loaded only when it is asked for, and its line of help.
+COMMANDS = {
+    "run": ("fuzzing", "Fuzz a target and report each bug once."),
+    "sweep": ("fuzzing", "Try every value. The same --out resumes on the same build."),
+    "repro": ("repro", "Replay findings, traces or the console log."),
+    "explain": ("explain", "Work a case step by step, and mark where the target goes wrong."),
+    "export": ("export", "Write cases as a self-checking EXE, unit tests or vectors."),
+    "record": ("tracing", "Record a PS-X EXE's GTE traffic in MAME."),
+    "corpus": ("tracing", "Keep a folder of cases for `run --corpus`."),
+    "accept": ("fuzzing", "Add a run's new findings to a baseline, and drop its fixed ones."),
+    "serve": ("fuzzing", "Fuzz targets on a schedule, with a history and a dashboard."),
+    "scoreboard": (
+        "comparing",
+        "Compare targets on every check. Default: those installed.",
+    ),
+    "console-test": ("comparing", "Write an EXE that asks a console what no document says."),
+    "targets": ("listing", "List the targets, and whether each is installed."),
+    "quirks": ("listing", "List the catalogue of mistakes that emulators have shipped."),
+    "sdk": ("listing", "Write the files that make your GTE an exec: or a lines: target."),
+}
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        module, summary = COMMANDS[cmd_name]
+        members = vars(import_module(f"{__package__}.{module}"))
+        command: click.Command = members[cmd_name.replace("-", "_")]
+        command.help = summary
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, summary) for name, (_, summary) in COMMANDS.items()])
+
+
+@click.group(
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
 @click.version_option(package_name="gtefuzz")
 def gtefuzz() -> None:
     """Find the bugs in an emulator's GTE."""
-
-
-for module in (fuzzing, replaying, tracing, comparing, listing):
-    for name, command in vars(module).items():
-        if isinstance(command, click.Command) and not name.startswith("_"):
-            gtefuzz.add_command(command)
+    # The command is loaded by now.
+    gc.freeze()
+    gc.enable()
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, _interrupt)
 
 
 def dispatch() -> None:
-    # Hypothesis would leave its caches in the user's folder.
-    os.environ.setdefault("HYPOTHESIS_STORAGE_DIRECTORY", str(user_cache_path("gtefuzz")))
-    signal.signal(signal.SIGTERM, _interrupt)
-    sys.exit(_status_of(sys.argv[1:]))
+    status = _status_of(sys.argv[1:])
+    gc.freeze()  # or Python would search all that is loaded for garbage as it exits
+    sys.exit(status)
 
 
 def _interrupt(*_: object) -> None:
@@ -69,10 +109,10 @@ def _status_of(arguments: list[str]) -> int:
         if isinstance(problem, UnicodeEncodeError) and problem.encoding == "utf-8":
             near = problem.object[max(problem.start - 30, 0) : problem.end + 30]
             return _fail(f"an argument or a file's name is not UTF-8: {near}", BAD_INPUT)
-        traceback.print_exc()
+        sys.excepthook(type(problem), problem, problem.__traceback__)
         return NOT_COMPLETED
 
 
 def _fail(problem: object, status: int) -> int:
-    click.echo(f"gtefuzz: {printable(' '.join(str(problem).split()))}", err=True)
+    say(f"gtefuzz: {' '.join(str(problem).split())}", err=True)
     return status

@@ -49,7 +49,6 @@ def _exit_status(result: RunResult) -> int:
 @options.config
 @click.option("--exit-zero", is_flag=True, help="Exit with 0 when there are findings.")
 def run(config: Path | None, out: Path | None, exit_zero: bool, **given: Any) -> int:
-    """Fuzz a target and report each bug once."""
     prepared = Run(_settings(config, options.given(given)))
     stop = stop_on_signals()
     folder = _open_folder(out, prepared.result)
@@ -82,7 +81,6 @@ def _settings(path: Path | None, chosen: dict[str, Any]) -> Settings:
 @options.settings("workers", "ignore", "timeout", "scheduler")
 @options.out
 def sweep(kind: str, out: Path | None, **given: Any) -> int:
-    """Try every value. The same --out resumes a sweep that was cut short, on the same build."""
     stop, settings = stop_on_signals(), Settings(**options.given(given))
     prepared = SweepRun(kind, settings)
     with writing_to(out or DEFAULT_PARENT):
@@ -99,7 +97,6 @@ def sweep(kind: str, out: Path | None, **given: Any) -> int:
 @click.option("--baseline", required=True, type=options.PATH, metavar="FILE")
 @click.option("--reason", default="", metavar="TEXT", help="Why these findings may stay for now.")
 def accept(folder: Path, baseline: Path, reason: str) -> None:
-    """Add a run's new findings to a baseline, and drop its fixed ones."""
     try:
         reason.encode()
     except UnicodeEncodeError:
@@ -114,7 +111,6 @@ def accept(folder: Path, baseline: Path, reason: str) -> None:
 @click.command()
 @options.config
 def serve(config: Path | None) -> None:
-    """Fuzz targets on a schedule, with a history and a dashboard."""
     stop, settings = stop_on_signals(), read_config(config)
     from gtefuzz.fuzzer.service import dashboard  # Flask would slow every other command's start
 

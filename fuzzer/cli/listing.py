@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from gtefuzz.adapters.catalog import EMULATORS, locate, package_version
+from gtefuzz.adapters.installed import EMULATORS, locate, package_version
 from gtefuzz.adapters.target import TargetError
 from gtefuzz.corpora.files import write_atomically, writing_to
 from gtefuzz.fuzzer.cli import options
@@ -29,7 +29,6 @@ _OTHER_TARGETS = {
 
 @click.command()
 def targets() -> None:
-    """List the targets, and whether each is installed."""
     for name, emulator in EMULATORS.items():
         try:
             state = f"installed, {package_version(locate(name, emulator))}"
@@ -42,7 +41,6 @@ def targets() -> None:
 
 @click.command()
 def quirks() -> None:
-    """List the catalogue of mistakes that emulators have shipped."""
     for quirk in QUIRKS.values():
         click.echo(f"{quirk.name}\n    {quirk.mistake}\n    Fix: {quirk.fix}")
 
@@ -50,7 +48,6 @@ def quirks() -> None:
 @click.command()
 @click.argument("folder", type=options.PATH, metavar="DIR")
 def sdk(folder: Path) -> None:
-    """Write the files that make your GTE an exec: or a lines: target."""
     for name in (*_SDK_FILES, *_EXAMPLES):
         path, content = folder / name, files("gtefuzz.adapters.sdk").joinpath(name).read_bytes()
         with writing_to(folder):

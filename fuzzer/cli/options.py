@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import click
 
+from gtefuzz.adapters.catalog import REFERENCE
 from gtefuzz.fuzzer.settings import OPTIONS
 
 PATH = click.Path(path_type=Path, readable=False)
@@ -49,6 +50,9 @@ def given(options: dict[str, Any]) -> dict[str, Any]:
 
 out = click.option(
     "--out", type=PATH, metavar="DIR", help="Default: a new folder in gtefuzz-runs/."
+)
+replayed_target = click.option(
+    "--target", default=REFERENCE, metavar="T", help=f"Default: {REFERENCE}."
 )
 config = click.option(
     "--config", type=PATH, metavar="FILE", help="Default: gtefuzz.toml, if there is one."

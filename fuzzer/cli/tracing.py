@@ -45,7 +45,6 @@ def _frame_window(text: str) -> range:
     help="The most operations to record.",
 )
 def record(program: Path, out: Path, bios: Path | None, frames: range, limit: int) -> None:
-    """Record a PS-X EXE's GTE traffic in MAME."""
     if out.resolve() in (each.resolve() for each in (program, bios) if each):
         raise InputError(f"{out} is an input; give --out another name")
     click.echo(
@@ -53,9 +52,7 @@ def record(program: Path, out: Path, bios: Path | None, frames: range, limit: in
     )
 
 
-@click.group()
-def corpus() -> None:
-    """Keep a folder of cases for `run --corpus`."""
+corpus = click.Group("corpus")
 
 
 def _existing(path: Path) -> CorpusFolder:

@@ -95,12 +95,23 @@ def _wrong_cycles(took: Timings) -> Iterator[Confirmed]:
     for each in odd:
         summary = f"{told(each)}, where the others take {error}." if offset else f"{told(each)}."
         yield _finding(
-            each.name.lower(), summary, f"Stall for {CYCLES[each]} cycles.", took, [each]
+            each.name.lower(),
+            summary,
+            f"Stall for {CYCLES[each]} cycles.",
+            took,
+            [each],
+            offset=offset,
         )
 
 
 def _finding(
-    name: str, summary: str, fix: str, took: Timings, affected: Sequence[Command], waiter: str = ""
+    name: str,
+    summary: str,
+    fix: str,
+    took: Timings,
+    affected: Sequence[Command],
+    waiter: str = "",
+    offset: int = 0,
 ) -> Confirmed:
     shown = max(affected, key=lambda each: (took[each] != CYCLES[each], CYCLES[each]))
     text = format_cases([_timed(shown, waiter)], summary)
@@ -112,6 +123,7 @@ def _finding(
         commands=tuple(sorted(each.name for each in affected)),
         case=text,
         differences=(Difference("cycles", CYCLES[shown], took[shown]),),
+        stalls={each.name: took[each] - CYCLES[each] - offset for each in affected},
         basis="specification" if waiter else "console",
     )
     return Confirmed(found, text)

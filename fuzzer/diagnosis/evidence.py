@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from cachetools import LRUCache
 
 from gtefuzz.fuzzer.diagnosis import cells
 from gtefuzz.fuzzer.oracle import Comparison
@@ -108,7 +109,7 @@ class Evidence:
     def __init__(self, seen: Comparison, ask: Ask) -> None:
         self._ask, self.all = ask, seen[:0]
         self._by_action: dict[int, Comparison] = {}
-        self._known: dict[tuple[int, Causes], Comparison] = {}
+        self._known = LRUCache[tuple[int, Causes], Comparison](_REMEMBERED)
         self._all_under: dict[Causes, Comparison] = {}
         self._compared = seen.compared
         self.add(seen)
@@ -133,7 +134,8 @@ class Evidence:
                 more = seen[single[cases]].with_depth(1)
                 known = self._by_action.get(action)
                 self._by_action[action] = known + more if known else more
-                self._known = {key: v for key, v in self._known.items() if key[0] != action}
+                for key in [key for key in self._known if key[0] == action]:
+                    del self._known[key]
 
     def ask(self, cases: Batch) -> Comparison:
         self.add(seen := self._ask(cases))
@@ -150,8 +152,6 @@ class Evidence:
             seen = self._by_action.get(action, self.all[:0].with_depth(1)).under(key[1])
             seen = replace(seen, compared=self._compared) if action else seen
         self._known[key] = seen
-        if len(self._known) > _REMEMBERED:
-            del self._known[next(iter(self._known))]
         return seen
 
     def cost(self, causes: Causes, actions: Iterable[int]) -> int:

@@ -21,10 +21,10 @@ from gtefuzz.fuzzer.cpu_checks import CPU_CHECKS
 from gtefuzz.fuzzer.cpu_checks.check import Examined
 from gtefuzz.fuzzer.generation.coverage import witnesses
 from gtefuzz.fuzzer.oracle import Oracle
-from gtefuzz.fuzzer.replay import replay_finding
 from gtefuzz.fuzzer.run import untested
 from gtefuzz.fuzzer.run.corpus_folder import CorpusFolder, fuzzable
 from gtefuzz.fuzzer.run.dispatch import Dispatcher, Stopped
+from gtefuzz.fuzzer.run.earlier import replay_finding
 from gtefuzz.fuzzer.run.exploration import Exploration, coverage_of
 from gtefuzz.fuzzer.run.inputs import Inputs, idle_oracle, open_pool
 from gtefuzz.fuzzer.run.plan import EDGE_CORPUS

@@ -1,11 +1,13 @@
 """Which cases a run sends, in what order. That depends on the seed, and not on workers or time."""
 
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, cycle, islice, zip_longest
 
 import numpy as np
 from numpy.random import Generator
+from platformdirs import user_cache_path
 
 from gtefuzz.corpora import edge_corpus
 from gtefuzz.fuzzer.cpu_checks import CPU_CHECKS
@@ -167,6 +169,8 @@ class Plan:
     def _recipes(self, stream: int) -> Iterator[Recipe]:
         """Hypothesis draws a round of recipes, and each command in turn takes one of them."""
         # Hypothesis takes a while to load, and a run of a few cases never needs it.
+        # It would leave its caches in the user's folder.
+        os.environ.setdefault("HYPOTHESIS_STORAGE_DIRECTORY", str(user_cache_path("gtefuzz")))
         from gtefuzz.fuzzer.generation.guidance import Guide, draw_recipes
 
         rng, guide = (

@@ -23,7 +23,7 @@ from gtefuzz.corpora.records import (
 from gtefuzz.fuzzer import clock
 from gtefuzz.fuzzer.run.shards import Tally
 from gtefuzz.fuzzer.triage.findings import Confirmed
-from gtefuzz.fuzzer.triage.flakes import TURNS_TO_CLEAR, commands_of
+from gtefuzz.fuzzer.triage.flakes import TURNS_TO_CLEAR
 from gtefuzz.models import registers as reg
 from gtefuzz.models.cases import COMMAND, KIND_MASK, action_name, command_names
 from gtefuzz.models.edges import all_edges
@@ -113,7 +113,8 @@ class Results:
         finding = replace(confirmed.finding, seconds=round(clock.now() - self._began, 3))
         recalled = self._recalled.get(finding.id)
         # If the accepted case passes and the bug still shows, it is not the bug that was accepted.
-        if recalled and recalled.status == "known":
+        stalls = recalled.stalls if recalled and recalled.stalls else finding.stalls
+        if recalled and recalled.status == "known" and finding.stalls.items() <= stalls.items():
             finding = replace(finding, status="known", reason=recalled.reason)
         self._retried.pop(finding.id, None)
         self._record(finding, confirmed.original)
@@ -156,10 +157,12 @@ class Results:
         """Note how often each flake struck, and clear those that have missed their turns."""
         by_command = self.result.cases_by_command
         for flake in (each for each in self.result.findings if each.kind == "flaky"):
-            turns = sum(by_command.get(name, 0) for name in commands_of(flake) or by_command)
+            turns = sum(by_command.get(name, 0) for name in flake.commands or by_command)
             if self._times_seen[flake.id]:
                 self._amend(flake.id, one_in=math.ceil(max(1, turns) / self._times_seen[flake.id]))
-            elif turns + self._retried.get(flake.id, -math.inf) >= TURNS_TO_CLEAR * flake.rarity:
+            elif turns + self._retried.get(flake.id, -math.inf) >= TURNS_TO_CLEAR * (
+                flake.one_in or 1
+            ):
                 self._record(replace(flake, status="fixed", differences=()))
 
     # Cases
@@ -177,6 +180,7 @@ class Results:
             single_failures=_added(result.single_failures, tally.failed),
             divergences=divergences,
             pauses=result.pauses + tally.pauses,
+            slowed=result.slowed or tally.slowed,
         )
         for (name, action), times in tally.shown.items():
             self.saw(name, action, reach, times)

@@ -5,6 +5,7 @@ that reads or writes a register which is not its own still shows.
 """
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -19,9 +20,11 @@ from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import Case, command, write
 from gtefuzz.models.causes import Causes, model_with
 from gtefuzz.models.execution import run_batch
-from gtefuzz.models.footprints import bystanders, footprint_of
+from gtefuzz.models.footprints import footprint, footprint_of
 from gtefuzz.models.lanes import Mask, Words, anywhere
+from gtefuzz.models.observation import Uses
 
+# A value in every register, so that a stale read or a stray write shows.
 _BACKGROUND = random_words(np.random.default_rng(0), 64, 1)
 
 
@@ -31,6 +34,29 @@ class Screened:
     differing: Mask  # of those, the reads that differ from the reference all the same
     suspects: Batch | None = None  # the rest of the message, to be sent in full
     doubt: Problem | None = None  # what was seen, in case they then pass
+
+
+@lru_cache(maxsize=512)
+def bystanders(causes: Causes, command: int) -> tuple[int, ...] | None:
+    """The registers that lean cases leave alone.
+
+    None if, with these causes, their answers would depend on what earlier cases left behind.
+    """
+    own, uses, model = footprint(command), Uses(), model_with(causes)
+    gte = model(uses)
+    for register in own.loads:
+        gte.write(register, 0)
+    gte.execute(command, command)
+    for register in own.reads:
+        gte.read(register)
+    if uses.read_first:
+        return None
+
+    def is_alone(register: int) -> bool:
+        model(sources := Uses()).read(register)
+        return sources.read_first.isdisjoint(uses.written)
+
+    return tuple(filter(is_alone, range(64)))
 
 
 def can_screen(oracle: Oracle, bugs: Bugs, cases: Batch) -> bool:

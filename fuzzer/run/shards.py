@@ -12,7 +12,7 @@ import numpy as np
 
 from gtefuzz.corpora import edge_corpus
 from gtefuzz.corpora.records import Reach
-from gtefuzz.fuzzer import clock
+from gtefuzz.fuzzer import clock, kernel
 from gtefuzz.fuzzer.cpu_checks import CPU_CHECKS
 from gtefuzz.fuzzer.generation.recipes import Recipe, corpus_cases, expand, singles
 from gtefuzz.fuzzer.oracle import NO_CAUSES, Comparison, Oracle
@@ -115,6 +115,7 @@ class Tally:
     taken: int = 0
     seconds: float = 0.0
     pauses: int = 0
+    slowed: str = ""
     cases: Counter[int] = field(default_factory=Counter)  # those compared, by their last action
     singles: Counter[int] = field(default_factory=Counter)  # of those, the ones of one step
     failed: Counter[int] = field(default_factory=Counter)  # and of those, the ones that differ
@@ -169,6 +170,7 @@ def run_shard(oracle: Oracle, bugs: Bugs, shard: Shard, deadline: clock.Deadline
             batch = batch[tally.taken - before :]
     tally.blocks_run = runner.target.blocks_run
     tally.seconds, tally.pauses = clock.now() - began, runner.pauses - pauses
+    tally.slowed = kernel.trouble
     return tally
 
 

@@ -27,7 +27,10 @@ class Gaps:
 
 
 def concluded(result: RunResult, gaps: Gaps) -> RunResult:
-    result = replace(result, not_tested=tuple(_not_tested(result, gaps)))
+    left_out = tuple(_not_tested(result, gaps))
+    off = () if result.sweep else tuple(name for name in CPU_CHECKS if name not in result.checks)
+    unchecked = [f"{CHECKS_OFF}: {', '.join(off)}"] if off else []
+    result = replace(result, gaps=left_out, checks_off=off, not_tested=(*left_out, *unchecked))
     if result.ended == "interrupt":
         return replace(result, outcome="interrupted")
     if result.ended == "error":
@@ -75,8 +78,6 @@ def _not_tested(result: RunResult, gaps: Gaps) -> Iterator[str]:
         yield f"{counted(gaps.unusable, 'case')} of the corpus folder with {why}"
     for name in gaps.checks_left:
         yield f"--check {name}, which did not finish"
-    if (off := [name for name in CPU_CHECKS if name not in result.checks]) and not result.sweep:
-        yield f"{CHECKS_OFF}: {', '.join(off)}"
 
 
 def _by_source(shards: Sequence[Shard]) -> Counter[str]:

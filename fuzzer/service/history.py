@@ -9,10 +9,12 @@ from typing import Any
 
 import msgspec
 
+from gtefuzz.corpora import upgrade
 from gtefuzz.corpora.files import InputError
 from gtefuzz.corpora.records import Finding, RunResult
 
 SCHEMA_VERSION = 1
+_OLDEST_SQLITE = (3, 24)  # the first with ON CONFLICT
 _SCHEMA = f"""
 BEGIN;
 CREATE TABLE runs (
@@ -41,12 +43,7 @@ CREATE TABLE findings (
     finding TEXT NOT NULL,          -- as in report.json
     PRIMARY KEY (target, id)
 );
-PRAGMA user_version = {SCHEMA_VERSION};
-COMMIT;
-"""
-# Apart, so that a history of the first release gains it with no change to what it has.
-_FINDINGS_RUNS = """
-CREATE TABLE IF NOT EXISTS findings_runs (
+CREATE TABLE findings_runs (
     target TEXT NOT NULL,
     id TEXT NOT NULL,
     first_run INTEGER,
@@ -54,11 +51,8 @@ CREATE TABLE IF NOT EXISTS findings_runs (
     back_run INTEGER,
     PRIMARY KEY (target, id)
 );
-INSERT OR IGNORE INTO findings_runs SELECT target, id,
-    (SELECT MAX(id) FROM runs WHERE target = f.target AND started <= f.first_seen),
-    (SELECT MAX(id) FROM runs WHERE target = f.target AND started <= f.last_seen),
-    (SELECT MAX(id) FROM runs WHERE target = f.target AND started <= f.came_back)
-FROM findings AS f;
+PRAGMA user_version = {SCHEMA_VERSION};
+COMMIT;
 """
 Row = dict[str, Any]
 
@@ -70,6 +64,10 @@ def _now() -> str:
 class History:
     def __init__(self, path: Path) -> None:
         self._path = path
+        if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+            wanted = ".".join(map(str, _OLDEST_SQLITE))
+            have = ".".join(map(str, sqlite3.sqlite_version_info))
+            raise InputError(f"the service needs SQLite {wanted}, and this Python has {have}")
         try:
             with self._connection() as database:
                 version = database.execute("PRAGMA user_version").fetchone()[0]
@@ -78,7 +76,7 @@ class History:
                 database.execute("PRAGMA journal_mode = WAL")
                 if not version:
                     database.executescript(_SCHEMA)
-                database.executescript(_FINDINGS_RUNS)
+                upgrade.history(database)
         except sqlite3.DatabaseError as problem:
             raise InputError(f"{path}: {problem}") from None
 
@@ -94,12 +92,14 @@ class History:
 
     def mark_cut_runs(self) -> list[int]:
         """Those that a killed service left running."""
-        sql = "UPDATE runs SET outcome = 'cut' WHERE outcome = 'running' RETURNING id"
-        return [row["id"] for row in self._query(sql)]
+        cut = [row["id"] for row in self._query("SELECT id FROM runs WHERE outcome = 'running'")]
+        self._query("UPDATE runs SET outcome = 'cut' WHERE outcome = 'running'")
+        return cut
 
     def begin_run(self, target: str, reason: str, build: str) -> int:
-        sql = "INSERT INTO runs (target, started, reason, build) VALUES (?, ?, ?, ?) RETURNING id"
-        return int(self._query(sql, target, _now(), reason, build)[0]["id"])
+        sql = "INSERT INTO runs (target, started, reason, build) VALUES (?, ?, ?, ?)"
+        with self._connection() as database:
+            return database.execute(sql, (target, _now(), reason, build)).lastrowid or 0
 
     def update_run(self, run: int, result: RunResult) -> None:
         self._query(
@@ -112,9 +112,9 @@ class History:
     def record(self, target: str, run: int, finding: Finding) -> None:
         self._query(
             """INSERT INTO findings_runs VALUES (?1, ?2, ?3, ?3, NULL)
-               ON CONFLICT DO UPDATE SET last_run = ?3, back_run = IIF(
-                   (SELECT state FROM findings WHERE target = ?1 AND id = ?2) = 'fixed',
-                   ?3, back_run)""",
+               ON CONFLICT (target, id) DO UPDATE SET last_run = ?3, back_run = CASE
+                   (SELECT state FROM findings WHERE target = ?1 AND id = ?2)
+                   WHEN 'fixed' THEN ?3 ELSE back_run END""",
             *(target, finding.id, run),
         )
         if finding.status == "fixed":
@@ -124,9 +124,9 @@ class History:
             return
         self._query(
             """INSERT INTO findings VALUES (?1, ?2, 'open', ?3, ?3, NULL, NULL, ?4)
-               ON CONFLICT DO UPDATE SET last_seen = ?3, finding = ?4,
-                   came_back = IIF(state = 'fixed', ?3, came_back),
-                   state = IIF(fixed IS NULL, 'open', 'back')""",
+               ON CONFLICT (target, id) DO UPDATE SET last_seen = ?3, finding = ?4,
+                   came_back = CASE state WHEN 'fixed' THEN ?3 ELSE came_back END,
+                   state = CASE WHEN fixed IS NULL THEN 'open' ELSE 'back' END""",
             *(target, finding.id, _now(), msgspec.json.encode(finding).decode()),
         )
 
@@ -140,8 +140,10 @@ class History:
             " ORDER BY first_seen, id",
             target,
         )
+        stored = (upgrade.finding(msgspec.json.decode(row["finding"])) for row in rows)
         return [
-            row | {"finding": msgspec.json.decode(row["finding"], type=Finding)} for row in rows
+            row | {"finding": msgspec.convert(each, Finding)}
+            for row, each in zip(rows, stored, strict=True)
         ]
 
     def runs(self, target: str) -> list[Row]:

@@ -27,6 +27,7 @@ from gtefuzz.fuzzer.run.phases import Run
 from gtefuzz.fuzzer.service.config import Config, Job, read_config
 from gtefuzz.fuzzer.service.history import History
 from gtefuzz.reports import wording
+from gtefuzz.reports.console import say
 from gtefuzz.reports.run_folder import RunFolder
 
 _POLL_SECONDS = 1.0
@@ -127,7 +128,7 @@ class Keeper:
         self.history.update_run(number, result)
         self.live = None
         line = f"{job.name}: run {number}: {wording.verdict(result)}. {result.error}"
-        print(wording.printable(line).strip(), flush=True)
+        say(line.strip())
 
     def _record(self, name: str, run: int, event: Event) -> None:
         """A case that now passes means a fix only if the whole run then fails to find its bug."""

@@ -11,7 +11,7 @@ from gtefuzz.corpora.files import InputError
 from gtefuzz.corpora.records import read_result
 from gtefuzz.fuzzer.service.history import Row
 from gtefuzz.fuzzer.service.keeper import Keeper
-from gtefuzz.reports.wording import CHECKS_OFF, counted
+from gtefuzz.reports.wording import counted
 
 _STANDINGS = ("new", "returned", "old", "accepted", "fixed")  # the most pressing first
 _TONES = {"broken": "bad", "not tested": "warn", "nothing new": "plain", "clean": "good"}
@@ -79,7 +79,7 @@ def overview(keeper: Keeper) -> dict[str, Any]:
 def _gaps(folder: Path) -> list[str]:
     """What a complete run left out. Its report no longer changes."""
     try:
-        return [each for each in read_result(folder).not_tested if not each.startswith(CHECKS_OFF)]
+        return list(read_result(folder).gaps)
     except InputError:
         return []
 

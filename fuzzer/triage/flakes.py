@@ -18,7 +18,7 @@ from gtefuzz.fuzzer.triage.group import STAGES
 from gtefuzz.fuzzer.triage.localise import apparent_symptom, wrong_outputs
 from gtefuzz.models import registers as reg
 from gtefuzz.models.batch import Batch
-from gtefuzz.models.cases import COMMAND, KIND_MASK, READ, Case, command_names
+from gtefuzz.models.cases import COMMAND, KIND_MASK, WHOLE, Case
 from gtefuzz.models.causes import Causes
 from gtefuzz.models.commands import NUMBER_MASK, Command
 from gtefuzz.models.lanes import Mask, Words, anywhere
@@ -69,20 +69,13 @@ class Flake:
             suspects[case] = self._spoils(mismatches.wrong.registers[:, case])
         return suspects & (self.output not in ("crash", "hang"))
 
-    def is_old_entry(self, finding: Finding) -> bool:
-        """A baseline of an older release has one id for all flakes. Its case tells which it was."""
-        last = finding.cases()[-1]
-        if finding.id == f"flaky-{self.output}":
-            return bool(self._strikes(Batch.of(finding.cases())).any())
-        if finding.id != "flaky-mismatch":
-            return False
-        gave, wrong = (
-            {each.name: each.actual for each in finding.differences},
-            np.zeros(64, np.uint32),
-        )
-        for step in (each for each in last.steps if each.kind == READ):
-            wrong[step.register] = step.value ^ gave.get(reg.NAMES[step.register], step.value ^ 1)
-        return bool(self._strikes(Batch.of([last]))[0]) and self._spoils(wrong)
+    def is_entry(self, finding: Finding) -> bool:
+        """Whether an earlier flake strikes here too, and spoils the same registers."""
+        wrong = np.zeros(64, np.uint32)
+        for each in (each for each in finding.differences if each.name in reg.NAMES):
+            wrong[reg.NAMES.index(each.name)] = WHOLE
+        is_alike = self._spoils(wrong) if wrong.any() else finding.id.endswith(self.output)
+        return is_alike and bool(self._strikes(Batch.of(finding.cases()[-1:])).any())
 
 
 def _size(stage: str) -> int:
@@ -169,21 +162,14 @@ def with_history(
     return cases[-length:], "but only after other cases"
 
 
-def commands_of(finding: Finding) -> tuple[str, ...]:
-    """Those that an earlier flake struck; none if it struck any."""
-    if finding.id != "flaky-mismatch":
-        return finding.commands
-    return command_names(Batch.of(finding.cases()[-1:]).last_actions().tolist())
-
-
 def retry(
     oracle: Oracle, finding: Finding, causes: Causes, commands: Sequence[Command]
 ) -> int | None:
     """Give an earlier flake its turns. Returns the cases that passed, or None if it struck."""
-    names, rng, passed = commands_of(finding), np.random.default_rng(0), 0
+    names, rng, passed = finding.commands, np.random.default_rng(0), 0
     commands = [each for each in commands if not names or each.name in names]
     with oracle.runner.within(_RETRY_SECONDS) as budget:
-        while commands and not budget.spent and passed < TURNS_TO_CLEAR * finding.rarity:
+        while commands and not budget.spent and passed < TURNS_TO_CLEAR * (finding.one_in or 1):
             for _, message in _messages(commands, rng):
                 if not budget.spent:
                     cases, struck = _struck(oracle, causes, message)

@@ -157,9 +157,7 @@ class Session:
     def _identify(self, cases: Batch, output: str) -> tuple[Flake, bool]:
         bugs = self.bugs
         flake = flakes.identify(self._oracle, bugs.causes, bugs.commands, cases, output)
-        old = (
-            each.id for each in bugs.earlier if each.kind == "flaky" and flake.is_old_entry(each)
-        )
+        old = (each.id for each in bugs.earlier if each.kind == "flaky" and flake.is_entry(each))
         flake = replace(flake, id=next(old, flake.id))
         self._learn(flakes=(*bugs.flakes, flake))
         return flake, flake.id not in {each.id for each in bugs.flakes}

@@ -1,0 +1,88 @@
+"""`gtefuzz explain`."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import takewhile
+from pathlib import Path
+
+import click
+
+from gtefuzz.adapters.catalog import REFERENCE
+from gtefuzz.corpora.files import InputError
+from gtefuzz.corpora.reading import case_files, read_cases
+from gtefuzz.corpora.records import read_result
+from gtefuzz.fuzzer.cli import options
+from gtefuzz.fuzzer.runner import Runner
+from gtefuzz.models.batch import Batch
+from gtefuzz.models.cases import READ, Case, read
+from gtefuzz.models.causes import Causes
+from gtefuzz.models.execution import run_batch
+from gtefuzz.models.quirks import DEMO
+from gtefuzz.reports.console import say
+from gtefuzz.reports.worked import as_text, suspects_for, work
+
+_LONGEST_EXPLAINED = 1000  # steps; nobody reads a longer working
+
+
+@click.command()
+@click.argument("path", type=options.PATH, metavar="FILE")
+@options.replayed_target
+@options.settings("timeout")
+@click.option("--case", "only", metavar="NAME", help="Only the case of this name.")
+def explain(path: Path, target: str, timeout: float | None, only: str | None) -> None:
+    cases = ((file, case) for file in case_files([path]) for case in read_cases(file))
+    chosen = []
+    for file, case in (each for each in cases if only in (None, each[1].name)):
+        if len(case.steps) > _LONGEST_EXPLAINED:
+            raise InputError(
+                f"{path}: too long to explain; `gtefuzz repro` reduces a trace to a case"
+            )
+        chosen.append((file, case))
+    if not chosen:
+        raise InputError(f"{path} has no case named {only!r}")
+    with Runner(target, timeout) as runner:
+        for file, case in chosen:
+            if case.name:
+                say(f"case {case.name}")
+            say(_explanation(case, runner, target, _suspects(file, target)))
+
+
+def _suspects(file: Path, target: str) -> Iterator[Causes]:
+    """What may be wrong with the target: as its name says, or as the file's own run found."""
+    kind, _, names = target.partition(":")
+    if kind == "model":
+        yield frozenset(names.split("+")) - {"reference"}
+    elif target == "demo":
+        yield DEMO
+    else:
+        with suppress(InputError):  # most files are in no run's folder
+            result = read_result(file.resolve().parent.parent)
+            for finding in (e for e in result.findings if Path(e.file).name == file.name):
+                yield from suspects_for(finding, result)
+
+
+def _explanation(case: Case, runner: Runner, target: str, suspects: Iterable[Causes]) -> str:
+    batch = Batch.of([case])
+    reference = run_batch(batch).registers[:, 0]
+    stored = {at: step.value for at, step in enumerate(case.steps) if step.kind == READ}
+    note = f"{target} agrees with the reference.\n"
+    if target == REFERENCE:
+        # The file's own reads stand for the emulator that recorded them.
+        answers = stored
+        note = "The reference gives every value that the case reads.\n" if stored else ""
+    else:
+        reply = runner.ask(batch)
+        if reply.death:
+            return f"{as_text(work(case, {}))}\nOn this case {reply.death}\n"
+        actual = reply.answers.registers[:, 0].tolist()
+        answers = {at: int(reply.answers.steps[at, 0]) for at in stored}
+        unread = {*range(64)} - {
+            step.register for step in takewhile(lambda s: s.kind == READ, case.steps[::-1])
+        }
+        for register in sorted(each for each in unread if actual[each] != reference[each]):
+            answers[len(case.steps)] = actual[register]
+            case = Case((*case.steps, read(register, 0)))
+    right = run_batch(batch).steps[:, 0].tolist()
+    answers |= {at: case.steps[at].within_mask(answers[at], right[at]) for at in stored}
+    lines = work(case, answers, suspects)
+    return as_text(lines) + "\n" + ("" if any(line.marked for line in lines) else note)
