@@ -16,7 +16,7 @@ import multiprocess
 import psutil
 from common import GTEFUZZ, SDK, compile_c, print_table
 
-from gtefuzz.adapters.catalog import EMULATORS, make_target
+from gtefuzz.adapters.installed import EMULATORS, make_target
 from gtefuzz.fuzzer.run.plan import Plan
 
 

@@ -12,8 +12,9 @@ from pathlib import Path
 import hypothesis
 import psutil
 import pytest
+from forked import Forked
 
-from gtefuzz.adapters.catalog import EMULATORS
+from gtefuzz.adapters.installed import EMULATORS
 from gtefuzz.corpora import edge_corpus
 
 ROOT = Path(__file__).parent.parent
@@ -24,9 +25,10 @@ C_FLAGS = ("-O2", "-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror")
 # A run of this length is the whole edge corpus, and saves the second that generating takes to load.
 CORPUS_CASES = len(edge_corpus.load().cases)
 
-# The tests start Python about a thousand times, and compiling the package anew would double that.
+# Or each Python that a test starts would compile the package anew.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 os.environ["XDG_CACHE_HOME"] = str(ROOT / ".pytest_cache")  # for compiled kernels
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # as in the command line
 
 hypothesis.settings.register_profile(
     "seeded",
@@ -90,7 +92,7 @@ class Finished:
 
 
 class Cli:
-    """The installed command, run in a folder of its own."""
+    """The command line, run in a folder of its own."""
 
     def __init__(self, folder):
         self.folder, self.runs, self.started = folder, 0, []
@@ -100,9 +102,7 @@ class Cli:
         return self.finish(self.start(*arguments))
 
     def start(self, *arguments):
-        command = [GTEFUZZ, *map(str, arguments)]
-        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        self.started.append(subprocess.Popen(command, cwd=self.folder, env=self.env, **pipes))
+        self.started.append(Forked(list(map(str, arguments)), self.folder, self.env))
         return self.started[-1]
 
     def finish(self, process, folder=None):
@@ -209,22 +209,23 @@ def cases_so_far(folder):
     return json.loads(path.read_text())["cases"] if path.exists() else 0
 
 
-@pytest.fixture
-def page():
-    """A page of a real browser, which fails the test on any error in a script."""
+@pytest.fixture(scope="session")
+def browser():
     from playwright.sync_api import sync_playwright
 
     quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=need_program("chromium"), args=quiet)
-        opened, errors = (
-            browser.new_context(permissions=["clipboard-read", "clipboard-write"]).new_page(),
-            [],
-        )
+        yield playwright.chromium.launch(executable_path=need_program("chromium"), args=quiet)
+
+
+@pytest.fixture
+def page(browser):
+    """A page of a real browser, which fails the test on any error in a script."""
+    with browser.new_context(permissions=["clipboard-read", "clipboard-write"]) as context:
+        opened, errors = context.new_page(), []
         opened.on("pageerror", lambda error: errors.append(error))
         yield opened
         assert not errors
-        browser.close()
 
 
 def pytest_terminal_summary(terminalreporter):

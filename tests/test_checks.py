@@ -40,16 +40,25 @@ def test_mednafen_is_two_cycles_short_and_three_on_avsz4(cli):
     assert statuses == [1, 0]
 
 
-def test_a_stall_that_the_first_release_accepted_stays_known(cli):
+@pytest.mark.parametrize(
+    ("accepted", "status"),
+    [
+        ("5 cycles for 6.", "known"),  # by 39fa22c, which counted two more for every command
+        ("3 cycles for 6, where the others take 2 cycles too few.", "known"),
+        ("5 cycles for 6, where the others take 2 cycles too many.", "new"),
+    ],
+)
+def test_an_accepted_stall_stays_known_until_it_changes(cli, accepted, status):
     need_emulator("mednafen")
-    (cli.folder / "old.toml").write_text("""format = 1
+    (cli.folder / "old.toml").write_text(f"""format = 1
         [[finding]]
         id = "cycles-avsz4"
-        gave = {cycles = 0x5}
+        summary = "AVSZ4 takes {accepted}"
+        gave = {{cycles = {accepted[0]}}}
         case = "command avsz4 sf=1, lm=0 via timer"
     """)
     run = cli.fuzz("mednafen", "--check", "cycles", "--baseline", "old.toml", cases=1)
-    assert run.findings["cycles-avsz4"]["status"] == "known"
+    assert run.findings["cycles-avsz4"]["status"] == status
 
 
 @pytest.mark.parametrize("name", UNDEFINED)

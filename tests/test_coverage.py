@@ -74,11 +74,14 @@ def test_aiming_lands_on_an_edge_that_chance_misses():
 
 
 def test_target_steers_hypothesis_toward_higher_scores():
-    def longest(score):
-        drawn = [draw_recipes(list(Command), seed, 64, score) for seed in range(8)]
-        return sum(recipe.mutations == 4 and recipe.noise for each in drawn for recipe in each)
+    def share(score):
+        drawn = (
+            recipe for seed in range(4) for recipe in draw_recipes(list(Command), seed, 64, score)
+        )
+        return np.mean([recipe.mutations for recipe in drawn])
 
-    assert longest(lambda recipe: recipe.mutations + 4 * recipe.noise) > longest(lambda recipe: 0)
+    # The scores go to Hypothesis alone, so without `target` both would draw the same recipes.
+    assert share(lambda recipe: recipe.mutations) > 1.3 * share(lambda recipe: -recipe.mutations)
 
 
 @pytest.mark.parametrize(

@@ -64,13 +64,16 @@ def test_an_edited_model_answers_alike_on_columns_and_on_integers(edit):
 
 
 @settings(max_examples=150)
-@given(edits([each for each in SOME if each & KIND_MASK == COMMAND]))
+@given(
+    # An edit that looks ahead is screened with the values of the unedited pass.
+    edits([each for each in SOME if each & KIND_MASK == COMMAND]).filter(
+        lambda edit: not CHANGES[edit.change].looks_ahead
+    )
+)
 def test_the_search_scores_an_edit_as_its_model_behaves(edit):
     seen = Oracle(Runner(f"model:{edit}")).compare(cases_for(edit), NO_CAUSES)
     scores = disagreements(seen, *edit.scope.actions, [edit])[:, 0]
-    # An edit that looks ahead is screened with the values of the unedited pass.
-    if not CHANGES[edit.change].looks_ahead:
-        assert scores.tolist() == cells.count(cells.wrong_cells(seen)).tolist()
+    assert scores.tolist() == cells.count(cells.wrong_cells(seen)).tolist()
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import pytest
 from conftest import CASES, compile_c, need_emulator, shared
 
 from gtefuzz.adapters import launches
-from gtefuzz.adapters.catalog import EMULATORS
+from gtefuzz.adapters.installed import EMULATORS
 from gtefuzz.corpora.reading import read_cases
 from gtefuzz.fuzzer.replay import replay
 from gtefuzz.fuzzer.runner import Runner

@@ -57,18 +57,32 @@ def test_the_kernel_agrees_with_numpy(causes):
     need_program("cc")
     for command in Command:
         compiled = kernel.kernel_for(causes, command)
-        assert compiled or causes
-        for style in Style if compiled else ():
+        assert compiled, kernel.trouble
+        for style in Style:
             cases = lean(command, 4000, style)
             expected = run_lean(cases, model_with(causes))
             assert np.array_equal(kernel.run_kernel(compiled, cases), expected)
 
 
-def test_without_a_compiler_numpy_answers(cli, example):
-    cli.env |= {"PATH": "", "XDG_CACHE_HOME": str(cli.folder / "cache")}
-    run = cli.fuzz(example, "--commands", "sqr", cases=1_500_000)
-    assert (run.status, run.report["cases"]) == (0, 1_500_000)
-    assert not list(cli.folder.glob("cache/**/*.so"))
+@pytest.mark.parametrize(
+    ("compiler", "why"),
+    [
+        ("sound", None),
+        ("missing", "No such file"),
+        ("broken", "cc failed; it last printed: 'no ld'"),
+    ],
+)
+def test_a_long_run_compiles_its_model_or_says_once_why_not(cli, example, compiler, why):
+    cli.env["XDG_CACHE_HOME"] = str(cli.folder / "cache")
+    if why:
+        cli.env["PATH"] = str(cli.folder)
+    if compiler == "broken":
+        (cli.folder / "cc").write_text("#!/bin/sh\necho no ld >&2; exit 1")
+        (cli.folder / "cc").chmod(0o755)
+    run = cli.fuzz(example, "--commands", "sqr", cases=1_200_000, workers=2)
+    assert (run.status, run.report["cases"]) == (0, 1_200_000)
+    assert len(list(cli.folder.glob("cache/**/*.so"))) == (not why)
+    assert run.out.count(why or "NumPy") == bool(why)
 
 
 def test_a_steady_share_of_cases_is_full():

@@ -150,4 +150,3 @@ def test_a_closed_output_neither_ends_a_run_nor_fails_it(cli, example):
     process, folder = cli.start_run(example, "--cases", 100, "--workers", 1)
     process.stdout.close()
     assert (process.wait(), (folder / "report.html").exists()) == (0, True)
-    process.stdout = None

@@ -11,6 +11,7 @@ from conftest import OTZ_BUG, all_ended, build_example, descendants, need_emulat
 
 from gtefuzz.corpora.files import InputError
 from gtefuzz.fuzzer.service.config import read_config
+from gtefuzz.fuzzer.service.history import History
 
 
 class Service:
@@ -156,3 +157,9 @@ def test_run_takes_a_targets_settings_from_the_file(cli, tmp_path):
         500,
         {"SQR", "LZCR"},
     )
+
+
+def test_an_old_sqlite_is_named(tmp_path, monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 22, 0))
+    with pytest.raises(InputError, match=r"needs SQLite 3\.24, and this Python has 3\.22"):
+        History(tmp_path / "history.sqlite")
