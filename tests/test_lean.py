@@ -79,8 +79,8 @@ def test_a_long_run_compiles_its_model_or_says_once_why_not(cli, example, compil
     if compiler == "broken":
         (cli.folder / "cc").write_text("#!/bin/sh\necho no ld >&2; exit 1")
         (cli.folder / "cc").chmod(0o755)
-    run = cli.fuzz(example, "--commands", "sqr", cases=1_200_000, workers=2)
-    assert (run.status, run.report["cases"]) == (0, 1_200_000)
+    run = cli.fuzz(example, "--commands", "sqr", cases=2_700_000, workers=2)
+    assert (run.status, run.report["cases"]) == (0, 2_700_000)
     assert len(list(cli.folder.glob("cache/**/*.so"))) == (not why)
     assert run.out.count(why or "NumPy") == bool(why)
 
