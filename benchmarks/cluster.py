@@ -16,7 +16,7 @@ from distributed import LocalCluster
 
 from gtefuzz.corpora.records import read_result
 
-SETTLED_SECONDS = 4
+SETTLED_SECONDS = 4  # start-up is left out of the rate
 # What docs/nightly.md advises: Dask's watch on itself costs more than our tasks do.
 QUIET = {
     "distributed.worker.profile.enabled": False,

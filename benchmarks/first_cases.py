@@ -19,7 +19,7 @@ from gtefuzz.fuzzer.run.plan import Plan
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.execution import run_batch
 
-MARKS = (500, 2_000, 10_000, 60_000)
+MARKS = (500, 2_000, 10_000, 60_000)  # from a simulated core's budget to past the whole corpus
 Firsts = dict[str, float]  # the cases that a fault took, by where they came from
 
 

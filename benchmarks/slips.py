@@ -18,6 +18,7 @@ from gtefuzz.corpora.records import Event, Finding
 from gtefuzz.fuzzer.run.phases import Run
 from gtefuzz.fuzzer.settings import Settings
 
+# A run gets past the corpus. Its causes face more cases, from a seed that no trial has.
 CASES, FRESH_CASES, FRESH_SEED = 50_000, 200_000, 1 << 41
 
 

@@ -6,6 +6,7 @@ from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import COMMAND, KIND_MASK
 
 _STEPS_A_LOAD = 3  # what loading and reading the registers costs
+# The first bounds a message's memory. Growth is by steps, since a small message is timed poorly.
 _MOST_STEPS, _GROWTH = 1 << 21, 8
 
 

@@ -10,7 +10,7 @@ from gtefuzz.models.datapath import ROWS, ZERO, Datapath, Matrix, Vector
 from gtefuzz.models.lanes import Lanes, choose, only_if, select
 
 _METHODS = {int(command): command.name.lower() for command in Command}
-_FAR_COLOUR_CV = 2
+_FAR_COLOUR_CV = 2  # the translation that the hardware gets wrong
 
 
 class Gte(Datapath):

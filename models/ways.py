@@ -22,6 +22,7 @@ class Aspect(NamedTuple):
         return self.words[(op & self.mask) >> self.shift]
 
 
+# Each aspect's bits follow the last one's, above a step's kind and register.
 MEANS = Aspect(12, ("", "cpu", "memory", "delay", "timer", "constant", "arithmetic"))
 PLACE = Aspect(15, ("", "taken", "untaken", "interrupt", "unusable"))
 CPU_REGISTER = Aspect(18, ("", *(f"r{number}" for number in range(1, 32))))

@@ -14,7 +14,7 @@ from gtefuzz.reports.pages import report_page
 
 DEFAULT_PARENT = Path("gtefuzz-runs")
 _RESULTS = ("report.json", "report.html", "junit.xml", "findings", "originals")
-_SECONDS_BETWEEN_SAVES = 5
+_SECONDS_BETWEEN_SAVES = 5  # a killed run loses little, and saving takes little of its time
 
 
 def new_folder(parent: Path, target: str) -> Path:

@@ -11,7 +11,7 @@ from gtefuzz.adapters.command_lines import for_shell
 from gtefuzz.corpora.records import Finding, RunResult, TargetCoverage
 from gtefuzz.models.commands import Command
 
-_STDERR_LINES = 8
+_STDERR_LINES = 8  # enough for a panic's message
 _RUST_BACKTRACE = re.compile(r"^stack backtrace:\n(?: .*\n)*", re.MULTILINE)
 BASES = {
     "console": "console data",

@@ -11,7 +11,7 @@ from gtefuzz.fuzzer.corpus.faults import Fault
 from gtefuzz.models.batch import Batch
 
 _EVEN_TURNS = 20  # in which each command has a case, whatever its worth
-_FIRST_OF_A_KIND, _ANOTHER = 0.5, 0.01
+_FIRST_OF_A_KIND, _ANOTHER = 0.5, 0.01  # gains: a second case of a kind seldom shows more
 
 
 class Ranked(NamedTuple):

@@ -17,7 +17,7 @@ from gtefuzz.models.execution import run_batch
 from gtefuzz.models.lanes import Rows
 from gtefuzz.models.quirks import QUIRKS
 
-_EDITS = 400
+_EDITS = 400  # a sample for each command, since every edit costs a run of all its cases
 # A mistake in one mode alone is far rarer than one in all, and so is one in a reserved bit.
 _USUAL, _RARER, _IN_ONE_MODE = 1.0, 0.25, 0.02
 

@@ -23,8 +23,9 @@ from gtefuzz.models.lanes import Mask, Words
 from gtefuzz.models.observation import inputs
 from gtefuzz.models.quirks import QUIRKS
 
-BATCH = 4096
-CASES_A_QUIRK = 12
+BATCH = 4096  # enough to spread the cost of NumPy's calls
+CASES_A_QUIRK = 12  # diagnosis wants several, to tell a quirk from its rivals
+# Only candidates for the cover, which runs every fault on each: more would slow the build.
 _PROBES, _MORE_EDGES = 96, 2
 
 

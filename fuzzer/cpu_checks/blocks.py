@@ -16,6 +16,7 @@ from gtefuzz.models.ways import CPU_REGISTER, MEANS, OFFSET, VIA_CONSTANT
 
 Option = TypeVar("Option")
 
+# Cases share a block, since new code is dear to assemble and compile. Each is padded to the most.
 _CASES_A_BLOCK, _MOST_STEPS = 8, 16
 _PLACES = ("", "", "", "taken", "taken", "untaken", "unusable")
 _MEANS = ("cpu", "cpu", "memory", "memory", "delay", "constant", "arithmetic")

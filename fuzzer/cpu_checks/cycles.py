@@ -18,8 +18,8 @@ from gtefuzz.models.cases import COMMAND, Case, Step
 from gtefuzz.models.commands import CYCLES, SF, Command
 from gtefuzz.models.ways import VIA_TIMER, WAITER
 
-_TIMINGS = 15
-_MOST_LISTED_APART = 4
+_TIMINGS = 15  # of each command, since some emulators count fractions of a cycle
+_MOST_LISTED_APART = 4  # more wrong commands than this are taken for one mistake
 _WAITERS = {"": "MFC2", "cfc2": "CFC2", "swc2": "SWC2", "command": "A second command"}
 _HOLD = "Hold the CPU when it reads the GTE or issues a command before the last has finished."
 

@@ -12,7 +12,7 @@ from gtefuzz.models.cases import TRAPPED
 from gtefuzz.models.commands import DEFINED, LM, SF, Command
 from gtefuzz.models.lanes import Mask, Words
 
-_STATES = 64
+_STATES = 64  # enough that two different commands do not agree on all by chance
 
 
 def examine(oracle: Oracle) -> Examined:

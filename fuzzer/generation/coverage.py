@@ -200,7 +200,7 @@ class _Meter:
 
 
 _SIDES: tuple[Lanes, ...] = ("left", "right")
-_TRIALS_AT_ONCE = 8192
+_TRIALS_AT_ONCE = 8192  # bounds the memory, since each trial copies all registers
 
 
 class _Faulty(Observer):

@@ -18,6 +18,8 @@ from gtefuzz.models.lanes import Rows, Words, only_if
 from gtefuzz.models.observation import input_fields, inputs
 
 DEPTH = 3  # a command, a write and a command, which is enough to fill a cache and to spoil it
+# A try guesses which field feeds a comparison, so it takes several. Operands that stay the same for
+# so many hits are taken for fixed. The kept cases travel with every shard, so they are few.
 _TRIES_A_SITE, _ENOUGH_TO_TELL, _MOST_KEPT = 16, 16, 48
 _A_BLOCK = 16  # times the worth of a comparison's outcome that is as rare
 

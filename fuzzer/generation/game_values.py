@@ -12,7 +12,8 @@ from gtefuzz.models import registers as reg
 from gtefuzz.models.lanes import Lanes, Words
 
 ONE = 0x1000  # in 4.12 fixed point
-_OF_A_KIND = 1024
+_OF_A_KIND = 1024  # values of each kind, drawn once, since rotations are dear to make
+# Copying a stretch is quicker than picks. Half the table leaves as many places to start.
 _TABLE, _STRETCH = 1 << 14, 1 << 13
 _SHARE = 1 / 3  # of the cases, for a group that is not the focus
 
@@ -115,6 +116,7 @@ _SCREENS = [
     *[(320, 240)] * 4,
     *product((256, 320, 368, 384, 512, 640), (224, 240, 256, 480)),
 ]
+# Values of H: screen sizes, their halves and round numbers, which a shortcut may single out.
 _DISTANCES = (128, 160, 192, 200, 240, 256, 300, 320, 341, 350, 384, 400, 500, 512, 640, 1000, 1024)
 
 

@@ -15,7 +15,7 @@ from gtefuzz.fuzzer.generation.states import Style
 from gtefuzz.models.commands import Command
 from gtefuzz.models.lanes import Mask
 
-_PILOT_CASES = 256
+_PILOT_CASES = 256  # few, since every recipe that Hypothesis draws is scored on so many
 
 
 @st.composite

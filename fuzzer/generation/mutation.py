@@ -11,7 +11,7 @@ from numpy.random import Generator
 from gtefuzz.models.lanes import Words
 from gtefuzz.models.registers import Field
 
-_EDITS = 1 << 14
+_EDITS = 1 << 14  # made once and reused, since drawing each anew costs more than applying it
 _SPLICED_SHARE = 16  # one case in this many takes a register from another case
 
 

@@ -8,7 +8,7 @@ from gtefuzz.fuzzer.generation.states import Style, draw
 from gtefuzz.models import registers as reg
 from gtefuzz.models.commands import DEFINED, LM, SF, Command
 
-_UNTRIED_BITS = (6, 7, 8, 9, 11, 12)
+_UNTRIED_BITS = (6, 7, 8, 9, 11, 12)  # of a command word: the console log never sets them
 
 
 def open_questions() -> Iterator[tuple[list[int], int]]:

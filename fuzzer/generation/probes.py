@@ -16,7 +16,7 @@ from gtefuzz.models.lanes import Lanes
 from gtefuzz.models.ways import VIA_MASK
 
 _STYLES = (Style.GAME, Style.SCALED, Style.SPARSE, Style.BOUNDARY, Style.UNIFORM, Style.SCALED)
-_MORE_MODES = {COMMAND | Command.MVMVA: 4}
+_MORE_MODES = {COMMAND | Command.MVMVA: 4}  # times the cases, to go round mx, v and cv
 
 
 def probes(actions: Iterable[int], count: int, rng: Generator) -> Batch:

@@ -24,9 +24,11 @@ class Style(StrEnum):
 
 # A table has a part for each share of fields that are not zero; a case keeps to one part.
 DENSITIES = (0.12, 0.3, 0.6, 1.0)
+# Of the cases, for each part. A scene has a value in nearly every field.
 _EVEN_SHARES, _GAME_SHARES = (1 / 4,) * 4, (1 / 32, 1 / 32, 1 / 32, 29 / 32)
-_PART = 1 << 14
+_PART = 1 << 14  # twice the longest run that is copied, which leaves as many places to start
 
+# The limits of colours, the screen, ORGB, IR0, IR1-3 and depths, and their neighbours.
 BOUNDARIES = (0, 1, 0xFF, 0x100, 0x3FF, 0x400, 0xF80, 0xFFF, 0x1000, 0x7FFF, 0x8000, 0xFFFF)
 _GAME_RANGES = {
     r"V[XYZ]\d": (-0x1000, 0x1000),

@@ -17,9 +17,9 @@ from gtefuzz.fuzzer.oracle import Oracle
 from gtefuzz.fuzzer.run.workers import Arguments, Pool, Result, worker_oracle
 from gtefuzz.fuzzer.settings import Settings
 
-_CONNECT_SECONDS = 10
-_IDLE_SECONDS = 20
-_SECONDS_WITHOUT_WORKERS = 60
+_CONNECT_SECONDS = 10  # a wrong address should fail soon
+_IDLE_SECONDS = 20  # then a worker stops its targets, since a killed client never says so
+_SECONDS_WITHOUT_WORKERS = 60  # time for one to start or restart; Dask would wait for ever
 
 
 class _Targets(distributed.WorkerPlugin):

@@ -31,7 +31,7 @@ from gtefuzz.models.quirks import QUIRKS
 from gtefuzz.models.registers import STORED
 from gtefuzz.models.ways import MEANS, PLACE, VIA_MASK, VIA_TIMER
 
-_LONGEST_FINDING = 200  # in steps
+_LONGEST_FINDING = 200  # in steps; a batch pads all cases to its longest, so more is a trace
 
 
 def edges_covered(cases: Batch) -> dict[int, int]:

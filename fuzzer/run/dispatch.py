@@ -23,6 +23,7 @@ from gtefuzz.fuzzer.triage.session import Problem, Triaged, triage
 Result = TypeVar("Result")
 
 _SHARDS_A_WORKER = 4  # enough to keep it busy while Hypothesis draws a round
+# Small while the target's speed is unknown; then up to a whole lean shard of the plan.
 _FIRST_SHARD, _LARGEST_SHARD = 256, 44 * BATCH_CASES
 _SECONDS_TO_WIND_UP = 4  # for a restart or a silence that triage has begun as its time ends
 _FUTILE_CASES = 1 << 18  # skipped in a row, which means that every case kills the target

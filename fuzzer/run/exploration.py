@@ -17,8 +17,9 @@ from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import COMMAND
 from gtefuzz.models.commands import Command
 
+# Generations are small, since each is bred from the last. The first is about as large.
 _GENERATION, _FRESH_A_RECIPE, _FROM_CORPUS = 1024, 128, 128
-_RECIPES = 6
+_RECIPES = 6  # so that the first generation has several styles
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -30,7 +30,7 @@ from gtefuzz.fuzzer.settings import Settings
 from gtefuzz.models import registers as reg
 from gtefuzz.models.batch import Batch
 
-_WORKER_MEGABYTES = 200
+_WORKER_MEGABYTES = 200  # about what one takes without its target: see docs/figures.md
 
 
 class Inputs:

@@ -42,7 +42,7 @@ from gtefuzz.models.edges import LZCR, all_edges
 # A run with --time T ends within T + 30 s. The corpus may go on until the first of these marks.
 # Triage has until the second, which leaves time to load Python and to write the report.
 _CORPUS_GRACE, _GRACE = 10, 26
-_COUNTING_SECONDS = 10
+_COUNTING_SECONDS = 10  # what bugs change in a trace only orders them, so it gets little time
 
 
 class Run:

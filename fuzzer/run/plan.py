@@ -23,12 +23,13 @@ from gtefuzz.models.commands import Command
 from gtefuzz.models.lanes import Words
 
 EDGE_CORPUS = "the edge corpus"
-_RECIPES_A_SHARD = 11
+_RECIPES_A_SHARD = 11  # so that two shards go round the 22 commands
 # Every command gets a small batch before any gets a large one, so a run may end at any point.
 _FIRST_BATCHES = (128, 128, 512, 512, 2044, 2044)
 # One case in 49 is full. Most of those are sequences, since lean cases do the rest.
 _LEAN_FROM, _LEAN_SHARDS, _LEAN_SIZE, _NOISY_A_SHARD = 2044, 12, 4, 4
-_FIRST_TURNS = (256, 1024, 4096)
+_FIRST_TURNS = (256, 1024, 4096)  # small at first, so that a short run tries every source
+# Hypothesis draws slowly, and a trace's states travel with every shard, so both are few.
 _RECIPES_A_ROUND, _STATES_NEAR_TRACE = 64, 256
 # In shards. Rounds grow, so that Hypothesis varies a short run and costs little in a long one.
 _FIRST_ROUNDS, _LONGEST_ROUND = (8, 32, 128), 256

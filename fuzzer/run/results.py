@@ -30,7 +30,7 @@ from gtefuzz.models.edges import all_edges
 from gtefuzz.models.lanes import Mask
 
 Listener = Callable[[Event], None]
-_MOMENTS = 200
+_MOMENTS = 200  # enough for a chart, and report.json stays small however long the run
 _NO_COMMAND = "no command"
 
 

@@ -13,7 +13,7 @@ from gtefuzz.fuzzer.run.shards import Shard
 from gtefuzz.models.commands import Command
 from gtefuzz.reports.wording import CHECKS_OFF, counted
 
-_MOST_NAMED = 12
+_MOST_NAMED = 12  # keeps the sentence readable; the report has the rest
 
 
 @dataclass(frozen=True)

@@ -25,8 +25,8 @@ from gtefuzz.fuzzer.settings import Settings
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
-_DEATHS_A_TASK = 5
-_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD = -1, -2, -3
+_DEATHS_A_TASK = 5  # a stray kill is survived, but a task that always kills must end the run
+_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD = -1, -2, -3  # from glibc's malloc.h
 
 
 def _keep_freed_memory() -> None:

@@ -30,7 +30,7 @@ from gtefuzz.reports import wording
 from gtefuzz.reports.console import say
 from gtefuzz.reports.run_folder import RunFolder
 
-_POLL_SECONDS = 1.0
+_POLL_SECONDS = 1.0  # prompt enough for a person, and a look at the files costs little
 _REBUILT = "The target or its settings changed during this run."
 
 

@@ -6,7 +6,7 @@ from gtefuzz.models.edits.change import NEIGHBOURS, Change, Contrast, Spot
 from gtefuzz.models.graph.nodes import FLAG_OPERANDS, JOINS, Node
 from gtefuzz.models.lanes import Lanes
 
-NO_BIT = -1
+NO_BIT = -1  # since 0 is a bit's number
 _BITS = {**{bit: str(bit) for bit in range(32)}, NO_BIT: "none"}
 _WHEN = {"": "out of range", "low-": "below its limit", "high-": "above its limit"}
 _ASSIGNMENTS = dict(zip(JOINS, ("|=", "=", "^=", "+=", "&="), strict=True))

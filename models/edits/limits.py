@@ -11,9 +11,10 @@ from gtefuzz.models.lanes import Lanes
 
 SIDES = {"high": "upper", "low": "lower"}
 _OPS = {"high": "gt", "low": "lt"}
-_NEVER = 1 << 61
+_NEVER = 1 << 61  # a limit that no sum reaches, with room left in 64 bits
 _EXCESSES = {KEPT: "kept", CLAMPED: "clamped", 16: "s16", -16: "u16", -8: "u8", 32: "s32"}
 _EXCESSES |= {width: f"s{width}" for width in range(33, 64)} | {-44: "u44"}
+# The sizes of the GTE's fields and of C's types, which a wrong limit is likely to come from.
 _POWERS = [1 << bits for bits in (4, 5, 7, 8, 9, 10, 11, 12, 14, 15, 16, 17, 31, 32, 42, 43, 44)]
 # The type that an emulator keeps each limited value in.
 _WIDTHS = {"ir-limit": 16, "colour-limit": -8, "depth-limit": -16, "screen-limit": 16}

@@ -19,7 +19,7 @@ from gtefuzz.models.graph.nodes import Node, Tape
 from gtefuzz.models.graph.sites import STATEMENTS
 from gtefuzz.models.quirks import QUIRKS
 
-_MOST_NAMES, _MOST_STAGES, _MOST_SENTENCES = 5, 2, 3
+_MOST_NAMES, _MOST_STAGES, _MOST_SENTENCES = 5, 2, 3  # so that a summary reads at a glance
 _COLOURS, _AXES = ("red", "green", "blue"), ("X", "Y", "Z")
 _ROWS = dict.fromkeys(("light-colour", "source-colour", "tint", "far-colour-distance"), _COLOURS)
 _ROWS |= {"depth-cue": _COLOURS, "colour": _COLOURS, "transform": _AXES, "project": _AXES}
