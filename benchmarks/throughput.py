@@ -1,11 +1,9 @@
-"""Cases a second and memory for each target, beside an earlier commit and the bare adapters."""
+"""Cases a second and memory for each target, beside the bare adapters."""
 
 import contextlib
 import json
-import os
 import statistics
 import subprocess
-import sys
 import tempfile
 import time
 from itertools import cycle, islice
@@ -35,16 +33,13 @@ def bare_rate(name: str, seconds: float) -> float:
         return cases / (time.monotonic() - began)
 
 
-def whole_run(name: str, seconds: float, workers: int, code: Path | None = None) -> tuple[int, int]:
+def whole_run(name: str, seconds: float, workers: int) -> tuple[int, int]:
     """The rate over the whole run, start-up and triage included, and a worker's peak memory."""
     with tempfile.TemporaryDirectory() as out:
         options = f"--time {seconds} --workers {workers} --seed 0 --out {out} --exit-zero".split()
         began, peak = time.monotonic(), 0
-        run = subprocess.Popen(
-            [GTEFUZZ, "run", "--target", name, *options],
-            stdout=subprocess.DEVNULL,
-            env=os.environ | ({"PYTHONPATH": str(code)} if code else {}),
-        )
+        command = [GTEFUZZ, "run", "--target", name, *options]
+        run = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL)
         while run.poll() is None:
             with contextlib.suppress(psutil.NoSuchProcess):
                 children = psutil.Process(run.pid).children()
@@ -55,25 +50,10 @@ def whole_run(name: str, seconds: float, workers: int, code: Path | None = None)
     return round(report["cases"] / wall), peak >> 20
 
 
-def checked_out(commit: str, folder: Path) -> Path:
-    """A folder for PYTHONPATH."""
-    archive = ["git", "archive", "--prefix=gtefuzz/", commit]
-    files = subprocess.run(
-        archive, cwd=Path(__file__).parent.parent, capture_output=True, check=True
-    )
-    subprocess.run(["tar", "-x", "-C", folder], input=files.stdout, check=True)
-    subprocess.run([sys.executable, "-m", "compileall", "-q", folder], check=True)
-    return folder
-
-
 def one_round(name: str, seconds: float, workers: int) -> tuple[int, int, int]:
     with multiprocess.Pool(workers) as pool:
         bare = sum(pool.starmap(bare_rate, [(name, seconds / 4)] * workers))
     return round(bare), *whole_run(name, seconds, workers)
-
-
-def named(label: str, sdk: Path, folder: Path) -> str:
-    return f"exec:{compile_c(sdk / label, folder)}" if label == "example.c" else label
 
 
 @click.command()
@@ -81,31 +61,17 @@ def named(label: str, sdk: Path, folder: Path) -> str:
 @click.option("--seconds", default=20.0)
 @click.option("--workers", default=2)
 @click.option("--rounds", default=1, help="For medians, since the host's load moves a rate.")
-@click.option("--beside", metavar="COMMIT", help="Run this commit too, with its own header.")
-def main(
-    targets: tuple[str, ...], seconds: float, workers: int, rounds: int, beside: str | None
-) -> None:
+def main(targets: tuple[str, ...], seconds: float, workers: int, rounds: int) -> None:
     installed = [name for name, emulator in EMULATORS.items() if emulator.installed()]
     rows: list[list[object]] = []
-    with tempfile.TemporaryDirectory() as ours, tempfile.TemporaryDirectory() as theirs:
-        earlier = checked_out(beside, Path(theirs)) if beside else None
+    with tempfile.TemporaryDirectory() as folder:
         for label in targets or ("example.c", *installed):
-            now, before = [], []
-            for _ in range(rounds):
-                now.append(one_round(named(label, SDK, Path(ours)), seconds, workers))
-                if earlier:
-                    name = named(label, earlier / "gtefuzz/adapters/sdk", earlier)
-                    before.append(whole_run(name, seconds, workers, earlier)[0])
-            bare, rate, megabytes = map(statistics.median_low, zip(*now, strict=True))
-            row = [f"`{label}`", round(rate, -3), round(bare, -3), f"{rate / bare:.0%}", megabytes]
-            if earlier:
-                ratios = sorted(new / old for (_, new, _), old in zip(now, before, strict=True))
-                spread = f" ({ratios[0]:.2f} to {ratios[-1]:.2f})" if rounds > 1 else ""
-                row.append(round(statistics.median_low(before), -3))
-                row.append(f"{statistics.median_low(ratios):.2f}{spread}")
-            rows.append(row)
-    heading = ["Target", "Cases/s", "Bare adapters", "Share", "Worker MB"]
-    print_table([*heading, *([f"At {beside}", "Ratio"] if beside else [])], rows)
+            name = f"exec:{compile_c(SDK / label, Path(folder))}" if label == "example.c" else label
+            measured = [one_round(name, seconds, workers) for _ in range(rounds)]
+            bare, rate, megabytes = map(statistics.median_low, zip(*measured, strict=True))
+            share = f"{rate / bare:.0%}"
+            rows.append([f"`{label}`", round(rate, -3), round(bare, -3), share, megabytes])
+    print_table(["Target", "Cases/s", "Bare adapters", "Share", "Worker MB"], rows)
 
 
 if __name__ == "__main__":
