@@ -17,7 +17,7 @@ from gtefuzz.reports.row_text import row_text
 from gtefuzz.reports.wording import causes_found
 from gtefuzz.reports.worksheet import Row, Sheet, is_option
 
-_WIDTH = 100  # fits a terminal, and most rows with their values
+_WIDTH = 100  # longer rows would wrap in most terminals
 _INDENTS = {"step": 0, "stage": 2, "row": 4, "note": 4}
 
 

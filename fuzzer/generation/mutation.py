@@ -12,7 +12,7 @@ from gtefuzz.models.lanes import Words
 from gtefuzz.models.registers import Field
 
 _EDITS = 1 << 14  # made once and reused, since drawing each anew costs more than applying it
-_SPLICED_SHARE = 16  # one case in this many takes a register from another case
+_SPLICED_SHARE = 16  # one case in this many takes another's register, to mix their edges
 
 
 def mutate(state: Words, fields: Sequence[Field], times: int, rng: Generator) -> None:

@@ -11,7 +11,7 @@ from gtefuzz.models import registers as reg
 from gtefuzz.models.cases import WRITE
 from gtefuzz.models.lanes import Words
 
-_STRIDE = 16  # one case in this many has each kind of relation
+_STRIDE = 16  # one case in this many has each kind of relation, so most stay as drawn
 # Where things of one kind start, and how many registers each has.
 _ALIKE = (
     ((reg.VXY0, reg.VXY1, reg.VXY2), 2),

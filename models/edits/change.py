@@ -12,8 +12,7 @@ from gtefuzz.models.graph.nodes import Node, Tape
 from gtefuzz.models.lanes import Lanes
 
 Contrast = tuple[str, str]  # what your code does, and what the console does
-# As far as the same field of the next matrix.
-NEIGHBOURS = tuple(step for step in range(-9, 10) if step)
+NEIGHBOURS = tuple(step for step in range(-9, 10) if step)  # as far as a matrix is long
 
 
 class Layer(IntEnum):

@@ -20,7 +20,7 @@ _ORIGIN = 0x80010000  # the first RAM above the BIOS's 64 KB
 _ROOM = 0x1C0000  # what RAM has between the runner and the stack
 # A register holds the first, and must not pass for zero where a CPU takes the wrong register.
 _ANSWERS, _LANDINGS, _RUNS = 0x801F0104, 0x801F1000, 0x801F2000
-_SPARE = 0x801EF000  # a block's scratch memory, clear of the cases and their answers
+_SPARE = 0x801EF000  # a block's scratch words, with nothing just below or 64 KiB above
 # A step is a 16-bit handler and a 32-bit value. One with a way has code too, of at most the second.
 _BYTES_A_STEP, _MOST_BYTES_INLINE = 6, 600
 _OTHER_ANSWERS = ("trap", "cycles")  # whose names follow those of the registers
