@@ -1,11 +1,17 @@
 """The graph is the datapath, and an edit to it is a model like any other."""
 
+import zlib
+from collections import defaultdict
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 from gtefuzz.corpora import edge_corpus
-from gtefuzz.models.causes import _Edited, model_with
+from gtefuzz.models.causes import _Edited, model_with, tape_of
+from gtefuzz.models.edits.edit import ACTIONS
 from gtefuzz.models.execution import run_batch
+from gtefuzz.models.graph.formulas import formula
 from gtefuzz.models.quirks import QUIRKS
 
 
@@ -22,3 +28,28 @@ def test_the_graph_computes_what_the_datapath_does(quirk):
     cases = cases[np.flatnonzero(differs)[: 500 if quirk else None]]
     graph, datapath = (run_batch(cases, each(quirks)) for each in (on_the_graph, model_with))
     assert len(cases) and not (graph ^ datapath).words.any()
+
+
+def sites():
+    """A line for each name: a checksum of all the nodes that it stands for, and the first one."""
+    nodes = defaultdict(list)
+    for name, action in ACTIONS.items():
+        for node in tape_of(frozenset(), action):
+            place = node.stage, node.row, node.column, node.vertex
+            for site in node.sites:
+                nodes[site].append((name, node.op, formula(node), *place))
+    for site, all_of_them in sorted(nodes.items()):
+        checksum = zlib.crc32("".join(sorted(map(repr, all_of_them))).encode())
+        name, op, text, *_ = all_of_them[0]
+        yield f"{site} {checksum:08x} {name} {op}: {text[:50]}".rstrip()
+
+
+def test_every_site_keeps_its_meaning():
+    """Users store these names in causes. Running this file prints the lines, to add a new name."""
+    pinned = Path(__file__).with_name("sites.txt").read_text().splitlines()
+    assert len(pinned) > 500
+    assert sorted(set(pinned) - set(sites())) == []
+
+
+if __name__ == "__main__":
+    print(*sites(), sep="\n")
