@@ -7,37 +7,82 @@ import json
 import shutil
 import signal
 import tomllib
-from collections import Counter
 
 import pytest
-from conftest import NCLIP_BUG, OTZ_BUG, ROOT, SDK, build_example, compile_c, wait_until
+from conftest import (
+    HASH_BUG,
+    NCLIP_BUG,
+    OTZ_BUG,
+    ROOT,
+    SDK,
+    build_example,
+    compile_c,
+    need_emulator,
+    wait_until,
+)
 from test_service import Service
+
+RELEASED = ROOT / "tests/released"
+REASON = "Accepted for now"
+FEEDBACK = ("-g", "-DGTEFUZZ_FEEDBACK", "-fsanitize-coverage=trace-pc,trace-cmp")
+CASES_TO_GO_LEAN = 150_000
 
 COLOUR_CRASH = (
     "static void push_colour(void) {",
     "static void push_colour(void) {\n    if (r[MAC1 + 1] < -0x100) abort();",
 )
-QUIRKS = {"far-colour-flags-full-sum", "otz-from-mac0", "rounded-division"}
-UNNAMED = {"average-otz", "nclip-mac0"}
-BASELINES = ["demo", "unnamed", "crash-and-hang", "flaky", "many-crashes"]
+EDITS = (
+    OTZ_BUG,
+    ("store(i, (int64_t)r[IR1 + i] * r[IR1 + i])", "r[MAC1 + i] = narrow(r[IR1 + i] * r[IR1 + i])"),
+    ("    r[FLAG] = 0;", "    if ((word & 0x3f) == 0x0c) return;\n    r[FLAG] = 0;"),
+    ("case SXYP: return (uint32_t)r[SXY2];", "case SXYP: return (uint32_t)r[SXY0];"),
+)
+GPF = "case 0x3d: /* GPF   */ EACH(i) store(i, (int64_t)r[IR0] * r[IR1 + i]);"
+TWO_SYMPTOMS = (
+    GPF,
+    f"{GPF} if (r[IR0] % 7 == 3) store(1, r[MAC1] ^ r[IR0]);"
+    " if (r[IR0] % 7 == 1) r[OTZ] ^= (r[IR0] * 2531 & 0xff0) | 1;",
+)
+STICKY_CRASH = (
+    "    int64_t sum = 0;",
+    "    int64_t sum = 0;\n    static int32_t last;\n"
+    "    if (last < 0 && r[scale] > 0) abort();\n    last = r[scale];",
+)
+DEEP = (
+    "static void nclip(void) {",
+    "static volatile int deep;\nstatic void deepest(void) { deep++; }\nstatic void nclip(void) {\n"
+    "    if (r[SXY0] == 0x13572468 && r[SXY2] == 0x7e57ab1e) deepest();",
+)
+# For each baseline: a target's name, the fake one's behaviours or the example's bugs; and the
+# commands and cases that a run needs to meet them.
+BASELINES = {
+    "39fa22c/demo": ("demo", "rtps,avsz3,mvmva", 500),
+    "39fa22c/unnamed": ((OTZ_BUG, NCLIP_BUG), "avsz3,avsz4,nclip", 300),
+    "39fa22c/crash-and-hang": (["crash", "hang"], "op,sqr", 150),
+    "39fa22c/flaky": (["sticky"], "avsz3", 300),
+    "39fa22c/many-crashes": ((COLOUR_CRASH,), "gpf,dpcs,ncs", 100),
+    "d60e95b/demo": ("demo", "rtps,avsz3,mvmva", 500),
+    "d60e95b/edits": (EDITS, "avsz3,avsz4,sqr,op", 400),
+    "d60e95b/unnamed": ((HASH_BUG, TWO_SYMPTOMS), "nclip,gpf", 500),
+    "d60e95b/crash-and-hang": (["crash", "hang"], "op,sqr", 150),
+    "d60e95b/flaky": (["sticky"], "avsz3", 300),
+    "d60e95b/flaky-death": ((STICKY_CRASH,), "avsz3", 100),
+    "d60e95b/cycles": ("mednafen", "avsz4,ncdt,rtps,nclip,op,sqr", 20),
+}
+
+
+@pytest.fixture(params=["39fa22c", "d60e95b"])
+def release(request):
+    return request.param
 
 
 @pytest.fixture
-def old(cli):
-    return shutil.copytree(ROOT / "tests/released/39fa22c", cli.folder / "old")
+def old(cli, release):
+    return shutil.copytree(RELEASED / release, cli.folder / "old")
 
 
-@pytest.fixture
-def faulty(cli, fake):
-    """The options that bring back the bugs of each baseline."""
-    targets = {
-        "demo": lambda: ["demo"],
-        "unnamed": lambda: [build_example(cli.folder, OTZ_BUG, NCLIP_BUG)],
-        "crash-and-hang": lambda: [fake("crash", "hang"), "--timeout", "0.5s"],
-        "flaky": lambda: [fake("sticky")],
-        "many-crashes": lambda: [build_example(cli.folder, COLOUR_CRASH)],
-    }
-    return lambda name: targets[name]()
+def only(release):
+    return pytest.mark.parametrize("release", [release])
 
 
 def entries(baseline):
@@ -48,43 +93,67 @@ def statuses(run):
     return {name: finding["status"] for name, finding in run.findings.items()}
 
 
-@pytest.mark.parametrize("name", BASELINES)
-def test_a_baseline_still_accepts_its_bugs(cli, old, faulty, name):
+@pytest.mark.parametrize(("release", "name"), [each.split("/") for each in BASELINES])
+def test_a_baseline_accepts_its_bugs_and_their_cases_still_fail(cli, fake, release, old, name):
+    faults, commands, cases = BASELINES[f"{release}/{name}"]
     baseline = old / f"baselines/{name}.toml"
-    run = cli.fuzz(*faulty(name), "--baseline", baseline)
-    assert (run.status, statuses(run)) == (0, dict.fromkeys(entries(baseline), "known"))
-    assert {finding["reason"] for finding in run.findings.values()} == {"Accepted for now"}
+    options = ["--baseline", baseline, "--commands", commands]
+    if isinstance(faults, tuple):
+        target = [build_example(cli.folder, *faults)]
+    elif isinstance(faults, list):
+        target = [fake(*faults), "--timeout", "0.2s"]
+    else:
+        target = [faults]
+    if name == "cycles":
+        need_emulator(faults)
+        options += ["--check", "cycles"]
+    run, accepted = cli.fuzz(*target, *options, cases=cases), entries(baseline)
+    assert (run.status, statuses(run)) == (0, dict.fromkeys(accepted, "known"))
+    for key, entry in accepted.items():
+        kept = {field: entry[field] for field in entry.keys() & {"kind", "cause", "also"}}
+        assert run.findings[key].items() >= {"reason": REASON, **kept}.items()
+    if name != "many-crashes":  # whose cases are in the baseline alone
+        files = [f"old/findings/{each}.gte" for each in accepted]
+        replayed = cli("repro", *files, "--target", *target)
+        assert replayed.status == 1
+        assert [file for file in files if f"{file}:" in replayed.out] == files
 
 
-@pytest.mark.parametrize("name", BASELINES)
-def test_a_baseline_sees_its_bugs_fixed(cli, old, example, name):
-    baseline = old / f"baselines/{name}.toml"
-    run = cli.fuzz(example, "--baseline", baseline, cases=2000)
-    repeatable = {key for key, entry in entries(baseline).items() if entry["kind"] != "flaky"}
-    assert run.status == 0
-    assert {key for key, status in statuses(run).items() if status == "fixed"} >= repeatable
+def test_baselines_see_their_bugs_fixed(cli, old):
+    """All in one run. A model stands for a sound target, since it takes `via` steps too."""
+    texts = [each.read_text().partition("format = 1\n")[2] for each in old.glob("baselines/*")]
+    (baseline := old / "all.toml").write_text("\n".join(["format = 1", *texts]))
+    run = cli.fuzz("model:reference", "--baseline", baseline, cases=100)
+    assert (run.status, statuses(run)) == (0, dict.fromkeys(entries(baseline), "fixed"))
 
 
-@pytest.mark.parametrize(
-    ("name", "ids"),
-    [
-        ("demo", QUIRKS),
-        ("unnamed", UNNAMED),
-        ("crash-and-hang", {"crash-op", "hang-sqr"}),
-        ("flaky", {"flaky-mismatch"}),
-    ],
-)
-def test_a_finding_still_fails_on_its_bug(cli, old, faulty, name, ids):
-    files = [f"old/findings/{each}.gte" for each in sorted(ids)]
-    replayed = cli("repro", *files, "--target", *faulty(name))
-    assert replayed.status == 1
-    assert [file for file in files if f"{file}:" in replayed.out] == files
+@only("d60e95b")
+def test_edit_causes_still_describe_their_target(cli, old):
+    causes = "+".join(each["cause"] for each in entries(old / "baselines/edits.toml").values())
+    options = "--against", f"model:{causes}", "--commands", "avsz3,avsz4,sqr,op,rtps"
+    run = cli.fuzz(build_example(cli.folder, *EDITS), *options, cases=2000)
+    assert (run.status, run.findings) == (0, {})
 
 
-@pytest.mark.parametrize(("path", "cases"), [("findings", 9), ("vectors.json", 7), ("corpus", 14)])
-def test_every_case_passes_on_a_sound_target(cli, old, example, path, cases):
-    replayed = cli("repro", old / path, "--target", example)
+def test_every_case_passes_on_a_sound_target(cli, release, old):
+    cases = {"39fa22c": 9 + 7 + 14, "d60e95b": 27 + 5 + 27}[release]
+    replayed = cli("repro", "old/findings", "old/vectors.json", "old/corpus")
     assert (replayed.status, f"{cases} of {cases} cases passed" in replayed.out) == (0, True)
+
+
+@only("d60e95b")
+def test_a_mask_compares_only_its_bits(cli, old):
+    targets = "model:overflow:flag=none", "model:bit31:is=0"
+    file = "old/findings/masked-line-35.gte"
+    assert [cli("repro", file, "--target", each).status for each in targets] == [1, 0]
+
+
+@only("d60e95b")
+def test_a_step_still_goes_its_way(cli, old):
+    """With COP2 off, Mednafen raises the exception for MTC2 but not for LWC2."""
+    need_emulator("mednafen")
+    replayed = cli("repro", "old/findings/cpu-unusable.gte", "--target", "mednafen")
+    assert (replayed.status, "7e00" in replayed.out) == (1, True)
 
 
 def test_vectors_keep_every_value(cli, old):
@@ -96,57 +165,71 @@ def test_vectors_keep_every_value(cli, old):
     assert after == before
     replayed = cli("repro", "old/vectors.json", "--target", "demo")
     assert replayed.status == 1
-    assert all(name in replayed.out for name in QUIRKS)
+    assert all(name in replayed.out for name in entries(old / "baselines/demo.toml"))
 
 
-def test_a_corpus_is_listed_replayed_and_kept(cli, old, faulty, example):
+def test_a_corpus_is_listed_replayed_and_kept(cli, release, old):
     stored = {file: file.read_bytes() for file in (old / "corpus").rglob("*.gte")}
-    assert Counter(file.parent.name for file in stored) == {"findings": 2, "states": 1}
-    assert "In all: 14 cases" in cli("corpus", "list", "old/corpus").out
-    replayed = cli("repro", "old/corpus/findings", "--target", *faulty("unnamed"))
+    cases = {"39fa22c": 14, "d60e95b": 27}[release]
+    assert f"In all: {cases} cases" in cli("corpus", "list", "old/corpus").out
+    faulty = build_example(cli.folder, OTZ_BUG, NCLIP_BUG)
+    replayed = cli("repro", "old/corpus/findings", "--target", faulty)
     assert (replayed.status, "0 of 2 cases passed" in replayed.out) == (1, True)
-    assert cli.fuzz(example, "--corpus", "old/corpus").status == 0
+    assert cli.fuzz("model:reference", "--corpus", "old/corpus", cases=300).status == 0
     assert {file: file.read_bytes() for file in stored} == stored
 
 
-def test_a_report_is_accepted_as_it_was_then(cli, old):
-    accepted = cli("accept", "old/run", "--baseline", "new.toml", "--reason", "Accepted for now")
-    assert accepted.status == 0
-    now, then = entries(cli.folder / "new.toml"), entries(old / "baselines/unnamed.toml")
-    assert set(now) == UNNAMED
-    assert all(now[name].items() >= then[name].items() for name in UNNAMED)
+@only("d60e95b")
+def test_feedback_goes_on_from_the_cases_that_it_kept(cli, old):
+    """Without them, it takes tens of thousands of cases to get so deep."""
+    source = (SDK / "example.c").read_text().replace(*DEEP)
+    (cli.folder / "gte.c").write_text(source)
+    compile_c(cli.folder / "gte.c", cli.folder / "gte", *FEEDBACK)
+    run = cli.fuzz("exec:./gte", "--corpus", "old/corpus", "--commands", "nclip", cases=300)
+    idle = run.report["target_coverage"]["functions"]
+    assert ("outer_product" in idle, "deepest" in idle) == (True, False)
+    assert len(list(old.glob("corpus/reached/*"))) == 1
 
 
-def test_accepting_into_a_baseline_keeps_what_it_had(cli, old):
+def test_a_report_is_accepted_as_it_was_then_and_the_baseline_keeps_what_it_had(cli, old):
     before = entries(baseline := old / "baselines/demo.toml")
-    assert cli("accept", "old/run", "--baseline", baseline).status == 0
-    after = entries(baseline)
-    assert set(after) == QUIRKS | UNNAMED
-    assert {name: after[name] for name in QUIRKS} == before
+    assert cli("accept", "old/run", "--baseline", baseline, "--reason", REASON).status == 0
+    after, then = entries(baseline), entries(old / "baselines/unnamed.toml")
+    assert set(after) == {*before, *then}
+    assert {name: after[name] for name in before} == before
+    assert all(after[name].items() >= then[name].items() for name in then)
 
 
-def test_the_service_shows_and_continues_its_history(cli, old):
+def test_the_service_shows_and_continues_its_history(cli, release, old):
+    seed, cases, otz, first_seen = {
+        "39fa22c": (397480168, 20000, "average-otz", "2026-12-26T21:02:33+00:00"),
+        "d60e95b": (157904132, 500, "depth-limit-high", "2026-12-29T20:05:26+00:00"),
+    }[release]
     build_example(cli.folder)
     (cli.folder / "gtefuzz-data").mkdir()
     shutil.copy(old / "service/history.sqlite", cli.folder / "gtefuzz-data")
     service = Service(cli, (old / "service/gtefuzz.toml").read_text().removeprefix("port = 0\n"))
     service.finished("mine", after=1)
     target = service.target("mine")
-    first = {"id": 1, "outcome": "complete", "seed": 397480168, "cases": 20000, "new": 2}
+    first = {"id": 1, "outcome": "complete", "seed": seed, "cases": cases, "new": 2}
     assert target["runs"][-1].items() >= first.items()
     assert {each["id"]: (each["state"], each["first_seen"]) for each in target["findings"]} == (
-        dict.fromkeys(UNNAMED, ("fixed", "2026-12-26T21:02:33+00:00"))
+        dict.fromkeys([otz, "nclip-mac0"], ("fixed", first_seen))
     )
     assert b"Wrong MAC0 in NCLIP" in service.request("/")[1]
 
 
-def test_a_target_built_on_the_header_passes(cli, old):
+def test_a_target_built_on_the_header_passes(cli, release, old):
+    """The second header has feedback too."""
+    flags = FEEDBACK if release == "d60e95b" else ()
     # A quoted include looks beside its source first.
-    program = compile_c(shutil.copy(SDK / "example.c", old), old / "gte")
-    run = cli.fuzz(f"exec:{program}", cases=2000)
-    assert (run.status, run.findings, run.report["cases"] >= 2000) == (0, {}, True)
+    program = compile_c(shutil.copy(SDK / "example.c", old), old / "gte", "-Og", *flags)
+    run = cli.fuzz(f"exec:{program}", "--commands", "nclip,sqr", cases=CASES_TO_GO_LEAN)
+    assert (run.status, run.findings, run.report["cases"]) == (0, {}, CASES_TO_GO_LEAN)
+    assert bool(run.report["target_coverage"]) == bool(flags)
 
 
+@only("39fa22c")
 def test_an_interrupted_sweep_is_resumed_or_started_again(cli, old):
     build_example(cli.folder, OTZ_BUG, NCLIP_BUG)
 
