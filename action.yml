@@ -20,10 +20,14 @@ runs:
   using: composite
   steps:
     - name: Install gtefuzz
+      id: install
       shell: bash
       run: |
-        python3 -m venv "$RUNNER_TEMP/gtefuzz"
-        "$RUNNER_TEMP/gtefuzz/bin/pip" install --quiet "$GITHUB_ACTION_PATH"
+        python=python3 scripts=bin
+        if [ "$RUNNER_OS" = Windows ]; then python=python scripts=Scripts; fi
+        "$python" -m venv "$RUNNER_TEMP/gtefuzz"
+        "$RUNNER_TEMP/gtefuzz/$scripts/pip" install --quiet "$GITHUB_ACTION_PATH"
+        echo "program=$RUNNER_TEMP/gtefuzz/$scripts/gtefuzz" >> "$GITHUB_OUTPUT"
     - uses: actions/cache/restore@v5
       with:
         path: ${{ inputs.name }}-corpus
@@ -32,6 +36,7 @@ runs:
     - name: Fuzz
       shell: bash
       env:
+        GTEFUZZ: ${{ steps.install.outputs.program }}
         TARGET: ${{ inputs.target }}
         TIME: ${{ inputs.time }}
         BASELINE: ${{ inputs.baseline }}
@@ -42,7 +47,7 @@ runs:
         if [ -n "$BASELINE" ]; then options+=(--baseline "$BASELINE"); fi
         read -ra checks <<< "$CHECKS"
         for check in "${checks[@]}"; do options+=(--check "$check"); done
-        "$RUNNER_TEMP/gtefuzz/bin/gtefuzz" run "${options[@]}"
+        "$GTEFUZZ" run "${options[@]}"
     # Saved by hand: the cache action alone would skip a red night, which is the one that matters.
     - uses: actions/cache/save@v5
       if: always()
