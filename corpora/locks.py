@@ -1,8 +1,7 @@
 """Keep a second gtefuzz out of a folder that one is using."""
 
-import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
 from gtefuzz.corpora.files import InputError, writing_to
@@ -10,13 +9,14 @@ from gtefuzz.corpora.files import InputError, writing_to
 
 @contextmanager
 def locked(folder: Path, refusal: str) -> Iterator[None]:
-    """SQLite's lock is portable, and goes when its process does."""
+    """The lock goes when its process does."""
+    import filelock  # it loads asyncio, which most commands have no use for
+
     with writing_to(folder):
         folder.mkdir(parents=True, exist_ok=True)
-        (folder / "lock").touch()
-    with closing(sqlite3.connect(folder / "lock", timeout=0)) as lock:
         try:
-            lock.execute("BEGIN EXCLUSIVE")
-        except sqlite3.DatabaseError:
+            held = filelock.FileLock(folder / "lock").acquire(blocking=False)
+        except filelock.Timeout:
             raise InputError(refusal) from None
+    with held:
         yield
