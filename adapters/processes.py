@@ -13,9 +13,11 @@ from typing import IO, Any
 import psutil
 
 from gtefuzz.adapters.target import TargetError
-from gtefuzz.adapters.windows_job import CREATE_SUSPENDED, Job
 
-STDERR_KEPT = 4096
+if sys.platform == "win32":
+    from gtefuzz.adapters.windows_job import Job
+
+STDERR_KEPT = 4096  # bytes; enough for a panic's message or the end of a sanitiser's report
 
 # Its input closes however we end. Until then it collects processes that left the group.
 _REAPER = """
@@ -34,8 +36,9 @@ class ProcessGroup:
         self._children: list[subprocess.Popen[bytes]] = []
         self._reaper = None
         self._lock = threading.Lock()
-        self._job = Job() if sys.platform == "win32" else None
-        if sys.platform != "win32":
+        if sys.platform == "win32":
+            self._job = Job()
+        else:
             self._reaper = subprocess.Popen(
                 ["/bin/sh", "-c", _REAPER, "reaper", scratch or ""],
                 stdin=subprocess.PIPE,
@@ -49,14 +52,14 @@ class ProcessGroup:
         options.setdefault("stdin", subprocess.DEVNULL)
         if self._reaper:
             options["process_group"] = self._reaper.pid
-        if self._job:
-            options["creationflags"] = CREATE_SUSPENDED
+        if sys.platform == "win32":
+            options["creationflags"] = Job.CREATION_FLAGS
         try:
             child = subprocess.Popen(command, bufsize=0, **options)
         except OSError as problem:
             raise TargetError(f"cannot start {command[0]}: {problem.strerror}") from None
         self._children.append(child)
-        if self._job:
+        if sys.platform == "win32":
             self._job.take(child.pid)
         # A wrapper such as timeout(1) makes a group of its own.
         self._adopt(-child.pid)
@@ -83,7 +86,7 @@ class ProcessGroup:
                 if self._reaper.returncode is None:
                     os.killpg(self._reaper.pid, signal.SIGKILL)
                     self._reaper.wait()
-            if self._job:
+            if sys.platform == "win32":
                 self._job.close()
             for child in self._children:
                 child.kill()
