@@ -1,11 +1,8 @@
 """Read back the JSON vectors that `gtefuzz export` writes."""
 
-import json
-import re
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import count
-from typing import IO, Annotated, TypeVar
+from typing import IO, Annotated, Any, TypeVar
 
 import msgspec
 
@@ -14,12 +11,11 @@ from gtefuzz.models.cases import PIECE_STEPS, Case, Step, command, read, write
 from gtefuzz.models.commands import WORD_MASK
 from gtefuzz.models.registers import parse_register
 
-MAX_VALUE_LENGTH = 1 << 20
+MAX_VALUE_LENGTH = 1 << 20  # a value is held whole, and a small gzip may unpack to a vast one
 MAX_STEPS_HELD = 1_000_000  # while the state that they start from is still to come
 Word = Annotated[int, msgspec.Meta(ge=0, lt=1 << 32)]
 Value = TypeVar("Value")
-_NOT_SPACE = re.compile(r"[^ \t\r\n]")
-_DECODER = json.JSONDecoder()
+_Event = tuple[str, Any]
 
 
 class _JsonStep(msgspec.Struct):
@@ -45,92 +41,101 @@ class _JsonStep(msgspec.Struct):
         raise ValueError("a step is a write or a read with a value, or a command")
 
 
-class _Scanner:
-    """Walks the arrays and objects of a JSON text, and holds only a window of it."""
+class _Source:
+    """ijson tells no position and limits no value, so it gets its text from here, by the line."""
 
     def __init__(self, text: IO[str]) -> None:
-        self._text, self._window, self._at, self._lines_before = text, "", 0, 0
+        self._text, self._has_ended_line = text, False
+        self.line, self.held = 1, 0
 
-    @property
-    def line(self) -> int:
-        return self._lines_before + self._window.count("\n", 0, self._at) + 1
+    def read(self, size: int) -> bytes:
+        if self.held > MAX_VALUE_LENGTH:
+            raise ValueError(f"a value is longer than {MAX_VALUE_LENGTH:,} characters")
+        if part := self._text.readline(size):
+            self.line += self._has_ended_line
+            self._has_ended_line = part.endswith("\n")
+            self.held += len(part)
+        return part.encode()
 
-    def peek(self) -> str:
-        """The next character that is not a space, with room after it for a whole value."""
-        while True:
-            found = _NOT_SPACE.search(self._window, self._at)
-            self._at = found.start() if found else len(self._window)
-            enough = len(self._window) - self._at > MAX_VALUE_LENGTH
-            if enough or not (more := self._text.read(MAX_VALUE_LENGTH)):
-                return self._window[self._at : self._at + 1]
-            self._lines_before = self.line - 1
-            self._window, self._at = self._window[self._at :] + more, 0
 
-    def take(self, choices: str) -> str:
-        if not (found := self.peek()) or found not in choices:
-            instead = repr(found) if found else "the end of the file"
-            raise ValueError(f"expected {' or '.join(map(repr, choices))}, not {instead}")
-        self._at += 1
-        return found
+class _Events:
+    """Takes arrays and objects a member at a time, or whole."""
 
-    def members(self, opening: str, closing: str) -> Iterator[int]:
-        """Stops before each member of an array or object, for the caller to take it."""
-        self.take(opening)
-        if self.peek() == closing:
-            self.take(closing)
-            return
-        for number in count(1):
-            yield number
-            if self.take("," + closing) == closing:
+    def __init__(self, source: _Source, events: Iterator[_Event]) -> None:
+        self._source, self._events = source, events
+
+    def __iter__(self) -> Iterator[_Event]:
+        """The start of each member, up to the end of the array or object that is open."""
+        for event in self._events:
+            if event[0] in ("end_array", "end_map"):
                 return
+            self._source.held = 0
+            yield event
 
-    def value(self, kind: type[Value], what: str) -> Value:
-        self.peek()
+    def next(self) -> _Event:
+        return next(self._events)
+
+    def value(self, start: _Event, kind: type[Value], what: str) -> Value:
         try:
-            # Only json can tell where a value ends, and only msgspec checks its type.
-            _, end = _DECODER.raw_decode(self._window, self._at)
-            value = msgspec.json.decode(self._window[self._at : end], type=kind)
-        except json.JSONDecodeError:
-            limit = f"{MAX_VALUE_LENGTH:,} characters"
-            raise ValueError(f"{what} is not valid JSON, or is longer than {limit}") from None
+            return msgspec.convert(self._whole(*start), kind)
         except ValueError as problem:
             raise ValueError(f"{what}: {problem}") from None
-        self._at = end
+
+    def _whole(self, event: str, value: object) -> object:
+        if event == "start_map":
+            keys = iter(self._events.__next__, ("end_map", None))
+            return {key: self._whole(*next(self._events)) for _, key in keys}
+        if event == "start_array":
+            return [self._whole(*each) for each in iter(self._events.__next__, ("end_array", None))]
         return value
 
 
 def parse_vectors(text: IO[str]) -> Iterator[Case]:
-    """One test may be a whole trace, so even its steps are streamed."""
-    scanner = _Scanner(text)
+    """The text starts a list. One test may be a whole trace, so even its steps are streamed."""
+    import ijson
+
+    source = _Source(text)
+    # Without use_float, a number of thousands of digits is a SystemError in ijson.
+    events = _Events(source, ijson.basic_parse(source, use_float=True))
     try:
-        for _ in scanner.members("[", "]"):
-            yield from _pieces(scanner)
-        if scanner.peek():
-            raise ValueError("there is more text after the list of tests")
+        events.next()
+        for event, _ in events:
+            if event != "start_map":
+                raise ValueError("a test must be an object")
+            yield from _pieces(events)
+        list(events)  # so that ijson sees any text after the list
+    except ijson.JSONError as problem:
+        # Its lines are the reason, the text round the place, and an arrow.
+        words = problem.args[0]
+        words = words.decode(errors="replace") if isinstance(words, bytes) else words
+        reason, near, *_ = map(str.strip, f"{words}\n".split("\n"))
+        where = f", near {near!r}" if near else ""
+        raise LineError(source.line, f"not valid JSON: {reason.rstrip('.')}{where}") from None
     except ValueError as problem:
-        raise LineError(scanner.line, problem) from None
+        raise LineError(source.line, problem) from None
 
 
-def _pieces(scanner: _Scanner) -> Iterator[Case]:
+def _pieces(events: _Events) -> Iterator[Case]:
     missing = ["name", "initial", "steps", "final"]
     steps: list[Step] = []
     reads: list[Step] = []
     name, continues = "", False
-    for _ in scanner.members("{", "}"):
-        key = scanner.value(str, "a key")
-        scanner.take(":")
+    for _, key in events:
+        start = events.next()
         match key:
             case "name":
-                name = scanner.value(str, key)
+                name = events.value(start, str, key)
             case "initial":
-                state = scanner.value(dict[str, Word], key)
+                state = events.value(start, dict[str, Word], key)
                 steps[:0] = sorted(write(parse_register(n), v) for n, v in state.items() if v)
             case "final":
-                state = scanner.value(dict[str, Word], key)
+                state = events.value(start, dict[str, Word], key)
                 reads = [read(parse_register(n), v) for n, v in state.items()]
             case "steps":
-                for number in scanner.members("[", "]"):
-                    steps.append(scanner.value(_JsonStep, f"step {number}").step())
+                if start[0] != "start_array":
+                    raise ValueError("steps must be a list")
+                for number, step in enumerate(events, 1):
+                    steps.append(events.value(step, _JsonStep, f"step {number}").step())
                     if "name" in missing or "initial" in missing:
                         if number > MAX_STEPS_HELD:
                             raise ValueError("in a test this long, put name and initial first")
@@ -138,7 +143,7 @@ def _pieces(scanner: _Scanner) -> Iterator[Case]:
                         yield Case(tuple(steps[:PIECE_STEPS]), name, continues)
                         steps, continues = steps[PIECE_STEPS:], True
             case _:
-                scanner.value(object, repr(key[:40]))
+                events.value(start, object, repr(key[:40]))
                 continue
         if key not in missing:
             raise ValueError(f"this test has {key} twice")

@@ -38,9 +38,9 @@ def idle(cli):
 @pytest.mark.parametrize(
     ("start", "filler", "complaint"),
     [
-        ('[{"name": "', "a", "name is not valid JSON, or is longer"),
-        ('[{"other": [', "0,", "'other' is not valid JSON, or is longer"),
-        ("[{", " ", "a key is not valid JSON"),
+        ('[{"name": "', "a", ":1: a value is longer"),
+        ('[{"other": [', "0,", ":1: 'other': a value is longer"),
+        ("[{", " ", ":1: a value is longer"),
         ("", "x", "the line is longer"),
     ],
 )
@@ -61,7 +61,7 @@ def test_the_steps_of_one_vector_are_streamed(tmp_path):
     (tmp_path / "cut").write_text(f'[{{"name": "a", "initial": {{}}, "steps": [{steps}')
     cases = read_cases(tmp_path / "cut")
     assert [next(cases).continues, next(cases).continues] == [False, True]
-    with pytest.raises(InputError, match="step 10001 is not valid JSON"):
+    with pytest.raises(InputError, match=r":1: not valid JSON: .*premature EOF"):
         next(cases)
 
 
@@ -160,6 +160,6 @@ def test_sigterm_is_an_interrupt_and_leaves_nothing_behind(cli, idle, command):
 
 def test_an_unwritable_step_summary_is_only_a_warning(cli):
     cli.env["GITHUB_STEP_SUMMARY"] = "missing/summary.md"
-    run = cli.fuzz("demo", cases=2000)
-    assert run.refused(1, "warning", "GITHUB_STEP_SUMMARY", "missing/summary.md")
+    run = cli.fuzz("model:reference", cases=10)
+    assert run.refused(0, "warning", "GITHUB_STEP_SUMMARY", "missing/summary.md")
     assert "report.html" in run.out

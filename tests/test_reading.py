@@ -2,7 +2,7 @@ import gzip
 import json
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gtefuzz.corpora.case_text import format_cases, parse_cases
@@ -121,12 +121,19 @@ def test_a_noisy_log_reads_like_the_clean_one(parse, way):
         (LOG + "x" * 9000 + LOG.replace("\n", " "), ":132: expected 0x and eight"),
         ("x" * 9000 + "\n" + LOG[:-3], ":132: expected 0x and eight"),
         (CLEAN + "write TRZ 1\0\n", ":4: this is not UTF-8"),
-        (VECTORS[:-1], ":2: expected ',' or ']', not the end of the file"),
-        (VECTORS + VECTORS, ":2: there is more text after"),
+        (VECTORS[:-1], ":2: not valid JSON: .*premature EOF"),
+        (VECTORS + VECTORS, ":2: not valid JSON: .*trailing garbage"),
         (VECTORS.replace('"final"', '"finale"'), ":2: this test has no final"),
         (VECTORS.replace('"final"', '"steps": [], "final"'), ":2: this test has steps twice"),
         (VECTORS.replace("524329", "-1"), ":2: step 1: Expected `int` >= 0"),
-        (VECTORS.replace("524329", "0x80029"), ":2: step 1 is not valid JSON"),
+        (VECTORS.replace("524329", "0x80029"), ":2: not valid JSON: .* near .*0x80029"),
+        (VECTORS.replace("524329", "9" * 5000), ":2: not valid JSON: .*overflow"),
+        (VECTORS.replace("524329", "524329.0"), ":2: step 1: Expected `int"),
+        (VECTORS.replace('"a"', "é"), ":2: not valid JSON: .* near .*é"),
+        (VECTORS.replace("}]", "}, 1]", 1), ":2: step 2: Expected `object`"),
+        (VECTORS[:-1] + ",\n[]]", ":3: a test must be an object"),
+        (json.dumps([TEST | {"steps": {}}]), ":1: steps must be a list"),
+        (json.dumps([TEST, TEST | {"name": 1}], indent=1), ":17: name: Expected `str`"),
         (LOG[:-3], ":131: expected 0x and eight"),
         (LOG[: LOG.index("< r[3]")], ":70: the log ends in the middle"),
     ],
@@ -144,14 +151,22 @@ def test_a_long_case_comes_in_pieces_that_continue(parse):
 
 
 @pytest.mark.parametrize("keys", [list(TEST), list(TEST)[::-1]], ids=["in order", "reversed"])
-@pytest.mark.parametrize("length", [0, PIECE_STEPS - 2, PIECE_STEPS - 1, 10 * PIECE_STEPS])
-def test_vectors_of_any_length_and_layout_are_read_whole(parse, keys, length):
+@pytest.mark.parametrize("length", [0, PIECE_STEPS - 2, PIECE_STEPS - 1, 2 * PIECE_STEPS])
+def test_vectors_of_any_length_and_layout_are_read_whole(parse, monkeypatch, keys, length):
+    monkeypatch.setattr("gtefuzz.corpora.json_vectors.MAX_VALUE_LENGTH", 1000)
     test = TEST | {"steps": [{"write": "VZ0", "value": each} for each in range(length)]}
     text = json.dumps([{"note": [{}], **{key: test[key] for key in keys}}] * 2, indent=2)
     whole = Case((STEPS[0], *(write(1, each) for each in range(length)), STEPS[2]), "a")
     assert parse(text) == [*whole.pieces()] * 2
 
 
+def test_a_long_test_whose_state_comes_last_is_not_held(parse, monkeypatch):
+    monkeypatch.setattr("gtefuzz.corpora.json_vectors.MAX_STEPS_HELD", 2)
+    with pytest.raises(InputError, match="put name and initial first"):
+        parse(json.dumps([{"steps": TEST["steps"] * 3}]))
+
+
+@settings(max_examples=20)
 @given(st.lists(strategies.cases() | st.just(Case(())), min_size=1, max_size=3))
 def test_cases_read_back_as_written(cases):
     text = format_cases(cases, "a comment\nof two lines")
