@@ -35,7 +35,7 @@ _HEADLESS = {
     "NO_AT_BRIDGE": "1",
 }
 _HOMES = ("HOME", "TMPDIR", *(f"XDG_{kind}_HOME" for kind in ("CONFIG", "DATA", "CACHE", "STATE")))
-_TIMEOUT = 5.0
+_TIMEOUT = 5.0  # seconds; more than a bare GTE gets, since an emulator pauses for its own work
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,7 @@ class Launch:
     environment: Mapping[str, str] = field(default_factory=dict)
     files: Mapping[str, str | bytes] = field(default_factory=dict)
     rom_copies: Sequence[str] = ()
+    program_copies: Mapping[str, str] = field(default_factory=dict)  # the original of each
     needs_display: bool = False
     stays_here: bool = False  # keep our working folder, for a command with relative paths
     megabytes: int = 150
@@ -72,6 +73,8 @@ class Session:
             (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
             data = self._fill(content).encode() if isinstance(content, str) else content
             (self.folder / name).write_bytes(data)
+        for name, original in launch.program_copies.items():
+            shutil.copy(original, self.folder / name)
         settings = _HEADLESS | dict.fromkeys(_HOMES, "{dir}") | dict(launch.environment)
         environment = os.environ | {name: self._fill(value) for name, value in settings.items()}
         if launch.needs_display:

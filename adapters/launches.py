@@ -1,5 +1,6 @@
 """How each known emulator is started: headless, unthrottled, in a home of its own."""
 
+import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -82,8 +83,15 @@ PlayStation
 
 
 def ares(program: str) -> Launch:
+    # ares reads and rewrites a settings.bml beside its program in preference to ours, and it sees
+    # through a link. So a portable install runs as a copy, which still finds its own libraries.
+    folder = Path(program).resolve().parent
+    is_portable = (folder / "settings.bml").exists()
+    libraries = os.pathsep.join(filter(None, [str(folder), os.getenv("LD_LIBRARY_PATH")]))
     return Launch(
-        [program, "{exe}"],
+        ["{dir}/ares/ares" if is_portable else program, "{exe}"],
+        environment={"LD_LIBRARY_PATH": libraries} if is_portable else {},
+        program_copies={"ares/ares": program} if is_portable else {},
         files={"ares/settings.bml": _ARES_SETTINGS},
         needs_display=True,
         megabytes=900,

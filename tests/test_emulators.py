@@ -1,4 +1,5 @@
 import shlex
+import shutil
 
 import pytest
 from conftest import CASES, compile_c, need_emulator, shared
@@ -36,11 +37,20 @@ def test_a_sound_emulator_has_no_finding(cli, name):
     assert (run.status, run.report["cases"]) == (0, 30_000)
 
 
-@pytest.mark.parametrize("name", CAUSES)
+@pytest.mark.parametrize("name", ["pcsxr", "beetle"])
 def test_a_real_bug_is_one_finding_with_its_cause(cli, name):
     need_emulator(name)
     run = cli.fuzz(name)
     assert [finding["cause"] for finding in run.report["findings"]] == [CAUSES[name]]
+
+
+def test_a_portable_ares_shows_its_bug_and_keeps_its_settings(cli, tmp_path):
+    (portable := tmp_path / "portable").mkdir()
+    (tmp_path / "link").symlink_to(shutil.copy(need_emulator("ares"), portable))
+    (settings := portable / "settings.bml").write_text(mine := "Video\n  Driver: XShm\n")
+    run = cli.fuzz(f"ares:{tmp_path / 'link'}", "--commands", "rtps,rtpt")
+    assert settings.read_text() == mine
+    assert [finding["cause"] for finding in run.report["findings"]] == [CAUSES["ares"]]
 
 
 def test_both_traces_replay_on_mednafen(cli):
