@@ -108,7 +108,7 @@ def code_that_ran(coverage: TargetCoverage) -> str:
     if not coverage.ran:
         return "The target told of no code: build its GTE with -fsanitize-coverage as well."
     if not coverage.blocks:
-        why = "Naming the rest needs objdump, and the GTE in a C or C++ program with symbols."
+        why = "Naming the rest needs the GTE in a C or C++ program for Linux, built with -g."
         return f"{counted(coverage.ran, 'block')} of the target's code ran. {why}"
     share = 100 * coverage.ran // coverage.blocks
     return (

@@ -13,6 +13,7 @@
  *
  *     -g -DGTEFUZZ_FEEDBACK -fsanitize-coverage=trace-pc,trace-cmp
  *
+ * With clang, end that list with ,no-prune, and use -O0 to have all code that never ran named.
  * Only one source file of a program may include this header with that macro.
  */
 #ifndef GTEFUZZ_H
@@ -50,8 +51,11 @@ typedef void (*gtefuzz_command)(uint32_t word);
 /* A site is a block of code, or one outcome of a comparison, at one moment of one kind of step. */
 #ifdef __clang__
 #define GTEFUZZ_UNSEEN __attribute__((no_sanitize("coverage")))
+/* Under -flto, an inlined hook loses its return address, and one with debug information may crash the linker. */
+#define GTEFUZZ_CALLED GTEFUZZ_UNSEEN __attribute__((used, noinline, nodebug))
 #elif __GNUC__ >= 12
 #define GTEFUZZ_UNSEEN __attribute__((no_sanitize_coverage))
+#define GTEFUZZ_CALLED GTEFUZZ_UNSEEN __attribute__((used))
 #else
 #error "GTEFUZZ_FEEDBACK needs clang 13 or gcc 12"
 #endif
@@ -102,18 +106,17 @@ GTEFUZZ_UNSEEN static void gtefuzz_compare(int64_t left, int64_t right) {
 #ifdef __cplusplus
 extern "C" {
 #endif
-GTEFUZZ_UNSEEN void __sanitizer_cov_trace_pc(void) {
+GTEFUZZ_CALLED void __sanitizer_cov_trace_pc(void) {
     uint32_t place = (uint32_t)((uintptr_t)__builtin_return_address(0) - (uintptr_t)__sanitizer_cov_trace_pc);
     uint32_t key = GTEFUZZ_MIX(gtefuzz_seen.action, place), turn;
     uint16_t slot = (uint16_t)(place >> 2);
-    if (!gtefuzz_seen.action) return;
     for (; gtefuzz_seen.blocks[slot].place != place; slot++) {
         if (gtefuzz_seen.blocks[slot].place) continue;
         if (gtefuzz_seen.block_count == GTEFUZZ_SLOTS / 2) return;
         gtefuzz_seen.places[gtefuzz_seen.block_count++] = gtefuzz_seen.blocks[slot].place = place;
         break;
     }
-    if (!gtefuzz_seen.tracing) return;
+    if (!gtefuzz_seen.tracing || !gtefuzz_seen.action) return;
     turn = gtefuzz_seen.blocks[slot].step == gtefuzz_seen.step ? gtefuzz_seen.blocks[slot].turn + 1 : 0;
     gtefuzz_seen.blocks[slot].step = gtefuzz_seen.step, gtefuzz_seen.blocks[slot].turn = turn;
     gtefuzz_seen.moment = GTEFUZZ_MIX(key, turn < 15 ? turn : 15), gtefuzz_seen.streak = 0;
@@ -121,23 +124,33 @@ GTEFUZZ_UNSEEN void __sanitizer_cov_trace_pc(void) {
 }
 
 #define GTEFUZZ_HOOK(name, type, as)                                          \
-    GTEFUZZ_UNSEEN void __sanitizer_cov_trace_##name(type left, type right) { \
+    GTEFUZZ_CALLED void __sanitizer_cov_trace_##name(type left, type right) { \
         if (gtefuzz_seen.tracing && gtefuzz_seen.action) gtefuzz_compare((as)left, (as)right); \
     }
 GTEFUZZ_HOOK(cmp1, uint8_t, uint8_t) GTEFUZZ_HOOK(const_cmp1, uint8_t, uint8_t)
 GTEFUZZ_HOOK(cmp2, uint16_t, int16_t) GTEFUZZ_HOOK(const_cmp2, uint16_t, int16_t)
 GTEFUZZ_HOOK(cmp4, uint32_t, int32_t) GTEFUZZ_HOOK(const_cmp4, uint32_t, int32_t)
 GTEFUZZ_HOOK(cmp8, uint64_t, int64_t) GTEFUZZ_HOOK(const_cmp8, uint64_t, int64_t)
-GTEFUZZ_UNSEEN void __sanitizer_cov_trace_cmpf(float left, float right) { (void)left, (void)right; }
-GTEFUZZ_UNSEEN void __sanitizer_cov_trace_cmpd(double left, double right) { (void)left, (void)right; }
+GTEFUZZ_CALLED void __sanitizer_cov_trace_cmpf(float left, float right) { (void)left, (void)right; }
+GTEFUZZ_CALLED void __sanitizer_cov_trace_cmpd(double left, double right) { (void)left, (void)right; }
 
 /* A switch on the register or on the command's number has nothing to tell. */
-GTEFUZZ_UNSEEN void __sanitizer_cov_trace_switch(uint64_t value, void *table) {
+GTEFUZZ_CALLED void __sanitizer_cov_trace_switch(uint64_t value, void *table) {
     const uint64_t *labels = (const uint64_t *)table;
     uint64_t label;
     if (!gtefuzz_seen.tracing || !gtefuzz_seen.action || value == (gtefuzz_seen.action & 63)) return;
     for (label = 0; label < labels[0]; label++) gtefuzz_compare((int64_t)value, (int64_t)labels[2 + label]);
 }
+
+#if defined(__clang__) && !defined(__OPTIMIZE__)
+/* gtefuzz counts the hooks in this, to learn whether clang left every block in place with one. */
+void gtefuzz_diamond(void) {
+    volatile int side = 0;
+    if (side) side = 1;
+    else side = 2;
+    side = 3;
+}
+#endif
 #ifdef __cplusplus
 }
 #endif
@@ -307,6 +320,9 @@ GTEFUZZ_OURS int gtefuzz_send_feedback(int output) {
 #endif
 
 /* Answers requests until gtefuzz closes the stream. Returns an exit status. */
+#if defined(GTEFUZZ_FEEDBACK) && defined(__clang__)
+__attribute__((noinline)) /* in main, its loops would get hooks */
+#endif
 GTEFUZZ_OURS int gtefuzz_serve(const char *name, gtefuzz_put put, gtefuzz_get get,
                                 gtefuzz_command command) {
     enum { REPLY_HEAD = 15 };
@@ -323,6 +339,9 @@ GTEFUZZ_OURS int gtefuzz_serve(const char *name, gtefuzz_put put, gtefuzz_get ge
 #ifdef GTEFUZZ_FEEDBACK
     gtefuzz_seen.put = put, gtefuzz_seen.get = get, gtefuzz_seen.command = command;
     put = gtefuzz_traced_put, get = gtefuzz_traced_get, command = gtefuzz_traced_command;
+#if defined(__clang__) && !defined(__OPTIMIZE__)
+    gtefuzz_diamond(); /* so that the linker keeps it */
+#endif
 #endif
     if (!gtefuzz_greet(output, name)) return 1;
 

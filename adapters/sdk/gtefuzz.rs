@@ -21,6 +21,13 @@
 //! -O --cfg gtefuzz_feedback -C passes=sancov-module -C llvm-args=-sanitizer-coverage-level=3
 //! -C llvm-args=-sanitizer-coverage-trace-pc-guard -C llvm-args=-sanitizer-coverage-trace-compares
 //! ```
+//!
+//! With Cargo, put those in RUSTFLAGS and name the target, even if it is your own machine. Otherwise
+//! they also reach build scripts and procedural macros, which then cannot be linked.
+//!
+//! ```sh
+//! cargo build --release --target "$(rustc -vV | sed -n 's/^host: //p')"
+//! ```
 #![allow(dead_code, unknown_lints, unexpected_cfgs)]
 
 use std::fs::File;

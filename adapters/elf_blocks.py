@@ -1,0 +1,208 @@
+"""Find a program's calls to the coverage hook, and the source of the code that follows each."""
+
+import re
+import time
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
+from itertools import pairwise
+from pathlib import Path, PurePath
+from typing import Any
+
+import numpy as np
+from elftools.common.exceptions import DWARFError, ELFError
+from elftools.dwarf.ranges import BaseAddressEntry
+from elftools.elf.elffile import ELFFile
+
+from gtefuzz.adapters.feedback import Block, Line
+
+_HOOK = "__sanitizer_cov_trace_pc"
+_DIAMOND, _DIAMOND_BLOCKS = "gtefuzz_diamond", 4  # in gtefuzz.h: a test, two arms and their join
+_OURS = re.compile(r"gtefuzz_.*|main|sancov\..*|asan\..*|_GLOBAL__.*|_sub_[ID]_.*")
+_SECONDS_TO_READ = 10  # a run may overrun its --time by only 30
+_SCOPES = ("DW_TAG_namespace", "DW_TAG_class_type", "DW_TAG_structure_type")
+
+
+def blocks_in(program: Path) -> dict[int, Block]:
+    """A block's place is where its call to the hook returns, counted from the hook."""
+    try:
+        with program.open("rb") as file:
+            elf: Any = ELFFile(file)
+            symbols = [
+                (each.name, range(each["st_value"], each["st_value"] + each["st_size"]))
+                for table in elf.iter_sections("SHT_SYMTAB")
+                for each in table.iter_symbols()
+                if each["st_info"]["type"] == "STT_FUNC" and each["st_size"]
+            ]
+            if not (hook := dict(symbols).get(_HOOK)):
+                return {}
+            code = _Code(symbols, dict(_branches_to(hook.start, elf)))
+            if elf.get_section_by_name(".debug_info"):
+                code.describe(elf.get_dwarf_info())
+    except (OSError, ELFError, DWARFError):
+        return {}
+    return {(end - hook.start) % (1 << 32): block for end, block in code.blocks().items()}
+
+
+def _branches_to(hook: int, elf: Any) -> Iterator[tuple[range, bool]]:
+    """The bytes of each, and whether it is a call. A function may end with a jump there."""
+    for section in elf.iter_sections("SHT_PROGBITS"):
+        if not section.name.startswith(".text") or len(data := section.data()) < 5:
+            continue
+        start = section["sh_addr"]
+        if elf["e_machine"] in ("EM_X86_64", "EM_386"):
+            octets = np.frombuffer(data, np.uint8)
+            at = np.flatnonzero(octets[:-4] | 1 == 0xE9)  # CALL is E8, and JMP is E9
+            distances = octets[at[:, None] + np.arange(1, 5)].view("<i4")[:, 0]
+            for each in at[start + at + 5 + distances == hook].tolist():
+                first = each - (data[each - 1] == 0x67)  # a linker pads a call under -fno-plt
+                yield range(start + first, start + each + 5), data[each] == 0xE8
+        elif elf["e_machine"] == "EM_AARCH64":
+            words = np.frombuffer(data, "<i4", len(data) // 4)
+            at = np.flatnonzero(words >> 26 & 31 == 5)  # B, or with the top bit BL
+            for each in at[start + 4 * at + (words[at] << 6 >> 4) == hook].tolist():
+                yield range(start + 4 * each, start + 4 * each + 4), bool(words[each] < 0)
+
+
+class _Code:
+    """The program in stretches, each from one call to the hook up to the next."""
+
+    def __init__(self, symbols: list[tuple[str, range]], branches: dict[range, bool]) -> None:
+        # A call goes by its last byte.
+        self._blocks = {each[-1]: Block() for each, is_call in branches.items() if is_call}
+        self._calls, self._symbols = sorted(self._blocks), symbols
+        self._entries: set[int] = set()
+        self._unseen = Block()  # code of which the target never tells whether it ran
+        self._stretches = dict.fromkeys([0, *(span.stop for _, span in symbols)], self._unseen)
+        self._stretches |= {e.start: self._blocks.get(e[-1], self._unseen) for e in branches}
+        for name, span in symbols:
+            calls = self._calls_in(span)
+            self._stretches[span.start] = self._blocks[calls[0]] if calls else self._unseen
+            for each in calls if _OURS.fullmatch(name) else ():
+                self._blocks[each].owner = name
+        self._starts = sorted(self._stretches)
+
+    def _calls_in(self, span: range) -> list[int]:
+        first, end = (bisect_left(self._calls, each) for each in (span.start, span.stop))
+        return self._calls[first:end]
+
+    def _blocks_over(self, span: range) -> list[Block]:
+        first = bisect_right(self._starts, span.start)
+        end = bisect_left(self._starts, span.stop, first)
+        return [self._stretches[each] for each in self._starts[first - 1 : end]]
+
+    def describe(self, dwarf: Any) -> None:
+        deadline = time.monotonic() + _SECONDS_TO_READ
+        diamond = self._calls_in(dict(self._symbols).get(_DIAMOND, range(0)))
+        for unit in dwarf.iter_CUs():
+            top = unit.get_top_DIE()
+            spans, table = _spans(top), dwarf.line_program_for_CU(unit)
+            if not table or not any(map(self._calls_in, spans)):
+                continue
+            files = [PurePath(_text(each.name)).name for each in table["file_entry"]]
+            files = files if table["version"] >= 5 else ["", *files]
+            for entry in _functions(top):
+                if time.monotonic() > deadline:
+                    raise TimeoutError
+                self._add_function(entry, files)
+            for span, line in _lines(table, files):
+                self._add_line(span, line)
+            if "clang" in _text(_get(top, "producer")) and len(diamond) < _DIAMOND_BLOCKS:
+                self._blur(spans)
+
+    def _add_function(self, entry: Any, files: list[str]) -> None:
+        """A block goes by the outermost function that starts with it, or else the innermost."""
+        name, line, spans = _name(entry), _get(entry, "call_line"), _spans(entry)
+        first = self._blocks_over(min(spans, key=lambda each: each.start))[0]
+        for span in spans:
+            for block in self._blocks_over(span):
+                block.functions.add(name)
+                block.lines |= {(files[_get(entry, "call_file") or 0], line)} if line else set()
+            for each in set(self._calls_in(span)) - self._entries:
+                self._blocks[each].owner = name
+                self._entries |= {each} if self._blocks[each] is first else set()
+
+    def _add_line(self, span: range, line: Line) -> None:
+        for block in self._blocks_over(span):
+            block.lines.add(line)
+        for each in self._calls_in(span):
+            self._blocks[each].start = line
+
+    def _blur(self, spans: list[range]) -> None:
+        """Without no-prune, clang leaves blocks with no call, anywhere but at a function's entry.
+
+        And its optimiser merges like code, and forgets whose it was. So if any of a function ran,
+        all that is in it may have.
+        """
+        for _, span in self._symbols:
+            if any(span.start in each for each in spans):
+                blocks = self._blocks_over(span)
+                functions = {name for each in blocks for name in each.functions}
+                lines = {line for each in blocks for line in each.lines}
+                for each in self._calls_in(span):
+                    self._blocks[each].functions, self._blocks[each].lines = functions, lines
+
+    def blocks(self) -> dict[int, Block]:
+        """By the address after the call. None is named after code that may have run unseen."""
+        ours = {at: each for at, each in self._blocks.items() if _OURS.fullmatch(each.owner)}
+        functions = self._unseen.functions.union(*(each.functions for each in ours.values()))
+        lines = self._unseen.lines.union(*(each.lines for each in ours.values()))
+        theirs = {at + 1: each for at, each in self._blocks.items() if at not in ours}
+        for block in theirs.values():
+            block.start = block.start if block.owner and block.start not in lines else None
+            block.owner = "" if block.owner in functions else block.owner
+            block.functions.add("")
+        return theirs
+
+
+def _get(entry: Any, attribute: str) -> Any:
+    found = entry.attributes.get(f"DW_AT_{attribute}")
+    return found and found.value
+
+
+def _text(value: bytes | None) -> str:
+    return (value or b"").decode(errors="replace")
+
+
+def _spans(entry: Any) -> list[range]:
+    """Code that the linker dropped is left at address 0 or 1."""
+    spans, low = [], _get(entry, "low_pc")
+    if high := entry.attributes.get("DW_AT_high_pc"):
+        spans.append(range(low, high.value + low * (not high.form.startswith("DW_FORM_addr"))))
+    elif (offset := _get(entry, "ranges")) is not None:
+        base = _get(entry.cu.get_top_DIE(), "low_pc") or 0
+        for each in entry.dwarfinfo.range_lists().get_range_list_at_offset(offset, entry.cu):
+            if isinstance(each, BaseAddressEntry):
+                base = each.base_address
+            else:
+                start = 0 if each.is_absolute else base
+                spans.append(range(start + each.begin_offset, start + each.end_offset))
+    return [each for each in spans if each and each.start > 1]
+
+
+def _functions(parent: Any) -> Iterator[Any]:
+    """Each that has code, before those that were inlined into it."""
+    for entry in parent.iter_children():
+        if entry.tag in ("DW_TAG_subprogram", "DW_TAG_inlined_subroutine") and _spans(entry):
+            yield entry
+        yield from _functions(entry)
+
+
+def _name(entry: Any) -> str:
+    """With its namespaces and classes, which only its declaration has."""
+    for link in ("DW_AT_abstract_origin", "DW_AT_specification"):
+        if link in entry.attributes:
+            return _name(entry.get_DIE_from_attribute(link))
+    name, scope = _text(_get(entry, "name")), entry.get_parent()
+    return "::".join(filter(None, [_name(scope) if scope.tag in _SCOPES else "", name]))
+
+
+def _lines(table: Any, files: list[str]) -> Iterator[tuple[range, Line]]:
+    """A line whose code was optimised away has an empty span, and runs with what follows it."""
+    sequence = []
+    for row in (each.state for each in table.get_entries() if each.state):
+        sequence.append(row)
+        if row.end_sequence:
+            for this, after in pairwise(sequence if sequence[0].address > 1 else ()):
+                if this.line:
+                    yield range(this.address, after.address), (files[this.file], this.line)
+            sequence = []
