@@ -9,6 +9,7 @@ from gtefuzz.fuzzer.generation.recipes import Recipe, expand
 from gtefuzz.fuzzer.generation.states import Style
 from gtefuzz.fuzzer.runner import Runner
 from gtefuzz.models.commands import Command
+from gtefuzz.models.execution import run_batch
 from gtefuzz.models.footprints import footprint
 
 RUST = """
@@ -90,9 +91,9 @@ def test_the_python_file_serves(cli, sdk):
     (sdk / "main.py").write_text(PYTHON)
     target = f"exec:{sys.executable} sdk/main.py"
     assert "2 of 3 cases passed" in cli("repro", CASES, "--target", target).out
-    assert list(cli.fuzz(target, "--commands", "rtps", cases=2000).findings) == [
-        "uncapped-quotient"
-    ]
+    cases = expand(Recipe((Command.SQR, Command.OP), Style.UNIFORM), 300, np.random.default_rng(0))
+    with Runner(f"exec:{sys.executable} {sdk}/main.py") as runner:
+        assert np.array_equal(runner.ask(cases).answers.words, run_batch(cases).words)
     assert answers_lean_as_full(f"exec:{sys.executable} {sdk}/main.py")
 
 
