@@ -14,11 +14,11 @@ from gtefuzz.models.cases import COMMAND, READ, UNTRAPPED, WRITE, Step
 from gtefuzz.models.commands import CYCLES, NUMBER_MASK
 from gtefuzz.models.ways import CPU_REGISTER, MEANS, OFFSET, PLACE
 
-LONGEST_BLOCK = 128
+LONGEST_BLOCK = 128  # steps; enough to write all 64 registers and read them back
 PHASES = 128  # cycles, which span the code before an interrupted step on any emulator
-_STALE = 0x5EED5EED
-_OFFSETS = {"negative": -0x8000, "large": 0x7FFC}
-_SR_COP2, _SR_INTERRUPTS = 0x40000000, 0x401
+_STALE = 0x5EED5EED  # put where an answer should land, and easy to spot if none does
+_OFFSETS = {"negative": -0x8000, "large": 0x7FFC}  # the ends of a signed 16-bit offset to a word
+_SR_COP2, _SR_INTERRUPTS = 0x40000000, 0x401  # the status register's CU2; its IM2 and IEc
 # Each leaves in {0} what it makes of {1}. A recompiler folds them if it knows the value's range.
 _ARITHMETIC = (
     "slt {0}, {1}, zero",

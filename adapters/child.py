@@ -12,8 +12,8 @@ from gtefuzz.adapters.target import TargetDied, TargetError, with_last_line
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.ways import VIA_MASK
 
-START_SECONDS = 10.0
-_TICK = 0.02
+START_SECONDS = 10.0  # an interpreter or a simulator may take seconds to load
+_TICK = 0.02  # seconds; small beside any timeout, yet the watcher is nearly idle
 
 
 def refuse_cpu_steps(batch: Batch) -> None:

@@ -10,8 +10,8 @@ import psutil
 
 from gtefuzz.adapters.target import TargetError
 
-_RAM_BYTES = 2 << 20
-_CHUNK = 4 << 20
+_RAM_BYTES = 2 << 20  # the console's, so no smaller mapping can hold it
+_CHUNK = 4 << 20  # bytes a read, so that a large mapping is never held whole
 # One search takes only a part of a large mapping. The marker may appear in a small one meanwhile,
 # and all of ares takes seconds to read.
 _CHUNKS_A_MAPPING = 8

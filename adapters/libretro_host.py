@@ -9,6 +9,7 @@ from ctypes import CFUNCTYPE, POINTER, c_bool, c_char_p, c_int, c_size_t, c_uint
 from pathlib import Path
 from typing import Any
 
+# From libretro.h: RETRO_ENVIRONMENT_*, and RETRO_LOG_WARN.
 GET_SYSTEM_DIRECTORY, SET_PIXEL_FORMAT, GET_VARIABLE, SET_VARIABLES = 9, 10, 15, 16
 GET_LOG_INTERFACE, GET_SAVE_DIRECTORY = 27, 31
 LOG_WARNING = 2

@@ -22,6 +22,7 @@ _TOO_MANY = "the target gave more answers than it was sent reads"
 _ANSWER = re.compile(rb"^=.*", re.MULTILINE)
 _WELL_FORMED = re.compile(rb"=[0-9a-fA-F]{8}\s*")
 _BURIED = re.compile(rb"^[^=\n].*=[0-9a-fA-F]{8}\r?$", re.MULTILINE)
+# Bytes kept: of an unfinished line, far more than an answer has; and of output, for an error.
 _LONGEST_LINE, _LAST_WORDS = 200, 2000
 _LETTERS = {WRITE: "w", COMMAND: "c", READ: "r"}
 _HEADS = np.array(

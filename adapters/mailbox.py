@@ -31,6 +31,7 @@ from gtefuzz.models.ways import MEANS, VIA_MASK, VIA_TIMER, WAITER
 
 # Less than any emulator takes, so that a nap never outlasts the guest's work.
 _SECONDS_A_WORD = 2e-8
+# Linux's usual timer slack; and short enough to notice a guest's answer or its death soon.
 _SHORTEST_NAP, _LONGEST_NAP = 5e-5, 0.02
 
 

@@ -18,9 +18,10 @@ from gtefuzz.models.cases import KIND_MASK, READ, Case
 from gtefuzz.models.footprints import footprint_of
 from gtefuzz.models.lanes import Words
 
-PROTOCOL, LEAN_PROTOCOL = 1, 2
+PROTOCOL, LEAN_PROTOCOL = 1, 2  # the versions of docs/protocol.md
 MAGIC = b"\0GTEFUZZ"
-_MAX_BANNER = 1 << 18
+_MAX_BANNER = 1 << 18  # room for a chatty start, but an end to a program that only prints
+# Well above what the SDK can send; a greater length is garbage, and is not allocated.
 _MAX_GREETING, _MAX_FEEDBACK = 4096, 1 << 22
 _ENVELOPE = 32  # the most that msgpack adds to the answers
 _COPIED_BYTES = 1 << 15  # below this, a copy costs less than a write of its own

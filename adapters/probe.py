@@ -13,23 +13,24 @@ from gtefuzz.models.mips import Program, assemble
 from gtefuzz.models.registers import STORED
 
 # Code, patched code and data have pages of their own, which is how recompilers watch for writes.
-ORIGIN = 0x80010000
-SLOTS = 0xA0018000
-MARKER_ADDRESS = 0x8001F000
-HEADERS = (0x8001F020, 0x8001F040)
+ORIGIN = 0x80010000  # the first address above the 64 KiB that a BIOS keeps
+SLOTS = 0xA0018000  # uncached, so that a patched command needs no flush
+MARKER_ADDRESS = 0x8001F000  # the start of the data page
+HEADERS = (0x8001F020, 0x8001F040)  # one for each buffer
 LANDINGS = 0x8001F060  # and after them, room for all registers
-SPARE = 0x8000F800
+SPARE = 0x8000F800  # below all code, with nothing just under it or exactly 64 KiB above
+# halves of the free RAM: the host fills one while the guest runs the other
 BUFFERS = (0x80020000, 0x80108000)
 BUFFER_BYTES = BUFFERS[1] - BUFFERS[0]
-BLOCKS, BLOCK_BYTES = 0xA01F0000, 0xF000
+BLOCKS, BLOCK_BYTES = 0xA01F0000, 0xF000  # the top of RAM, uncached like SLOTS
 UNTIMED = 0x4000  # in place of cycles, where the timer stands still within a block
 # Split, so that the marker is not in the memory of a Python process that hosts a core.
 MARKER_WORDS = (0x7A3C91E5, 0x1D84F6B2, 0xC05E27D9, 0x68B1A34F)
 
 _HERE = Path(__file__).parent
-ROM_ORIGIN = 0xBFC00000
-ROM_BYTES = 512 << 10
-_ROM_PAYLOAD = 0x10000
+ROM_ORIGIN = 0xBFC00000  # the CPU's reset vector
+ROM_BYTES = 512 << 10  # the size of a BIOS
+_ROM_PAYLOAD = 0x10000  # clear of the boot code and its exception vector
 
 
 def marker() -> bytes:

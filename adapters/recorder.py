@@ -16,10 +16,10 @@ from gtefuzz.adapters.processes import describe_exit
 from gtefuzz.adapters.target import TargetError, with_last_line
 from gtefuzz.corpora.files import InputError, reading, replacing, writing_to
 
-_SHELL = 0x80030000
-_STUB_ORIGIN = 0x80001000
-_EXE_HEADER = 0x800
-_RAM_BYTES = 2 << 20
+_SHELL = 0x80030000  # where a BIOS starts its shell, once the kernel is ready
+_STUB_ORIGIN = 0x80001000  # in the RAM that programs leave to the BIOS
+_EXE_HEADER = 0x800  # a PS-X EXE's header fills one CD sector
+_RAM_BYTES = 2 << 20  # the console's
 # Even tapped, MAME draws several frames a second.
 _SECONDS_A_FRAME, _SECONDS_TO_START = 2, 30
 

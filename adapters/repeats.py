@@ -17,7 +17,7 @@ from gtefuzz.models.execution import run_batch
 from gtefuzz.models.lanes import Mask, Rows, Words, anywhere, only_if
 from gtefuzz.models.ways import MEANS, PLACE, VIA_CONSTANT, VIA_TIMER
 
-RUNS_TO_WARM = 100
+RUNS_TO_WARM = 100  # for a recompiler that interprets a block until it has run often
 
 
 def has_block(batch: Batch) -> Mask:

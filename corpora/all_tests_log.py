@@ -17,7 +17,8 @@ _SIGN = re.compile(r"Auto test all GTE|Assertion failed \(test \d", re.IGNORECAS
 _FAILURE = re.compile(r"Assertion failed \(test (\d+)", re.IGNORECASE)
 _DIFFERENCE = re.compile(r"\b(\d+)\.\s+0x([0-9a-f]{8})\s*-\s*0x([0-9a-f]{8})\b", re.IGNORECASE)
 _TOTAL = re.compile(r"\b(Passed|Failed) tests:\s*(\d+)", re.IGNORECASE)
-_SEED, _TESTS_A_COMMAND = 0xC0FFEE, 50
+_SEED, _TESTS_A_COMMAND = 0xC0FFEE, 50  # those of the console log
+# The fixed values that the log's generator draws from, in its order.
 _PATTERNS = (0, 0xFFFFFFFF, 0x7FFFFFFF, 0x80000000, 0x7FFF7FFF, 0x80008000, 0x55555555)
 _MORE_PATTERNS = (0xAAAAAAAA, 0x1000, 0xD15EA5ED)
 # Of a random word, by the number that was drawn below 31. Lower numbers pick a pattern.

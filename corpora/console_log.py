@@ -26,7 +26,7 @@ _OPTIONS = re.compile(
 )
 # ECMA-48 sequences, and the shift-in with which some terminals end a colour.
 _ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|[ -/]*[0-~])|\x0f")
-OPTION_SHIFTS = (19, 10, 13, 15, 17)
+OPTION_SHIFTS = (19, 10, 13, 15, 17)  # in the word, of sf, lm, tx, vx and mx: the log's order
 LOGGED_BITS = NUMBER_MASK | SF | LM | MVMVA_OPERANDS
 
 

@@ -17,6 +17,7 @@ from gtefuzz.models.commands import DEFINED, NUMBER_MASK, Command
 from gtefuzz.models.execution import Machine
 from gtefuzz.models.observation import inputs
 
+# So that a trace of any length needs only tens of megabytes: a state is 260 bytes.
 MAX_STATES, _OPERATIONS_KEPT = 100_000, 200_000
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-MAX_WHOLE_BYTES = 16 << 20
+MAX_WHOLE_BYTES = 16 << 20  # far above any real report or baseline, yet safe to hold parsed
 
 
 class InputError(Exception):

@@ -19,7 +19,8 @@ from gtefuzz.corpora.files import MAX_WHOLE_BYTES, InputError, reading
 from gtefuzz.corpora.json_vectors import parse_vectors
 from gtefuzz.models.cases import Case
 
-MAX_LINE_LENGTH = 4096
+MAX_LINE_LENGTH = 4096  # far above any step, so that a file with no line ends is not held whole
+# What is held while looking for a log below an emulator's own output.
 MAX_LINES_BEFORE_LOG = 100_000
 MAX_CHARACTERS_BEFORE_LOG = 32_000_000
 SUFFIXES = (".gte", ".gte.gz", ".log", ".log.gz", edge_corpus.PATH.name)
