@@ -131,15 +131,14 @@ class _Code:
         """Without no-prune, clang leaves blocks with no call, anywhere but at a function's entry.
 
         And its optimiser merges like code, and forgets whose it was. So if any of a function ran,
-        all that is in it may have.
+        all that is in it may have, and no line is sure to be idle.
         """
         for _, span in self._symbols:
             if any(span.start in each for each in spans):
                 blocks = self._blocks_over(span)
                 functions = {name for each in blocks for name in each.functions}
-                lines = {line for each in blocks for line in each.lines}
                 for each in self._calls_in(span):
-                    self._blocks[each].functions, self._blocks[each].lines = functions, lines
+                    self._blocks[each].functions, self._blocks[each].start = functions, None
 
     def blocks(self) -> dict[int, Block]:
         """By the address after the call. None is named after code that may have run unseen."""

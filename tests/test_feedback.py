@@ -110,13 +110,17 @@ def test_just_the_idle_code_is_named_under_other_flags(tmp_path, compiler, flags
 
 @pytest.mark.parametrize(
     ("flags", "sent", "ran"),
-    [([], Command.RTPS, "push"), ([NO_PRUNE], Command.NCDS, "cdp")],
-    ids=["pruned", "merged"],
+    [
+        ([], Command.RTPS, "push"),
+        ([NO_PRUNE], Command.NCDS, "cdp"),
+        (["-Os"], Command.RTPS, "limit"),
+    ],
+    ids=["pruned", "merged", "small"],
 )
 def test_code_that_clang_hides_is_not_called_idle(tmp_path, flags, sent, ran):
     target = build(tmp_path, SDK / "example.c", *FEEDBACK, *flags, compiler="clang")
-    idle = coverage_after(target, sent).functions
-    assert ("dpcs" in idle, ran in idle) == (True, False)
+    code = coverage_after(target, sent)
+    assert ("dpcs" in code.functions, ran in code.functions, code.lines) == (True, False, ())
 
 
 def test_a_call_operator_keeps_its_name(tmp_path):
