@@ -5,7 +5,7 @@ BIN := .venv/bin
 FOLDERS := $(shell find adapters corpora fuzzer models reports -type d ! -name __pycache__)
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo)
 TOOLS := mednafen mame pcsxr ares libretro-beetle-psx xvfb libgl1-mesa-dri chromium gcc g++ clang libclang-rt-dev \
-  binutils rustc golang-go default-jdk-headless ghdl git
+  rustc cargo golang-go default-jdk-headless ghdl git
 # More than the cores, since many tests wait for a timeout.
 SIDE_BY_SIDE := -n $(shell expr $$(getconf _NPROCESSORS_ONLN) + 1) --maxprocesses 8 --dist worksteal
 QUICK := $(patsubst %,tests/test_%.py,model graph edits reading runner report desktop)

@@ -4,12 +4,14 @@ import contextlib
 import subprocess
 import sys
 import threading
-from collections.abc import Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 from gtefuzz.adapters.processes import ProcessGroup, Tail, describe_exit
 from gtefuzz.adapters.target import TargetDied, TargetError, with_last_line
 from gtefuzz.models.batch import Batch
+from gtefuzz.models.registers import NAMES, STORED
 from gtefuzz.models.ways import VIA_MASK
 
 START_SECONDS = 10.0  # an interpreter or a simulator may take seconds to load
@@ -19,6 +21,21 @@ _TICK = 0.02  # seconds; small beside any timeout, yet the watcher is nearly idl
 def refuse_cpu_steps(batch: Batch) -> None:
     if (batch.ops & VIA_MASK).any():
         raise TargetError("a step with `via` needs a whole emulator, and this target has no CPU")
+
+
+def empty_case_error(died: TargetDied, dies: Callable[[Sequence[int], Sequence[int]], bool]) -> str:
+    """Name the register, if there is one. `dies` writes and reads some, on a fresh process."""
+
+    def first(registers: Sequence[int], dies_on: Callable[[Sequence[int]], bool]) -> str:
+        at = bisect_left(range(len(registers)), True, key=lambda at: dies_on(registers[: at + 1]))
+        return NAMES[registers[at]] if at < len(registers) else ""
+
+    if died.kind == "crash" and not dies((), ()):
+        if name := first(STORED, lambda some: dies(some, ())):
+            return f"on a write of 0 to {name}, which every case makes, {died}"
+        if name := first(range(64), lambda some: dies(STORED, some)):
+            return f"on a read of {name}, which every case makes, {died}"
+    return f"on an empty case, which writes 0 to the registers and reads all 64, {died}"
 
 
 class Child:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gtefuzz.adapters.child import START_SECONDS, Child, refuse_cpu_steps
+from gtefuzz.adapters.child import START_SECONDS, Child, empty_case_error, refuse_cpu_steps
 from gtefuzz.adapters.target import Target, TargetDied, TargetError
 from gtefuzz.models.answers import Answers
 from gtefuzz.models.batch import Batch
@@ -138,7 +138,16 @@ class LinesTarget(Target):
             return (
                 f"{died}; it must answer each `r` with a line such as =0001FFFF, and flush on `f`"
             )
-        return f"on an empty case, which writes 0 to the registers and reads all 64, {died}"
+        return empty_case_error(died, self._dies)
+
+    def _dies(self, loads: Sequence[int], reads: Sequence[int]) -> bool:
+        self._child = _Conversation(self._command)
+        try:
+            self._ask(Batch.of([Case(())]), loads, reads, START_SECONDS)
+        except TargetDied:
+            return True
+        self.stop()
+        return False
 
     def run(self, batch: Batch) -> Answers:
         refuse_cpu_steps(batch)

@@ -9,12 +9,13 @@ from typing import Any
 import msgpack
 import numpy as np
 
-from gtefuzz.adapters.child import START_SECONDS, Child, refuse_cpu_steps
+from gtefuzz.adapters.child import START_SECONDS, Child, empty_case_error, refuse_cpu_steps
 from gtefuzz.adapters.feedback import SITE
 from gtefuzz.adapters.target import Target, TargetDied, TargetError
 from gtefuzz.models.answers import Answers
 from gtefuzz.models.batch import Batch
-from gtefuzz.models.cases import KIND_MASK, READ, Case
+from gtefuzz.models.cases import KIND_MASK, READ, Case, command, write
+from gtefuzz.models.commands import Command
 from gtefuzz.models.footprints import footprint_of
 from gtefuzz.models.lanes import Words
 
@@ -111,10 +112,26 @@ class PipeTarget(Target):
         except (TargetDied, TargetError) as problem:
             self.stop()
             if isinstance(problem, TargetDied):
-                raise TargetError(
-                    f"on an empty case, which writes 0 to the registers and reads all 64, {problem}"
-                ) from None
+                raise TargetError(empty_case_error(problem, self._dies)) from None
             raise
+
+    def _dies(self, loads: Sequence[int], reads: Sequence[int]) -> bool:
+        """Only a lean case can leave registers unread, and that must have a command."""
+        self._connection = _Connection(self._command)
+        try:
+            self._connection.greeting(START_SECONDS)
+            if self.takes_lean:
+                case = Batch.of([Case((command(Command.SQR),))])
+                state = [case.state[each] for each in loads]
+                self._exchange(case, state, len(reads), START_SECONDS, _choice(loads, reads))
+            else:
+                case = Batch.of([Case(tuple(write(each, 0) for each in loads))])
+                self._exchange(case, [], 64, START_SECONDS)
+        except TargetDied:
+            return True
+        finally:
+            self.stop()
+        return False
 
     def run(self, batch: Batch) -> Answers:
         refuse_cpu_steps(batch)
@@ -126,11 +143,8 @@ class PipeTarget(Target):
 
     def run_lean(self, cases: Batch) -> Words:
         own = footprint_of(cases)
-        masks = (sum(1 << each for each in registers) for registers in (own.loads, own.reads))
-        choice = struct.pack("<2Q", *masks)
-        return self._ask(cases, [cases.state[each] for each in own.loads], len(own.reads), choice)[
-            1:
-        ]
+        state = [cases.state[each] for each in own.loads]
+        return self._ask(cases, state, len(own.reads), _choice(own.loads, own.reads))[1:]
 
     def _ask(self, batch: Batch, state: list[Words], reads: int, *choice: bytes) -> Words:
         self.start()
@@ -172,6 +186,10 @@ class PipeTarget(Target):
         if self._connection:
             self._connection.close()
         self._connection = None
+
+
+def _choice(*registers: Sequence[int]) -> bytes:
+    return struct.pack("<2Q", *(sum(1 << each for each in some) for some in registers))
 
 
 def _packed(*items: object) -> list[_Part]:

@@ -11,10 +11,10 @@ import numpy as np
 from common import SDK, batches_of, compile_c, print_table
 
 from gtefuzz.corpora.reading import read_cases
+from gtefuzz.fuzzer.execution.runner import Runner
 from gtefuzz.fuzzer.generation.recipes import Recipe, expand
 from gtefuzz.fuzzer.generation.states import Style
 from gtefuzz.fuzzer.run.plan import Plan
-from gtefuzz.fuzzer.runner import Runner
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.causes import model_with
 from gtefuzz.models.commands import Command

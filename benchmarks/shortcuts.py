@@ -17,12 +17,12 @@ import click
 from common import SDK, print_table
 
 from gtefuzz.fuzzer.clock import Deadline
+from gtefuzz.fuzzer.ledger.ledger import Ledger
 from gtefuzz.fuzzer.run.exploration import Exploration
 from gtefuzz.fuzzer.run.plan import Plan
 from gtefuzz.fuzzer.run.shards import run_shard
 from gtefuzz.fuzzer.run.workers import worker_oracle
 from gtefuzz.fuzzer.settings import Settings
-from gtefuzz.fuzzer.triage.bugs import Bugs
 from gtefuzz.models.batch import Batch
 
 HERE = Path(__file__).parent
@@ -41,7 +41,7 @@ def gtefuzz(program: Path, seed: int, seconds: float, corpus: bool = True, **par
         plan.exploration = Exploration.starting_from(Batch.none())
     for shard in chain(plan.required() if corpus else (), plan.explored(plan.generated())):
         assert shard
-        tally = run_shard(oracle, Bugs(), shard, deadline)
+        tally = run_shard(oracle, Ledger(), shard, deadline)
         if tally.problem or deadline.passed:
             break
         if plan.exploration:

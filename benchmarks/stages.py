@@ -13,10 +13,10 @@ from common import SDK, compile_c, print_table
 
 from gtefuzz.adapters.catalog import make_target
 from gtefuzz.adapters.target import Target
-from gtefuzz.fuzzer.kernel import lean_answers
-from gtefuzz.fuzzer.oracle import NO_CAUSES
+from gtefuzz.fuzzer.execution.kernel import lean_answers
 from gtefuzz.fuzzer.run.plan import Plan
 from gtefuzz.fuzzer.run.shards import Shard
+from gtefuzz.models.causes import NO_CAUSES
 from gtefuzz.models.execution import run_batch
 from gtefuzz.models.footprints import run_lean
 from gtefuzz.models.reference import Gte

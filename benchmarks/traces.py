@@ -13,9 +13,9 @@ from common import print_table
 
 from gtefuzz.corpora.distilling import distil
 from gtefuzz.corpora.reading import case_files, read_cases
-from gtefuzz.fuzzer.replay import replay
+from gtefuzz.fuzzer.execution.replay import replay
+from gtefuzz.fuzzer.execution.runner import Runner
 from gtefuzz.fuzzer.run.plan import Plan
-from gtefuzz.fuzzer.runner import Runner
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.causes import model_with
 from gtefuzz.models.execution import run_batch

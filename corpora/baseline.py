@@ -1,26 +1,34 @@
 """A baseline: the findings that a project has accepted, in a TOML file that it commits."""
 
+import hashlib
+import textwrap
 import tomllib
+from collections.abc import Iterator
 from itertools import takewhile
 from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
 import tomlkit
+from filelock import FileLock
+from platformdirs import user_cache_path
 
-from gtefuzz.corpora import upgrade
+from gtefuzz.corpora import fingerprints, upgrade
 from gtefuzz.corpora.case_text import LineError
 from gtefuzz.corpora.files import InputError, reading, write_atomically, writing_to
-from gtefuzz.corpora.records import Difference, Finding, Kind, RunResult
+from gtefuzz.corpora.records import COUNTED, Claim, Difference, Finding, Kind, RunResult
+from gtefuzz.models.cases import STEPS, command_names
+from gtefuzz.models.outputs import CELLS
 
 BASELINE_FORMAT = 1
-_NEW_FILE = f"""\
-# Findings that `gtefuzz run --baseline` reports as known. `gtefuzz accept` keeps this file.
-format = {BASELINE_FORMAT}
-"""
+_HEAD = (
+    "# Findings that `gtefuzz run --baseline` reports as known. `gtefuzz accept` keeps this file.\n"
+)
+_WIDTH = 100  # of a fingerprint's lines
+_WORDS = {"steps": STEPS.keys(), "outputs": {*CELLS, "trap", "crash", "hang"}, "after": {*COUNTED}}
 
 
-class _Entry(msgspec.Struct, forbid_unknown_fields=True):
+class _Entry(Claim, frozen=True, kw_only=True, forbid_unknown_fields=True):
     id: Annotated[str, msgspec.Meta(pattern=r"\A[a-z0-9][a-z0-9-]{0,99}\Z")]  # it names a file
     case: str
     kind: Kind = "mismatch"
@@ -28,9 +36,6 @@ class _Entry(msgspec.Struct, forbid_unknown_fields=True):
     also: tuple[str, ...] = ()
     summary: str = ""
     reason: str = ""
-    commands: tuple[str, ...] = ()  # of a flake: where it strikes,
-    one_in: Annotated[int, msgspec.Meta(gt=0)] | None = None  # and how often
-    stalls: dict[str, int] = msgspec.field(default_factory=dict)
     gave: dict[str, int] = msgspec.field(default_factory=dict)  # the wrong values, as accepted
 
 
@@ -41,60 +46,109 @@ class _Baseline(msgspec.Struct, forbid_unknown_fields=True):
 
 def read_baseline(path: Path) -> list[Finding]:
     with reading(path):
-        document = tomllib.loads(path.read_text("utf-8-sig")) or {"format": BASELINE_FORMAT}
-        if isinstance(version := document.get("format"), int) and version > BASELINE_FORMAT:
-            raise InputError(f"{path}: format {version} needs a newer gtefuzz")
-        entries = msgspec.convert(upgrade.baseline(document), _Baseline).finding
+        return _findings(path.read_text("utf-8-sig"))
+
+
+def _findings(text: str) -> list[Finding]:
+    """Raises ValueError."""
+    document = tomllib.loads(text) or {"format": BASELINE_FORMAT}
+    if isinstance(version := document.get("format"), int) and version > BASELINE_FORMAT:
+        raise ValueError(f"format {version} needs a newer gtefuzz")
     findings: dict[str, Finding] = {}
-    for entry in entries:
+    for entry in msgspec.convert(upgrade.baseline(document), _Baseline).finding:
         if entry.id in findings:
-            raise InputError(f"{path}: {entry.id} is listed twice")
-        fields = msgspec.structs.asdict(entry)
-        gave = tuple(Difference(name, 0, value) for name, value in fields.pop("gave").items())
-        findings[entry.id] = Finding(status="known", differences=gave, **fields)
+            raise ValueError(f"{entry.id} is listed twice")
         try:
-            if not findings[entry.id].cases():
-                raise InputError(f"{path}: the case of {entry.id} is empty")
+            findings[entry.id] = _finding(entry)
         except LineError as problem:
-            raise InputError(f"{path}: in the case of {entry.id}, line {problem}") from None
+            raise ValueError(f"in the case of {entry.id}, line {problem}") from None
+        except ValueError as problem:
+            raise ValueError(f"{entry.id}: {problem}") from None
     return list(findings.values())
 
 
-def accept_into(result: RunResult, path: Path, reason: str) -> tuple[list[str], list[str]]:
-    """Add a run's new findings, and drop its fixed ones so that a return counts as new.
+def _finding(entry: _Entry) -> Finding:
+    fields = msgspec.structs.asdict(entry)
+    claim = Claim(**{name: fields.pop(name) for name in Claim.__struct_fields__})
+    for key, words in _WORDS.items():
+        if unknown := {*getattr(claim, key)} - words:
+            raise ValueError(f"{min(unknown)!r} cannot be among its {key}")
+    if claim.fingerprint:
+        fingerprints.parse(claim.fingerprint)
+    finding = Finding(
+        status="known",
+        differences=tuple(Difference(name, 0, value) for name, value in fields.pop("gave").items()),
+        commands=command_names(claim.actions),
+        one_in=claim.turns // max(1, claim.strikes) or None,
+        claim=msgspec.structs.replace(claim, fingerprint="".join(claim.fingerprint.split())),
+        **fields,
+    )
+    if not finding.cases():
+        raise ValueError("its case is empty")
+    return finding
 
-    Everything else in the file stays as the user wrote it. Returns the ids added and dropped.
+
+def accept_into(result: RunResult, path: Path, reason: str) -> dict[str, list[str]]:
+    """Add a run's new findings, and drop its fixed ones so that a return counts as new. A known
+    one gains what the run learnt that it vouches for.
+
+    Everything else in the file stays as the user wrote it. Returns the ids by what befell them.
     """
-    listed = {finding.id for finding in read_baseline(path)} if path.exists() else set()
-    document = tomlkit.parse(path.read_text("utf-8-sig") if path.exists() else _NEW_FILE)
+    name = hashlib.sha256(bytes(path.resolve())).hexdigest()  # the lock stays out of the project
+    with writing_to(path), FileLock(user_cache_path("gtefuzz") / f"{name}.lock"):
+        with reading(path):
+            text = path.read_text("utf-8-sig") if path.exists() else _HEAD
+            listed = {each.id: each for each in _findings(text)}
+            document = tomlkit.parse(text if text.endswith("\n") or not text else f"{text}\n")
+            done = _merge(document, listed, result, reason)
+            _findings(text := tomlkit.dumps(document))
+        write_atomically(path, text)
+    return done
+
+
+def _merge(
+    document: Any, listed: dict[str, Finding], result: RunResult, reason: str
+) -> dict[str, list[str]]:
     document.setdefault("format", BASELINE_FORMAT)
-    tables: Any = document.setdefault("finding", tomlkit.aot())
-    added = [each for each in result.findings if each.status == "new"]
-    dropped = [each.id for each in result.findings if each.status == "fixed" and each.id in listed]
-    for finding in added:
-        if table := next((each for each in tables if each["id"] == finding.id), None):
-            table.update(_entry(finding, reason or table.get("reason", "")))
-        else:
-            tables.append(_entry(finding, reason))
-    for position in reversed(range(len(tables))):
-        if tables[position]["id"] in dropped:
-            _drop(tables, position)
-    if not tables:
-        del document["finding"]
-    with writing_to(path):
-        write_atomically(path, tomlkit.dumps(document))
-    return [finding.id for finding in added], dropped
+    if not isinstance(tables := document.get("finding", tomlkit.aot()), tomlkit.items.AoT):
+        raise InputError("give each finding of the baseline a [[finding]] table of its own")
+    done: dict[str, list[str]] = {"Accepted": [], "Updated": [], "Dropped, as fixed,": []}
+    for finding in result.findings:
+        stored = listed.get(finding.id)
+        table = next((each for each in tables if each["id"] == finding.id), None)
+        if finding.status == "new":
+            fields = dict(_entry(finding, reason or (stored.reason if stored else "")))
+            tables.append(fields) if table is None else _rewrite(table, fields)
+            done["Accepted"].append(finding.id)
+        elif stored and finding.status == "fixed":
+            _drop(document, tables, tables.index(table))
+            done["Dropped, as fixed,"].append(finding.id)
+        elif stored and (finding.claim, finding.cause) != (stored.claim, stored.cause):
+            _rewrite(table, dict(_entry(finding, stored.reason)))
+            done["Updated"].append(finding.id)
+    if tables and "finding" not in document:
+        document["finding"] = tables
+    return done
 
 
-def _entry(finding: Finding, reason: str) -> dict[str, object]:
-    gave = _inline({each.name: tomlkit.value(f"{each.actual:#x}") for each in finding.differences})
-    cause = {"cause": finding.cause} if finding.cause else {}
-    also = {"also": list(finding.also)} if finding.also else {}
-    case = tomlkit.value(f"'''\n{finding.case}'''")
-    heading = {"id": finding.id, "kind": finding.kind, **cause, **also, "summary": finding.summary}
-    flake = {"commands": list(finding.commands), "one_in": finding.one_in} if finding.one_in else {}
-    stalls = {"stalls": _inline(finding.stalls)} if finding.stalls else {}
-    return {**heading, "reason": reason, **flake, **stalls, "gave": gave, "case": case}
+def _entry(finding: Finding, reason: str) -> Iterator[tuple[str, object]]:
+    yield from (("id", finding.id), ("kind", finding.kind))
+    yield from [("cause", finding.cause)] if finding.cause else ()
+    yield from (("summary", finding.summary), ("reason", reason))
+    for key, value in msgspec.to_builtins(finding.claim).items():
+        if key == "fingerprint":
+            value = tomlkit.string(
+                "\n".join(["", *textwrap.wrap(value, _WIDTH), ""]), literal=True, multiline=True
+            )
+        elif key == "trigger":
+            value = tomlkit.array().multiline(True) + list(map(_inline, value))
+        yield key, _inline(value) if isinstance(value, dict) else value
+    yield "gave", _inline({e.name: tomlkit.value(f"{e.actual:#x}") for e in finding.differences})
+    is_literal = "'''" not in finding.case
+    yield (
+        "case",
+        tomlkit.string("\n" * is_literal + finding.case, literal=is_literal, multiline=is_literal),
+    )
 
 
 def _inline(values: dict[str, Any]) -> object:
@@ -103,10 +157,20 @@ def _inline(values: dict[str, Any]) -> object:
     return table
 
 
-def _drop(tables: Any, position: int) -> None:
-    """Comments above the next entry are parsed as the end of this one, and must stay."""
+def _rewrite(table: Any, fields: dict[str, object]) -> None:
+    for key in [each for each in table if each not in fields]:
+        del table[key]
+    table.update(fields)
+
+
+def _drop(document: Any, tables: Any, position: int) -> None:
+    """Comments above the next entry, or at the file's end, are parsed as the end of this one."""
     trailing = takewhile(lambda item: item[0] is None, reversed(tables[position].value.body))
-    comments = "".join(reversed([item.as_string() for _, item in trailing])).lstrip("\n")
+    comments = [item for _, item in trailing][::-1]
     del tables[position]
     if position < len(tables):
-        tables[position].trivia.indent = comments + tables[position].trivia.indent
+        text = "".join(each.as_string() for each in comments).lstrip("\n")
+        tables[position].trivia.indent = text + tables[position].trivia.indent
+    else:
+        for each in comments:
+            (tables[-1] if tables else document).add(each)

@@ -9,6 +9,7 @@ from gtefuzz.models.ways import spell
 
 Lines = Iterable[tuple[int, str]]
 NOT_UTF8 = "this is not UTF-8 text; save it as UTF-8"
+MOST_REPEATED = 1 << 24  # a few minutes of replay, and a few hundred megabytes where it is held
 _TRANSFERS = {"write": WRITE, "read": READ}
 
 
@@ -21,26 +22,38 @@ def parse_cases(lines: Lines) -> Iterator[Case]:
     steps: list[Step] = []
     numbers: list[int] = []
     name: str | None = None
-    continues = False
+    continues, repeated = False, 0
     for number, line in lines:
         words = line.partition("#")[0].split()
         if not words:
             continue
-        starts_case = words[0].lower() == "case"
-        if starts_case or len(steps) == PIECE_STEPS:
+        if words[0].lower() == "case":
             if steps or name is not None:
                 yield Case(tuple(steps), name or "", continues, numbers)
-            steps, numbers, continues = [], [], not starts_case
-        if starts_case:
-            name = " ".join(words[1:])
+            steps, numbers, continues, name = [], [], False, " ".join(words[1:])
             continue
         try:
-            steps.append(parse_step(words))
+            step, times = _repeat(words) if words[0].lower() == "repeat" else (parse_step(words), 1)
+            if (repeated := repeated + times - 1) >= MOST_REPEATED:
+                raise ValueError(f"a file may repeat steps at most {MOST_REPEATED:,} times")
         except ValueError as problem:
             raise LineError(number, problem) from None
-        numbers.append(number)
+        while times:
+            if len(steps) == PIECE_STEPS:
+                yield Case(tuple(steps), name or "", continues, numbers)
+                steps, numbers, continues = [], [], True
+            room = min(times, PIECE_STEPS - len(steps))
+            steps += [step] * room
+            numbers += [number] * room
+            times -= room
     if steps or name is not None:
         yield Case(tuple(steps), name or "", continues, numbers)
+
+
+def _repeat(words: list[str]) -> tuple[Step, int]:
+    if len(words) < 4 or not words[1].isdecimal() or not int(words[1]):
+        raise ValueError("repeat takes a count and a step, as in: repeat 1000 command sqr")
+    return parse_step(words[2:]), int(words[1])
 
 
 def parse_step(words: list[str]) -> Step:

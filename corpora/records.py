@@ -1,8 +1,9 @@
 """What a run finds and reports. `RunResult` is report.json."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Struct, field
@@ -10,7 +11,7 @@ from msgspec import Struct, field
 from gtefuzz.corpora import upgrade
 from gtefuzz.corpora.case_text import parse_cases
 from gtefuzz.corpora.files import InputError, reading
-from gtefuzz.models.cases import Case
+from gtefuzz.models.cases import STEPS, Case
 from gtefuzz.models.commands import Command
 
 REPORT_FORMAT = 1
@@ -23,6 +24,9 @@ Phase = Literal["start", "corpus", "generate", "triage", "report"]
 # Why a run ended. It is exhausted when it has no case left that it could send.
 Ending = Literal["time", "cases", "exhausted", "interrupt", "error"]
 Basis = Literal["console", "specification", "target"]
+Change = Literal["wider", "louder", "other values"]
+Count = Annotated[int, msgspec.Meta(ge=0, lt=1 << 48)]
+COUNTED = ("commands", "writes", "reads")  # the operations after which a process may die
 Reach = Literal["recorded", "near"]
 
 
@@ -38,6 +42,41 @@ class Changes(Struct, frozen=True):
     operations: int
     of: int  # that were counted, from the start
     reads: int | None = None  # among them; known only for a bug with a cause
+
+
+class Condition(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """Part of a trigger: the bounds of a quantity."""
+
+    quantity: str
+    low: int | None = None
+    high: int | None = None
+
+    @property
+    def lowest(self) -> float:
+        return -math.inf if self.low is None else self.low
+
+    @property
+    def highest(self) -> float:
+        return math.inf if self.high is None else self.high
+
+
+class Claim(Struct, frozen=True, omit_defaults=True, kw_only=True):
+    """What a finding with no cause vouches for, once it is accepted. See docs/nightly.md."""
+
+    steps: tuple[str, ...] = ()  # in which it strikes; none, for any command
+    outputs: tuple[str, ...] = ()  # that it spoils; or "crash" or "hang", of a flake
+    way: str = ""  # of sending a step, without which it does not show
+    trigger: tuple[Condition, ...] | None = None
+    fingerprint: str = ""
+    strikes: Count = 0  # of a flake, in
+    turns: Count = 0  # so many cases of the fixed set
+    after: dict[str, Count] = field(default_factory=dict)  # the count at which a process dies
+    # Of a wrong stall, by command: the cycles too many, beyond any that the others have too.
+    stalls: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def actions(self) -> frozenset[int]:
+        return frozenset(STEPS[each] for each in self.steps)
 
 
 class Finding(Struct, frozen=True, kw_only=True):
@@ -63,8 +102,8 @@ class Finding(Struct, frozen=True, kw_only=True):
     impact: float = 0.0  # the share of an even spread of cases that it spoils
     minimised: bool = True  # false where the time ran out first
     one_in: int | None = None  # how many cases of its commands a flake took to strike once
-    # Of a wrong stall, by command: the cycles too many, beyond any that the others have too.
-    stalls: dict[str, int] = field(default_factory=dict)
+    claim: Claim = field(default_factory=Claim)
+    change: Change | None = None  # how it differs from the entry that the baseline has for it
 
     def cases(self) -> list[Case]:
         """One case, but for a flaky finding, which has those that came before it too."""
@@ -136,6 +175,7 @@ class RunResult(Struct, frozen=True, kw_only=True):
     checks_off: tuple[str, ...] = ()
     not_tested: tuple[str, ...] = ()  # both of those, in words
     slowed: str = ""  # why it ran slower than it could
+    baseline: str | None = None
     pauses: int = 0  # silences of the target that did not repeat, and so are no hangs
     findings: tuple[Finding, ...] = ()
     cases_by_command: dict[str, int] = field(default_factory=dict)

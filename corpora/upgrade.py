@@ -6,18 +6,31 @@ Each function takes a file's plain data as it was read, before its types are che
 import re
 from typing import TYPE_CHECKING, Any
 
+from gtefuzz.models.cases import NOTHING, STEPS, step_name
 from gtefuzz.models.commands import CYCLES, Command
+from gtefuzz.models.outputs import CELLS, FAMILIES, FLAG_CELLS, STAGES
 
 if TYPE_CHECKING:
     from sqlite3 import Connection
 
 Stored = dict[str, Any]
-_UNMEASURED_FLAKE = 1000  # cases to a strike, which 39fa22c did not count
+_CLAIM = ("steps", "outputs", "way", "trigger", "after", "stalls")
+_RESERVED = "reserved-bits"
+_FLAGS = list(FLAG_CELLS)
+_OUTPUTS = {name: list(family.names) for name, family in FAMILIES.items()}
+_OUTPUTS |= {name: [name] for name in ("crash", "hang", "trap")}
+_OUTPUTS |= {"flag": _FLAGS, "stale-flag": _FLAGS, _RESERVED: [], "quotient": ["SXY2", "MAC0"]}
+_WRITTEN = {"SXYP": _OUTPUTS["sxy"], "IRGB": ["IR0", *_OUTPUTS["ir"]]}
 _CHECKS_OFF = "The CPU checks that were off: "
 
 
 def baseline(stored: Stored) -> Stored:
-    return _with_findings(stored, "finding")
+    for entry in _tables(stored, "finding"):
+        if entry.keys().isdisjoint(_CLAIM):
+            entry |= _claim(entry, entry.get("gave"))
+        for key in ("commands", "one_in"):
+            entry.pop(key, None)
+    return stored
 
 
 def report(stored: Stored) -> Stored:
@@ -26,25 +39,63 @@ def report(stored: Stored) -> Stored:
         off = [each for each in sentences if str(each).startswith(_CHECKS_OFF)]
         stored["gaps"] = [each for each in sentences if each not in off]
         stored["checks_off"] = off and off[0].removeprefix(_CHECKS_OFF).split(", ")
-    return _with_findings(stored, "findings")
-
-
-def _with_findings(stored: Stored, key: str) -> Stored:
-    if isinstance(findings := stored.get(key), list):
-        stored[key] = [finding(each) if isinstance(each, dict) else each for each in findings]
+    for each in _tables(stored, "findings"):
+        finding(each)
     return stored
 
 
 def finding(stored: Stored) -> Stored:
-    """Of a report, a baseline or a history."""
-    if stored.get("kind") == "flaky":
-        stored["one_in"] = stored.get("one_in") or _UNMEASURED_FLAKE
-    if stored.get("id") == "flaky-mismatch" and not stored.get("commands"):
-        last = re.split(r"(?m)^case\b", str(stored.get("case")))[-1]
-        stored["commands"] = re.findall(r"(?m)^COMMAND ([A-Z]\w+)", last.upper())[-1:]
-    if str(stored.get("id")).startswith("cycles-") and "stalls" not in stored:
-        stored["stalls"] = _stalls(str(stored.get("summary")))
+    """Of a report or a history."""
+    if "claim" not in stored:
+        gave = {each.get("name"): each.get("actual") for each in _tables(stored, "differences")}
+        stored["claim"] = _claim(stored, gave)
     return stored
+
+
+def _tables(stored: Stored, key: str) -> list[Stored]:
+    """Anything else is left for the check of types to refuse."""
+    values = stored.get(key)
+    return [each for each in values if isinstance(each, dict)] if isinstance(values, list) else []
+
+
+def _claim(stored: Stored, gave: object) -> Stored:
+    """Neither release stored what a finding vouches for, but its id says where the bug shows. A
+    crash has only its case, from which a run works out its trigger."""
+    name, kind = re.sub(r"-\d+$", "", str(stored.get("id"))), stored.get("kind", "mismatch")
+    if stored.get("cause") or kind in ("crash", "hang"):
+        return {}
+    if name.startswith("cycles-"):
+        return {"stalls": _stalls(str(stored.get("summary")))}
+    if name.startswith("cpu-") and name != "cpu-read":
+        return {"way": name.removeprefix("cpu-")}
+    last = re.split(r"(?m)^CASE\b", str(stored.get("case")).upper())[-1]
+    own = [each for each in re.findall(r"(?m)^COMMAND (\w+)", last) if each in STEPS][-1:]
+    spoilt = [each for each in (gave if isinstance(gave, dict) else ()) if each in CELLS]
+    also = stored.get("also")
+    places = [_place(str(each)) for each in (name, *(also if isinstance(also, list) else ()))]
+    steps = sorted({step for some, _ in places for step in some}) or own or ["transfer"]
+    outputs = sorted({*spoilt, *(output for _, some in places for output in some)})
+    if name.endswith(_RESERVED):
+        return {"steps": steps, "way": _RESERVED}
+    if kind == "flaky":
+        rate = {"turns": stored["one_in"]} if stored.get("one_in") else {}
+        is_anywhere = name.count("-") == 1 and name != "flaky-mismatch"
+        return {"steps": [] if is_anywhere else steps, "outputs": outputs or _FLAGS, **rate}
+    return {
+        "steps": steps,
+        "outputs": outputs or re.findall(r"(?m)^READ (\w+)", last.replace("FLAG", "FLAG31")),
+    }
+
+
+def _place(name: str) -> tuple[list[str], list[str]]:
+    """The steps and the outputs that an id such as `colour-rgb` stands for."""
+    name = name.removeprefix("flaky-").replace("divider-quotient", "perspective-quotient")
+    if name.startswith("write-") and (step := f"write-{name[6:].upper()}") in STEPS:
+        return [step], _WRITTEN.get(step[6:], [step[6:]] if step[6:] in CELLS else _FLAGS)
+    for stage, actions in (*STAGES.items(), ("register", [NOTHING]), ("", ())):
+        if name.startswith(stage) and (output := name[len(stage) :].lstrip("-")) in _OUTPUTS:
+            return list(map(step_name, actions)), _OUTPUTS[output]
+    return [], []
 
 
 def _stalls(summary: str) -> dict[str, int]:

@@ -1,14 +1,16 @@
 """Many cases in arrays, one column a case."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import chain
+from dataclasses import dataclass, replace
+from itertools import chain, takewhile
 
 import numpy as np
 
-from gtefuzz.models.cases import COMMAND, KIND_MASK, NOTHING, Case, Step, action_of, write
+from gtefuzz.models.cases import COMMAND, KIND_MASK, NOTHING, WRITE, Case, Step, action_of, write
 from gtefuzz.models.lanes import Mask, Rows, Words, columns
 from gtefuzz.models.registers import STORED
+
+_LOADS = frozenset(WRITE | each for each in STORED)
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +27,16 @@ class Batch:
             column.ravel()[: 2 * len(case.steps)] = list(chain.from_iterable(case.steps))
         ops, values = np.ascontiguousarray(steps.T, np.uint32)
         return cls(np.zeros((64, len(cases)), np.uint32), ops, values, cases[0].continues)
+
+    @classmethod
+    def packed(cls, cases: Sequence[Case]) -> "Batch":
+        """With the plain writes that start each case as its state, which is quicker to run."""
+        state, rests = np.zeros((len(cases), 64), np.uint32), []
+        for row, case in zip(state, cases, strict=True):
+            loads = list(takewhile(lambda step: step.op in _LOADS, case.steps))
+            row[[each.register for each in loads]] = [each.value for each in loads]
+            rests.append(Case(case.steps[len(loads) :]))
+        return replace(cls.of(rests), state=np.ascontiguousarray(state.T))
 
     @classmethod
     def none(cls) -> "Batch":

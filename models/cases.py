@@ -35,6 +35,18 @@ def action_name(action: int) -> str:
     return f"{verb} {NAMES[action & REGISTER_MASK]}" if action else "transfer"
 
 
+def step_name(action: int) -> str:
+    """As one word, for a file."""
+    return action_name(action).replace(" ", "-") if action != READ | 64 else "read"
+
+
+# Every action by that word. A `transfer` is the writing of a state, and a `read` that of all 64.
+STEPS = {
+    step_name(action): action
+    for action in (NOTHING, *range(WRITE, WRITE + 64), *range(COMMAND, COMMAND + 64), READ | 64)
+}
+
+
 def command_names(actions: Iterable[int]) -> tuple[str, ...]:
     return tuple(sorted({action_name(each) for each in actions if each & KIND_MASK == COMMAND}))
 

@@ -20,6 +20,7 @@ from gtefuzz.models.reference import Gte
 from gtefuzz.models.register_file import Storage
 
 Causes = frozenset[str]
+NO_CAUSES: Causes = frozenset()
 Part = Edit | Route | ScopedQuirk
 _PASSES_AHEAD = 3  # enough for each row to take what the row before it stored
 

@@ -12,6 +12,9 @@ from gtefuzz.models.execution import Columns, Model, load
 from gtefuzz.models.lanes import Words
 from gtefuzz.models.observation import inputs, outputs
 
+# What the other registers hold: a value in each, so that a stale read or a stray write shows.
+BACKGROUND = np.cumprod(np.full((64, 1), 0x9E3779B1, np.uint32), axis=0, dtype=np.uint32)
+
 
 @dataclass(frozen=True)
 class Footprint:
@@ -34,7 +37,9 @@ def footprint_of(cases: Batch) -> Footprint:
 def run_lean(cases: Batch, model: Model) -> Words:
     """A row for each register that the footprint reads."""
     own = footprint_of(cases)
-    slots = load(cases.state, model, own.loads)
+    slots = load(BACKGROUND, model).repeat(len(cases), axis=1)
+    for register in own.loads:
+        model(slots).write(register, cases.state[register].view(np.int32))
     model(Columns(slots)).execute(own.command, cases.values[0].astype(np.int64))
     rows = np.empty((len(own.reads), len(cases)), np.uint32)
     for row, register in zip(rows.view(np.int32), own.reads, strict=True):

@@ -1,5 +1,6 @@
 """Plain lines on standard output and error, in which outside text stays text."""
 
+import re
 import sys
 import threading
 import time
@@ -13,11 +14,21 @@ SECONDS_A_LINE = 5  # of progress: a sign of life that does not flood a log
 
 def printable(text: str) -> str:
     """Without the control characters that a terminal would obey or XML would reject."""
+    text = text.replace("\r\n", "\n")
     return "".join(each if each.isprintable() or each in "\n\t" else "\ufffd" for each in text)
 
 
+def for_log(text: str) -> str:
+    """CI obeys a line that starts with `::`, after any spaces, and one that has `##[` anywhere."""
+    return (
+        re.sub(r"(?m)^(\s*):(?=:)", r"\1: ", printable(text))
+        .replace("##[", "## [")
+        .replace("##vso[", "## vso[")
+    )
+
+
 def say(text: str, err: bool = False) -> None:
-    click.echo(printable(text), err=err)
+    click.echo(for_log(text), err=err)
 
 
 @contextmanager

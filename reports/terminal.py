@@ -9,7 +9,7 @@ from rich.text import Text
 
 from gtefuzz.corpora.records import Event, Finding, Finished, Found, RunResult, Started, Withdrawn
 from gtefuzz.reports import wording
-from gtefuzz.reports.console import SECONDS_A_LINE, printable
+from gtefuzz.reports.console import SECONDS_A_LINE, for_log
 from gtefuzz.reports.differences import one_line
 from gtefuzz.reports.rivals import rivals
 
@@ -68,7 +68,7 @@ class Terminal:
             self._print(self._progress(result))
 
     def _print(self, text: str, style: str = "") -> None:
-        self._console.print(Text(printable(text), style))
+        self._console.print(Text(for_log(text), style))
 
     def _progress(self, result: RunResult) -> str:
         done, total = (
@@ -93,6 +93,8 @@ class Terminal:
             self._print(f"Pass rates: {', '.join(f'{each.command} {each}' for each in failing)}")
         if against := wording.against_command(result):
             self._print(f"Look past these causes: {against}")
+        if accept := wording.accept_command(result, self._folder):
+            self._print(f"To accept what has changed: {accept}")
         for number, behaviour in _by_behaviour(result.undefined):
             self._print(f"Undefined {number}: {behaviour}")
         if result.target_coverage:
@@ -122,6 +124,7 @@ class Terminal:
             return
         others = (f"{words} ({cause})" for cause, words in rivals(result, finding))
         details = {
+            "Changed": wording.CHANGES.get(finding.change or "", ""),
             "Fix": finding.fix,
             "Cause": finding.cause if finding.cause != finding.id else "",
             "Or else": _NEXT_LINE.join(others),

@@ -23,6 +23,11 @@ REACHES = {
     "near": "Near the traced program's values",
     None: "Not seen in or near the traced program",
 }
+CHANGES = {
+    "wider": "wider than was accepted: it spoils cases that were right",
+    "louder": "louder than was accepted: it strikes sooner or more often",
+    "other values": "other values than were accepted",
+}
 _UNFINISHED = {
     "running": "Running: ",
     "incomplete": "Incomplete: ",
@@ -132,6 +137,13 @@ def saved_repro_command(result: RunResult, finding: Finding) -> str:
     """For the folder that a reader saves the case in."""
     anywhere = replace(result, target=result.rooted_target or result.target)
     return command_line(anywhere, "repro", f"{finding.id}.gte")
+
+
+def accept_command(result: RunResult, folder: Path) -> str:
+    """Where an accepted bug has changed."""
+    if not result.baseline or not any(each.change for each in result.findings):
+        return ""
+    return for_shell(["gtefuzz", "accept", _as_argument(folder), "--baseline", result.baseline])
 
 
 def causes_found(result: RunResult) -> frozenset[str]:

@@ -175,6 +175,14 @@ def fake(tmp_path_factory):
     return lambda *behaviour: " ".join([f"exec:{program}", *behaviour])
 
 
+def before_commands(code):
+    return "r[FLAG] = 0;", f"r[FLAG] = 0; {code}"
+
+
+def after_commands(code):
+    return "        break;\n    }\n}", f"        break;\n    }}\n    {code}\n}}"
+
+
 def wait_until(condition, seconds=90):
     deadline = time.monotonic() + seconds
     while not (value := condition()):

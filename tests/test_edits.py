@@ -12,12 +12,12 @@ from gtefuzz.fuzzer.diagnosis.candidates import every_edit
 from gtefuzz.fuzzer.diagnosis.evidence import Evidence
 from gtefuzz.fuzzer.diagnosis.merging import Merging
 from gtefuzz.fuzzer.diagnosis.search import disagreements
+from gtefuzz.fuzzer.execution.oracle import Oracle
+from gtefuzz.fuzzer.execution.runner import Runner
 from gtefuzz.fuzzer.generation.probes import probes
-from gtefuzz.fuzzer.oracle import NO_CAUSES, Oracle
-from gtefuzz.fuzzer.runner import Runner
-from gtefuzz.fuzzer.triage.naming import id_of_cause
+from gtefuzz.fuzzer.triage.reporting import id_of_cause
 from gtefuzz.models.cases import COMMAND, KIND_MASK
-from gtefuzz.models.causes import checked_model, parts_of, tape_of
+from gtefuzz.models.causes import NO_CAUSES, checked_model, parts_of, tape_of
 from gtefuzz.models.edits.edit import ACTIONS, CHANGES, COMMANDS
 from gtefuzz.models.edits.sentences import tell
 from gtefuzz.models.execution import Machine, run_batch

@@ -7,8 +7,8 @@ from conftest import CASES, compile_c, need_emulator, shared
 from gtefuzz.adapters import launches
 from gtefuzz.adapters.installed import EMULATORS
 from gtefuzz.corpora.reading import read_cases
-from gtefuzz.fuzzer.replay import replay
-from gtefuzz.fuzzer.runner import Runner
+from gtefuzz.fuzzer.execution.replay import replay
+from gtefuzz.fuzzer.execution.runner import Runner
 
 CAUSES = {
     "pcsxr": "single-overflow-check",

@@ -8,18 +8,19 @@ from conftest import ROOT, SDK, build_example, compile_c, need_emulator, need_pr
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gtefuzz.fuzzer import kernel
 from gtefuzz.fuzzer.clock import Deadline
+from gtefuzz.fuzzer.execution import kernel
+from gtefuzz.fuzzer.execution.lean import in_full
+from gtefuzz.fuzzer.execution.oracle import Oracle
+from gtefuzz.fuzzer.execution.runner import Runner
 from gtefuzz.fuzzer.generation.recipes import Recipe, Reserved, expand
 from gtefuzz.fuzzer.generation.states import Style
-from gtefuzz.fuzzer.oracle import NO_CAUSES, Oracle
+from gtefuzz.fuzzer.ledger.ledger import Ledger
 from gtefuzz.fuzzer.run.plan import Plan
-from gtefuzz.fuzzer.run.screening import in_full
 from gtefuzz.fuzzer.run.shards import RecipeShard, run_shard
-from gtefuzz.fuzzer.runner import Runner
-from gtefuzz.fuzzer.triage.bugs import Bugs
-from gtefuzz.fuzzer.triage.session import triage
-from gtefuzz.models.causes import model_with
+from gtefuzz.fuzzer.triage.pipeline import triage
+from gtefuzz.fuzzer.triage.session import Known
+from gtefuzz.models.causes import NO_CAUSES, model_with
 from gtefuzz.models.commands import Command
 from gtefuzz.models.execution import run_batch
 from gtefuzz.models.footprints import footprint, run_lean
@@ -114,10 +115,10 @@ RARELY = "if (r[IR1] % 997 == 5)"
 )
 def test_lean_cases_alone_find_what_lies_outside_the_footprint(tmp_path, bug, kind):
     with Runner(build_example(tmp_path, (SQR, f"{SQR} {bug}"))) as runner:
-        oracle, bugs = Oracle(runner), Bugs((Command.SQR,))
+        oracle, ledger = Oracle(runner), Ledger((Command.SQR,))
         recipes = (Recipe((Command.SQR,), Style.GAME),)
         shard = RecipeShard(stop=8000, recipes=recipes, seed=(1,), lean=True)
         runner.start()
-        problem = run_shard(oracle, bugs, shard, Deadline()).problem
-        found = triage(oracle, bugs, problem, Deadline(20)).found.values()
-    assert [each.finding.kind for each in found] == [kind]
+        problem = run_shard(oracle, ledger, shard, Deadline()).problem
+        found = triage(oracle, Known(ledger), problem, Deadline()).ledger.entries
+    assert [each.kind for each in found] == [kind]

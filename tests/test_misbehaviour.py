@@ -7,8 +7,8 @@ import pytest
 from conftest import CORPUS_CASES, all_ended, cases_so_far, descendants, need_emulator, wait_until
 
 from gtefuzz.adapters.target import TargetError
+from gtefuzz.fuzzer.execution.runner import Runner
 from gtefuzz.fuzzer.run import workers
-from gtefuzz.fuzzer.runner import Runner
 from gtefuzz.fuzzer.settings import Settings
 
 

@@ -1,19 +1,16 @@
 import pickle
 
-import numpy as np
-from hypothesis import given
-from hypothesis import strategies as st
-
 from gtefuzz.corpora import edge_corpus
 from gtefuzz.fuzzer import clock
-from gtefuzz.fuzzer.oracle import NO_CAUSES, Oracle
-from gtefuzz.fuzzer.pacing import Pace
-from gtefuzz.fuzzer.runner import Runner
-from gtefuzz.fuzzer.triage.bugs import Bugs
-from gtefuzz.fuzzer.triage.session import Problem, triage
+from gtefuzz.fuzzer.execution.oracle import Oracle, Problem
+from gtefuzz.fuzzer.execution.pacing import Pace
+from gtefuzz.fuzzer.execution.runner import Runner
+from gtefuzz.fuzzer.ledger.ledger import Ledger
+from gtefuzz.fuzzer.triage.pipeline import triage
+from gtefuzz.fuzzer.triage.session import Known
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import Case, command, write
-from gtefuzz.models.execution import run_batch
+from gtefuzz.models.causes import NO_CAUSES
 
 CORPUS = edge_corpus.load().cases
 
@@ -27,23 +24,12 @@ def test_a_deadline_travels_as_the_time_that_is_left(monkeypatch):
     assert pickle.loads(sent).left == 20
 
 
-@given(st.lists(st.lists(st.integers(0, 200), max_size=30), max_size=4))
-def test_recalled_answers_are_the_targets_and_cost_nothing_twice(questions):
-    runner, asked = Runner("model:reference"), set()
-    for question in questions:
-        batch = CORPUS[np.array(sorted(set(question)), int) * 50].trimmed()
-        with runner.within(60, cases=len(set(question) - asked)):
-            answers = runner.recall(batch).answers
-        asked |= set(question)
-        assert np.array_equal(answers.words, run_batch(batch).words)
-
-
 def test_the_runner_answers_up_to_a_crash_and_within_its_budget(fake):
     fatal = Case((write(9, -0x200), command(0x0C)))
     batch = Batch.of([Case((command(0x28),))] * 700 + [fatal] * 2)
     with Runner(fake("crash")) as runner:
-        with runner.within(60, cases=33):
-            assert len(runner.ask(batch).answers) == 33
+        with runner.within(0):
+            assert len(runner.ask(batch).answers) == 0
         reply = runner.ask(batch)
     assert (len(reply.answers), reply.death.alone, reply.death.cases.cases()) == (
         700,
@@ -66,8 +52,6 @@ def test_quick_transfers_do_not_make_a_message_of_commands_large():
 def test_triage_with_no_time_left_still_reports_what_it_was_given():
     oracle = Oracle(Runner("model:sqr-squares-ir0"))
     seen = oracle.compare(CORPUS[:100], NO_CAUSES).mismatches[:1]
-    (found,) = triage(
-        oracle, Bugs(), Problem(seen, (seen.cases,)), clock.Deadline(0)
-    ).found.values()
-    assert (found.finding.id, found.finding.minimised) == ("sqr-mac0", False)
-    assert found.finding.differences[0].name == "MAC0"
+    known = triage(oracle, Known(Ledger()), Problem(seen, (seen.cases,)), clock.Deadline(0))
+    (found,) = known.ledger.entries
+    assert (found.id, found.minimised, found.differences[0].name) == ("sqr-mac0", False, "MAC0")

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from conftest import CASES, need_program
 
+from gtefuzz.fuzzer.execution.runner import Runner
 from gtefuzz.fuzzer.generation.recipes import Recipe, expand
 from gtefuzz.fuzzer.generation.states import Style
-from gtefuzz.fuzzer.runner import Runner
 from gtefuzz.models.commands import Command
 from gtefuzz.models.execution import run_batch
 from gtefuzz.models.footprints import footprint

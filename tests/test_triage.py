@@ -11,16 +11,13 @@ from gtefuzz.fuzzer import strategies
 from gtefuzz.fuzzer.clock import Deadline
 from gtefuzz.fuzzer.diagnosis.diagnose import Accepted, Diagnosis, diagnose
 from gtefuzz.fuzzer.diagnosis.evidence import Evidence
-from gtefuzz.fuzzer.oracle import NO_CAUSES, Oracle
-from gtefuzz.fuzzer.runner import Death, Runner
+from gtefuzz.fuzzer.execution.oracle import Oracle
+from gtefuzz.fuzzer.execution.runner import Runner
 from gtefuzz.fuzzer.triage.basis import PASS_THE_CONSOLE_LOG
-from gtefuzz.fuzzer.triage.crashes import Crash, same_bug, trigger_of_shape
 from gtefuzz.fuzzer.triage.minimise import complexity, minimise
 from gtefuzz.models import registers as reg
 from gtefuzz.models.batch import Batch
-from gtefuzz.models.cases import Case, command
-from gtefuzz.models.causes import model_with
-from gtefuzz.models.commands import parse_word
+from gtefuzz.models.causes import NO_CAUSES, model_with
 from gtefuzz.models.execution import run_batch
 from gtefuzz.models.quirks import QUIRKS
 
@@ -142,17 +139,3 @@ def test_the_documented_bisection_finds_the_commit_and_skips_broken_builds(cli, 
     git("bisect", "run", "sh", tmp_path / "bisect.sh", run.folder / "findings")
     assert "skip" in git("bisect", "log")
     assert git("log", "-1", "--format=%s", "refs/bisect/bad").strip() == "culprit"
-
-
-@pytest.mark.parametrize(
-    ("word", "minimised", "is_same"),
-    [("mvmva mx=2", True, False), ("mvmva mx=2", False, True), ("sqr", False, False)],
-)
-def test_options_tell_two_crashes_apart_only_in_minimal_cases(word, minimised, is_same):
-    def crash(word, minimised):
-        case = Case((command(parse_word(word)),))
-        death = Death("crash", "was killed by SIGABRT", "", Batch.of([case]), ())
-        return Crash("", death, case, trigger_of_shape(case), minimised)
-
-    known = crash("mvmva mx=1", minimised=True)
-    assert (same_bug(crash(word, minimised), [known], most_a_command=2) is known) == is_same

@@ -10,6 +10,8 @@ import pytest
 from conftest import (
     CORPUS_CASES,
     HASH_BUG,
+    after_commands,
+    before_commands,
     build_example,
     cases_so_far,
     descendants,
@@ -26,14 +28,6 @@ from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import COMMAND
 from gtefuzz.models.commands import Command
 from gtefuzz.reports.wording import last_lines
-
-
-def before_commands(code):
-    return "r[FLAG] = 0;", f"r[FLAG] = 0; {code}"
-
-
-def after_commands(code):
-    return "        break;\n    }\n}", f"        break;\n    }}\n    {code}\n}}"
 
 
 def slow(milliseconds):

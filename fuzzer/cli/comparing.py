@@ -59,7 +59,7 @@ def scoreboard(targets: tuple[str, ...], cases: int, workers: int | None, out: P
         row.enter(check, result, place / "report.html")
         write_atomically(folder / "scoreboard.html", scoreboard_page(rows))
     say(scoreboard_markdown(rows))
-    click.echo(f"Scoreboard: {folder / 'scoreboard.html'}")
+    say(f"Scoreboard: {folder / 'scoreboard.html'}")
     return 130 if stop.is_set() else 3 if any(row.cells[0].tone == "warn" for row in rows) else 0
 
 
@@ -68,4 +68,4 @@ def scoreboard(targets: tuple[str, ...], cases: int, workers: int | None, out: P
 def console_test(out: Path) -> None:
     with writing_to(out):
         write_atomically(out, survey_exe(open_questions()))
-    click.echo(f"Wrote {out}")
+    say(f"Wrote {out}")

@@ -12,7 +12,7 @@ from gtefuzz.corpora.files import InputError
 from gtefuzz.corpora.reading import case_files, read_cases
 from gtefuzz.corpora.records import read_result
 from gtefuzz.fuzzer.cli import options
-from gtefuzz.fuzzer.runner import Runner
+from gtefuzz.fuzzer.execution.runner import Runner
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import READ, Case, read
 from gtefuzz.models.causes import Causes

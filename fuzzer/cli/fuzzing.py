@@ -17,6 +17,7 @@ from gtefuzz.fuzzer.run.phases import Run, SweepRun
 from gtefuzz.fuzzer.run.sweeps import SWEEPS
 from gtefuzz.fuzzer.service.config import DEFAULT_FILE, read_config
 from gtefuzz.fuzzer.settings import OPTIONS, Settings
+from gtefuzz.reports.console import say
 from gtefuzz.reports.run_folder import DEFAULT_PARENT, RunFolder, new_folder, refuse_if_used
 from gtefuzz.reports.step_summary import append_step_summary
 from gtefuzz.reports.terminal import Terminal
@@ -101,11 +102,10 @@ def accept(folder: Path, baseline: Path, reason: str) -> None:
         reason.encode()
     except UnicodeEncodeError:
         raise InputError("--reason is not UTF-8 text") from None
-    added, dropped = accept_into(read_result(folder), baseline, reason)
-    for verb, ids in (("Accepted", added), ("Dropped, as fixed,", dropped)):
+    for verb, ids in accept_into(read_result(folder), baseline, reason).items():
         for each in ids:
-            click.echo(f"{verb} {each}")
-    click.echo(f"{baseline} lists {counted(len(read_baseline(baseline)), 'finding')}")
+            say(f"{verb} {each}")
+    say(f"{baseline} lists {counted(len(read_baseline(baseline)), 'finding')}")
 
 
 @click.command()

@@ -11,6 +11,7 @@ from gtefuzz.adapters.target import TargetError
 from gtefuzz.corpora.files import write_atomically, writing_to
 from gtefuzz.fuzzer.cli import options
 from gtefuzz.models.quirks import QUIRKS
+from gtefuzz.reports.console import say
 
 _SDK_FILES = ("gtefuzz.h", "gtefuzz.rs", "gtefuzz_target.py")
 _EXAMPLES = ("example.c", "lines/gte.go", "lines/Gte.java", "lines/bench.vhd")
@@ -34,15 +35,15 @@ def targets() -> None:
             state = f"installed, {package_version(locate(name, emulator))}"
         except TargetError:
             state = "not installed" if sys.platform == "linux" else "needs Linux"
-        click.echo(f"{name:19}{state:42}apt-get install {emulator.packages}")
+        say(f"{name:19}{state:42}apt-get install {emulator.packages}")
     for name, description in _OTHER_TARGETS.items():
-        click.echo(f"{name:19}{description}")
+        say(f"{name:19}{description}")
 
 
 @click.command()
 def quirks() -> None:
     for quirk in QUIRKS.values():
-        click.echo(f"{quirk.name}\n    {quirk.mistake}\n    Fix: {quirk.fix}")
+        say(f"{quirk.name}\n    {quirk.mistake}\n    Fix: {quirk.fix}")
 
 
 @click.command()
@@ -53,7 +54,7 @@ def sdk(folder: Path) -> None:
         with writing_to(folder):
             # The examples are there to be edited.
             if name in _EXAMPLES and path.exists() and path.read_bytes() != content:
-                click.echo(f"Kept {path}, which differs from ours")
+                say(f"Kept {path}, which differs from ours")
                 continue
             write_atomically(path, content)
-        click.echo(f"Wrote {path}")
+        say(f"Wrote {path}")

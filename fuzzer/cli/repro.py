@@ -11,8 +11,8 @@ from gtefuzz.corpora.case_text import format_cases
 from gtefuzz.corpora.files import write_atomically, writing_to
 from gtefuzz.corpora.reading import case_files, read_cases
 from gtefuzz.fuzzer.cli import options
-from gtefuzz.fuzzer.replay import Verdict, replay
-from gtefuzz.fuzzer.runner import Runner
+from gtefuzz.fuzzer.execution.replay import Verdict, replay
+from gtefuzz.fuzzer.execution.runner import Runner
 from gtefuzz.fuzzer.triage.reduce_trace import reduce_trace, steps_of
 from gtefuzz.reports.console import progress, say
 from gtefuzz.reports.differences import one_line

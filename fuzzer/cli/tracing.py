@@ -10,6 +10,7 @@ from gtefuzz.corpora.files import InputError
 from gtefuzz.corpora.reading import case_files
 from gtefuzz.fuzzer.cli import options
 from gtefuzz.fuzzer.run.corpus_folder import CorpusFolder, cases_in, edges_covered
+from gtefuzz.reports.console import say
 from gtefuzz.reports.wording import counted
 
 
@@ -47,7 +48,7 @@ def _frame_window(text: str) -> range:
 def record(program: Path, out: Path, bios: Path | None, frames: range, limit: int) -> None:
     if out.resolve() in (each.resolve() for each in (program, bios) if each):
         raise InputError(f"{out} is an input; give --out another name")
-    click.echo(
+    say(
         f"Wrote {counted(recorder.record(program, out, bios, frames, limit), 'operation')} to {out}"
     )
 
@@ -71,7 +72,7 @@ def _add(folder: Path, paths: tuple[Path, ...]) -> None:
     """Add findings as they are, and traces as their distinct states."""
     for file in case_files(paths):
         stored = CorpusFolder(folder).add(file)
-        click.echo(f"{file} -> {stored}" if stored else f"{file} has no command to add")
+        say(f"{file} -> {stored}" if stored else f"{file} has no command to add")
 
 
 @corpus.command("list")
@@ -84,8 +85,8 @@ def _list(folder: Path) -> None:
         covered = edges_covered(cases)
         total, edges = total + len(cases), edges | covered.keys()
         counts = f"{counted(len(cases), 'case')}, {counted(len(covered), 'edge')}"
-        click.echo(f"{file.relative_to(folder)}: {counts}")
-    click.echo(f"In all: {counted(total, 'case')}, {counted(len(edges), 'edge')}")
+        say(f"{file.relative_to(folder)}: {counts}")
+    say(f"In all: {counted(total, 'case')}, {counted(len(edges), 'edge')}")
 
 
 @corpus.command("distil")
@@ -93,4 +94,4 @@ def _list(folder: Path) -> None:
 def _distil(folder: Path) -> None:
     """Drop the states that add no coverage. Findings all stay."""
     before, after = _existing(folder).distil()
-    click.echo(f"Kept {after:,} of {counted(before, 'state')}")
+    say(f"Kept {after:,} of {counted(before, 'state')}")

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 from numpy.random import Generator
 
-from gtefuzz.fuzzer.oracle import Oracle
-from gtefuzz.fuzzer.runner import Death
+from gtefuzz.fuzzer.execution.oracle import Oracle
+from gtefuzz.fuzzer.execution.runner import Death
 from gtefuzz.fuzzer.triage.findings import Confirmed
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.commands import Command

@@ -9,9 +9,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from gtefuzz.corpora.case_text import format_cases
-from gtefuzz.corpora.records import Difference, Finding
+from gtefuzz.corpora.records import Claim, Difference, Finding
 from gtefuzz.fuzzer.cpu_checks.check import Examined
-from gtefuzz.fuzzer.oracle import Oracle
+from gtefuzz.fuzzer.execution.oracle import Oracle
+from gtefuzz.fuzzer.ledger.standing import FEW_COMMANDS
 from gtefuzz.fuzzer.triage.findings import Confirmed
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import COMMAND, Case, Step
@@ -19,7 +20,6 @@ from gtefuzz.models.commands import CYCLES, SF, Command
 from gtefuzz.models.ways import VIA_TIMER, WAITER
 
 _TIMINGS = 15  # of each command, since some emulators count fractions of a cycle
-_MOST_LISTED_APART = 4  # more wrong commands than this are taken for one mistake
 _WAITERS = {"": "MFC2", "cfc2": "CFC2", "swc2": "SWC2", "command": "A second command"}
 _HOLD = "Hold the CPU when it reads the GTE or issues a command before the last has finished."
 
@@ -72,13 +72,13 @@ def _findings(timings: dict[str, Timings]) -> Iterator[Confirmed]:
 def _wrong_cycles(took: Timings) -> Iterator[Confirmed]:
     errors = {each: took[each] - CYCLES[each] for each in took}
     usual, count = Counter(errors.values()).most_common(1)[0]
-    offset = usual if count > _MOST_LISTED_APART else 0
+    offset = usual if count > FEW_COMMANDS else 0
     odd = [each for each in took if errors[each] not in (0, offset)]
 
     def told(command: Command) -> str:
         return f"{command.name} takes {took[command]} cycles for {CYCLES[command]}"
 
-    if len(odd) > _MOST_LISTED_APART:
+    if len(odd) > FEW_COMMANDS:
         wrong = [each for each in took if errors[each]]
         summary = (
             f"{len(wrong)} commands stall for the wrong time: {', '.join(map(told, odd[:3]))}."
@@ -123,7 +123,7 @@ def _finding(
         commands=tuple(sorted(each.name for each in affected)),
         case=text,
         differences=(Difference("cycles", CYCLES[shown], took[shown]),),
-        stalls={each.name: took[each] - CYCLES[each] - offset for each in affected},
+        claim=Claim(stalls={e.name: took[e] - CYCLES[e] - offset for e in affected}),
         basis="specification" if waiter else "console",
     )
     return Confirmed(found, text)

@@ -3,8 +3,8 @@
 import numpy as np
 
 from gtefuzz.fuzzer.cpu_checks.check import Examined
+from gtefuzz.fuzzer.execution.oracle import Oracle
 from gtefuzz.fuzzer.generation.states import Style, draw, random_words
-from gtefuzz.fuzzer.oracle import Oracle
 from gtefuzz.models import registers as reg
 from gtefuzz.models.answers import Answers
 from gtefuzz.models.batch import Batch

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gtefuzz.fuzzer.oracle import Comparison
+from gtefuzz.fuzzer.execution.comparison import Comparison
 from gtefuzz.models import registers as reg
 from gtefuzz.models.lanes import Lanes, Rows, Words
 

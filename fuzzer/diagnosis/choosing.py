@@ -11,9 +11,9 @@ from gtefuzz.fuzzer.diagnosis.candidates import Idea, aliases, idea_of
 from gtefuzz.fuzzer.diagnosis.search import Scored, disagreements, holds, sample, try_ideas
 from gtefuzz.fuzzer.diagnosis.spreading import carry_over
 from gtefuzz.fuzzer.diagnosis.theory import Theory
+from gtefuzz.fuzzer.execution.comparison import Comparison
 from gtefuzz.fuzzer.generation.probes import late_writes, probes
 from gtefuzz.fuzzer.generation.variations import variations
-from gtefuzz.fuzzer.oracle import Comparison
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import KIND_MASK, NOTHING, READ, WRITE
 from gtefuzz.models.causes import model_with, tape_of

@@ -8,7 +8,7 @@ import numpy as np
 from cachetools import LRUCache
 
 from gtefuzz.fuzzer.diagnosis import cells
-from gtefuzz.fuzzer.oracle import Comparison
+from gtefuzz.fuzzer.execution.comparison import Comparison
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import COMMAND, KIND_MASK, NOTHING, REGISTER_MASK, WRITE
 from gtefuzz.models.causes import Causes, actions_of, parts_of, routes_of

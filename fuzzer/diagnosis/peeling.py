@@ -16,7 +16,7 @@ from gtefuzz.fuzzer.diagnosis.routes import route_commands, route_write
 from gtefuzz.fuzzer.diagnosis.search import Scored, holds, search
 from gtefuzz.fuzzer.diagnosis.spreading import retract, reuse
 from gtefuzz.fuzzer.diagnosis.theory import Theory
-from gtefuzz.fuzzer.oracle import Comparison
+from gtefuzz.fuzzer.execution.comparison import Comparison
 from gtefuzz.models import registers as reg
 from gtefuzz.models.cases import COMMAND, NOTHING, WRITE
 from gtefuzz.models.causes import quirks_of, tape_of

@@ -8,7 +8,7 @@ from gtefuzz.fuzzer.diagnosis import cells
 from gtefuzz.fuzzer.diagnosis.evidence import Effect, effect_between
 from gtefuzz.fuzzer.diagnosis.search import sample
 from gtefuzz.fuzzer.diagnosis.theory import Theory
-from gtefuzz.fuzzer.oracle import Comparison
+from gtefuzz.fuzzer.execution.comparison import Comparison
 from gtefuzz.models.cases import COMMAND, KIND_MASK, NOTHING
 from gtefuzz.models.causes import Causes, quirks_of
 from gtefuzz.models.edits.edit import COMMANDS

@@ -7,7 +7,7 @@ import numpy as np
 from gtefuzz.fuzzer.diagnosis import cells
 from gtefuzz.fuzzer.diagnosis.evidence import Ask
 from gtefuzz.fuzzer.diagnosis.theory import Theory
-from gtefuzz.fuzzer.oracle import Comparison
+from gtefuzz.fuzzer.execution.comparison import Comparison
 from gtefuzz.models import registers as reg
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import COMMAND, KIND_MASK, NOTHING, WRITE

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from gtefuzz.fuzzer.diagnosis.candidates import Block
 from gtefuzz.fuzzer.diagnosis.cells import cells_of
-from gtefuzz.fuzzer.oracle import Comparison
+from gtefuzz.fuzzer.execution.comparison import Comparison
 from gtefuzz.models import registers as reg
 from gtefuzz.models.cases import NOTHING, READ, REGISTER_MASK, WRITE
 from gtefuzz.models.causes import Causes, edits_of, graph_of, model_with, tape_of

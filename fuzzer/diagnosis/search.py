@@ -23,7 +23,7 @@ from gtefuzz.fuzzer.diagnosis.candidates import (
     these_edits,
 )
 from gtefuzz.fuzzer.diagnosis.screen import Scores, Screen, editable
-from gtefuzz.fuzzer.oracle import Comparison
+from gtefuzz.fuzzer.execution.comparison import Comparison
 from gtefuzz.models import registers as reg
 from gtefuzz.models.cases import COMMAND, KIND_MASK
 from gtefuzz.models.commands import OPTIONS, Command, option

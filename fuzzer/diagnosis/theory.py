@@ -7,7 +7,7 @@ from numpy.random import Generator
 
 from gtefuzz.fuzzer.diagnosis.candidates import Idea, idea_of
 from gtefuzz.fuzzer.diagnosis.evidence import Effect, Evidence
-from gtefuzz.fuzzer.oracle import Comparison
+from gtefuzz.fuzzer.execution.comparison import Comparison
 from gtefuzz.models.cases import COMMAND, KIND_MASK, REGISTER_MASK
 from gtefuzz.models.causes import Causes, Part, reach_of, routes_of
 from gtefuzz.models.commands import CYCLES

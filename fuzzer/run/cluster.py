@@ -13,7 +13,7 @@ from typing import Any, Concatenate
 import distributed
 
 from gtefuzz.adapters.target import TargetError
-from gtefuzz.fuzzer.oracle import Oracle
+from gtefuzz.fuzzer.execution.oracle import Oracle
 from gtefuzz.fuzzer.run.workers import Arguments, Pool, Result, worker_oracle
 from gtefuzz.fuzzer.settings import Settings
 

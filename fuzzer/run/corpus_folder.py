@@ -8,8 +8,8 @@ cases that reached its rarest code; each run puts its own in their place.
 import hashlib
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from itertools import dropwhile, islice, takewhile
+from dataclasses import dataclass
+from itertools import dropwhile, islice
 from pathlib import Path
 
 import numpy as np
@@ -22,13 +22,12 @@ from gtefuzz.corpora.reading import files_inside, read_cases
 from gtefuzz.corpora.records import Event, Found
 from gtefuzz.fuzzer.generation.coverage import witnesses
 from gtefuzz.models.batch import Batch
-from gtefuzz.models.cases import COMMAND, READ, WRITE, Case
+from gtefuzz.models.cases import COMMAND, READ, Case
 from gtefuzz.models.causes import model_with
 from gtefuzz.models.commands import DEFINED
 from gtefuzz.models.execution import run_batch
 from gtefuzz.models.lanes import anywhere
 from gtefuzz.models.quirks import QUIRKS
-from gtefuzz.models.registers import STORED
 from gtefuzz.models.ways import MEANS, PLACE, VIA_MASK, VIA_TIMER
 
 _LONGEST_FINDING = 200  # in steps; a batch pads all cases to its longest, so more is a trace
@@ -56,13 +55,7 @@ def cases_in(file: Path) -> Batch:
 
 def states_in(file: Path) -> Batch:
     """With the writes that start each case as its state again."""
-    cases = [case.without_reads().steps for case in read_cases(file)]
-    state, rests = np.zeros((64, len(cases)), np.uint32), []
-    for column, steps in zip(state.T, cases, strict=True):
-        loads = list(takewhile(lambda step: step.kind == WRITE and step.register in STORED, steps))
-        column[[each.register for each in loads]] = [each.value for each in loads]
-        rests.append(Case(steps[len(loads) :]))
-    return replace(Batch.of(rests), state=state) if rests else Batch.none()
+    return Batch.packed([case.without_reads() for case in read_cases(file)])
 
 
 def fuzzable(cases: Batch, checks: Sequence[str]) -> Batch:

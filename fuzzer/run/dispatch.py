@@ -9,16 +9,19 @@ import threading
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, wait
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from gtefuzz.corpora.records import Ending, Reach
 from gtefuzz.fuzzer.clock import Deadline
-from gtefuzz.fuzzer.oracle import Oracle
+from gtefuzz.fuzzer.execution.oracle import Oracle, Problem
+from gtefuzz.fuzzer.ledger.ledger import Ledger
 from gtefuzz.fuzzer.run.results import Results
 from gtefuzz.fuzzer.run.shards import BATCH_CASES, SLICE_SECONDS, Shard, Tally, run_shard
 from gtefuzz.fuzzer.run.workers import Pool
-from gtefuzz.fuzzer.triage.bugs import Bugs
-from gtefuzz.fuzzer.triage.session import Problem, Triaged, triage
+from gtefuzz.fuzzer.triage.pipeline import triage
+from gtefuzz.fuzzer.triage.session import Known
+from gtefuzz.models.cases import COMMAND, KIND_MASK
 
 Result = TypeVar("Result")
 
@@ -26,7 +29,7 @@ _SHARDS_A_WORKER = 4  # enough to keep it busy while Hypothesis draws a round
 # Small while the target's speed is unknown; then up to a whole lean shard of the plan.
 _FIRST_SHARD, _LARGEST_SHARD = 256, 44 * BATCH_CASES
 _SECONDS_TO_WIND_UP = 4  # for a restart or a silence that triage has begun as its time ends
-_FUTILE_CASES = 1 << 18  # skipped in a row, which means that every case kills the target
+_FUTILE_CASES = 1 << 18  # skipped in a row, which means that every command kills the target
 
 
 class Stopped(Exception):
@@ -41,14 +44,14 @@ class Dispatcher:
         self,
         pool: Pool,
         results: Results,
-        bugs: Bugs,
+        ledger: Ledger,
         *,
         cases: int | None,
         limit: Deadline,
         stop: threading.Event,
         idle_oracle: Callable[[], Oracle],
     ) -> None:
-        self.pool, self.bugs, self._results = pool, bugs, results
+        self.pool, self.known, self._results = pool, Known(ledger), results
         self._cases, self._limit, self._stop = cases or math.inf, limit, stop
         self._idle_oracle = idle_oracle
         self._shard_cases = _FIRST_SHARD
@@ -91,28 +94,34 @@ class Dispatcher:
         more: Iterator[Shard | None],
         deadline: Deadline,
         worth_going_on: Callable[[], bool] = lambda: True,
+        is_extra: bool = False,
     ) -> Iterator[tuple[Shard, Tally]]:
         """Until the shards, the time or the cases run out. `more` gives None while it waits for one
         that is under way. Yields each after its triage, so that a sweep which is cut short there
-        meets the same problem again."""
+        meets the same problem again. Extra shards are sent beyond the limit on cases."""
         self._waiting, futile = deque(shards), 0
         while futile < _FUTILE_CASES:
             if not deadline.passed and worth_going_on():
-                self._start_shards(more, deadline)
+                self._start_shards(more, deadline, math.inf if is_extra else self._cases)
             if not self._running:
                 return
             tally = self.wait(self._running[0][1])
             shard, _ = self._running.popleft()
             self._count(shard, tally)
-            futile = 0 if tally.cases or shard.source else futile + tally.taken
+            is_fruitful = (
+                shard.source
+                or not self.ledger.commands
+                or any(each & KIND_MASK == COMMAND for each in tally.cases)
+            )
+            futile = 0 if is_fruitful else futile + tally.taken
             if tally.problem:
                 self.triage(tally.problem, shard.reach)
             yield shard, tally
 
-    def _start_shards(self, more: Iterator[Shard | None], deadline: Deadline) -> None:
+    def _start_shards(self, more: Iterator[Shard | None], deadline: Deadline, most: float) -> None:
         while len(self._running) < _SHARDS_A_WORKER * self.pool.size:
             under_way = sum(len(shard) for shard, _ in self._running)
-            room = self._cases - self._results.result.cases - under_way
+            room = most - self._results.result.cases - under_way
             if room <= 0 or not (
                 whole := self._waiting.popleft() if self._waiting else next(more, None)
             ):
@@ -123,9 +132,11 @@ class Dispatcher:
             if rest and 0 < (spare := shard.stop % shard.batch_cases) < len(shard) // 2:
                 shard, rest = whole.split(len(shard) - spare)
             self._waiting.extendleft(filter(None, [rest]))
-            self._running.append((shard, self.pool.submit(run_shard, self.bugs, shard, deadline)))
+            self._running.append((shard, self.pool.submit(run_shard, self.ledger, shard, deadline)))
 
     def _count(self, shard: Shard, tally: Tally) -> None:
+        if (awake := self.ledger.waking(name for name, _ in tally.shown)) is not self.ledger:
+            self.learn(replace(self.known, ledger=awake))
         self._results.count(tally, shard.reach)
         self.blocks_run |= tally.blocks_run
         self.skipped[shard.source] += tally.taken - tally.cases.total() // shard.points_a_case
@@ -144,30 +155,26 @@ class Dispatcher:
         elif tally.seconds < SLICE_SECONDS / 6 and not rest:
             self._shard_cases = min(max(self._shard_cases, 4 * len(shard)), _LARGEST_SHARD)
 
-    def triage(
-        self, problem: Problem, reach: Reach | None = None, seconds: float = math.inf
-    ) -> None:
+    def triage(self, problem: Problem, reach: Reach | None = None) -> None:
         phase = self._results.result.phase
-        deadline = Deadline(min(seconds, self._limit.left - _SECONDS_TO_WIND_UP))
         self._results.update(phase="triage")
         try:
-            self._learn(self.call(triage, self.bugs, problem, deadline), reach)
+            self.learn(self.call(triage, self.known, problem, self.deadline()))
         except Stopped as stopped:
             if stopped.ending == "time":  # with no budget, triage asks nothing of the target
-                self._learn(triage(self._idle_oracle(), self.bugs, problem, Deadline(0)), reach)
+                self.learn(triage(self._idle_oracle(), self.known, problem, Deadline(0)))
             raise
+        for name in self.ledger.culprits(problem) if reach else ():
+            self._results.saw(name, 0, reach)
         self._results.update(phase=phase)
 
-    def _learn(self, triaged: Triaged, reach: Reach | None) -> None:
-        self.bugs = triaged.bugs
-        for name in triaged.withdrawn:
-            self._results.withdraw(name)
-        for confirmed in triaged.found.values():
-            self._results.add(confirmed)
-        for name, symptom in triaged.folded:
-            self._results.fold(name, symptom)
-        for name in triaged.culprits:
-            self._results.saw(name, 0, reach)
-        for crash in self.bugs.crashes:
-            self._results.affects(crash.id, crash.trigger.kinds)
-        self._results.update(excluded=tuple(map(str, self.bugs.crashes)))
+    def deadline(self, share: float = 1.0) -> Deadline:
+        return Deadline(share * self._limit.left - _SECONDS_TO_WIND_UP)
+
+    @property
+    def ledger(self) -> Ledger:
+        return self.known.ledger
+
+    def learn(self, known: Known) -> None:
+        self.known = replace(known, originals={})
+        self._results.follow(known.ledger, known.originals)

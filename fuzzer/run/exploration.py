@@ -9,10 +9,10 @@ import numpy as np
 
 from gtefuzz.adapters.feedback import Block
 from gtefuzz.corpora.records import TargetCoverage
+from gtefuzz.fuzzer.execution.runner import Runner
 from gtefuzz.fuzzer.generation.exploring import DEPTH, Explorer
 from gtefuzz.fuzzer.generation.recipes import Recipe, Write, corpus_cases, expand
 from gtefuzz.fuzzer.run.shards import Shard, Tally
-from gtefuzz.fuzzer.runner import Runner
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import COMMAND
 from gtefuzz.models.commands import Command

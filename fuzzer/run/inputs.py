@@ -15,7 +15,8 @@ from gtefuzz.corpora.distilling import Distilled, distil
 from gtefuzz.corpora.files import InputError
 from gtefuzz.corpora.reading import case_files, read_cases
 from gtefuzz.corpora.records import Finding, RunResult, SweepProgress, TraceSummary
-from gtefuzz.fuzzer.oracle import Oracle
+from gtefuzz.fuzzer.execution.oracle import Oracle
+from gtefuzz.fuzzer.execution.runner import Runner
 from gtefuzz.fuzzer.run.corpus_folder import (
     CorpusFolder,
     cases_in,
@@ -25,7 +26,6 @@ from gtefuzz.fuzzer.run.corpus_folder import (
 )
 from gtefuzz.fuzzer.run.plan import Plan
 from gtefuzz.fuzzer.run.workers import LocalPool, Pool
-from gtefuzz.fuzzer.runner import Runner
 from gtefuzz.fuzzer.settings import Settings
 from gtefuzz.models import registers as reg
 from gtefuzz.models.batch import Batch
@@ -64,6 +64,7 @@ class Inputs:
             time_limit=settings.time,
             case_limit=settings.cases,
             timeout=settings.timeout,
+            baseline=str(settings.baseline) if settings.baseline else None,
             commands=tuple(each.name for each in settings.commands),
             checks=tuple(settings.checks),
             ignored=tuple(reg.NAMES[register] for register in sorted(settings.ignore)),

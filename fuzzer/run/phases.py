@@ -19,25 +19,25 @@ from gtefuzz.fuzzer import clock
 from gtefuzz.fuzzer.clock import Deadline
 from gtefuzz.fuzzer.cpu_checks import CPU_CHECKS
 from gtefuzz.fuzzer.cpu_checks.check import Examined
+from gtefuzz.fuzzer.execution.oracle import Oracle, Problem
 from gtefuzz.fuzzer.generation.coverage import witnesses
-from gtefuzz.fuzzer.oracle import Oracle
+from gtefuzz.fuzzer.ledger import standing
+from gtefuzz.fuzzer.ledger.ledger import Ledger
 from gtefuzz.fuzzer.run import untested
-from gtefuzz.fuzzer.run.corpus_folder import CorpusFolder, fuzzable
+from gtefuzz.fuzzer.run.corpus_folder import CorpusFolder
 from gtefuzz.fuzzer.run.dispatch import Dispatcher, Stopped
-from gtefuzz.fuzzer.run.earlier import replay_finding
 from gtefuzz.fuzzer.run.exploration import Exploration, coverage_of
 from gtefuzz.fuzzer.run.inputs import Inputs, idle_oracle, open_pool
 from gtefuzz.fuzzer.run.plan import EDGE_CORPUS
 from gtefuzz.fuzzer.run.results import Listener, Results
-from gtefuzz.fuzzer.run.shards import Shard, StoredShard, run_shard
+from gtefuzz.fuzzer.run.shards import Shard, StoredShard
 from gtefuzz.fuzzer.run.sweeps import SWEEPS, build_of
 from gtefuzz.fuzzer.run.trace_changes import count_changes
 from gtefuzz.fuzzer.settings import DEFAULT_SECONDS, Settings
-from gtefuzz.fuzzer.triage import flakes
-from gtefuzz.fuzzer.triage.bugs import Bugs
-from gtefuzz.fuzzer.triage.session import Problem
+from gtefuzz.fuzzer.triage import nights
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.edges import LZCR, all_edges
+from gtefuzz.reports.console import printable
 
 # A run with --time T ends within T + 30 s. The corpus may go on until the first of these marks.
 # Triage has until the second, which leaves time to load Python and to write the report.
@@ -80,7 +80,7 @@ class Run:
             self._dispatcher = dispatcher = Dispatcher(
                 pool,
                 self._results,
-                Bugs(tuple(settings.commands)),
+                Ledger(tuple(settings.commands), settings.cases, has_model=not settings.against),
                 cases=settings.cases,
                 limit=self._limit,
                 stop=stop or threading.Event(),
@@ -124,7 +124,7 @@ class Run:
         until = latest.at_most(seconds)
 
         self._results.update(phase="corpus")
-        self._replay_earlier(dispatcher, self._inputs.earlier, Deadline(latest.left / 2))
+        self._open_ledger(dispatcher, self._inputs.earlier)
         self._run_cpu_checks(dispatcher)
         self._replay_corpus(dispatcher, until, latest)
         if not self._unsent:
@@ -132,47 +132,42 @@ class Run:
             for shard, tally in dispatcher.send([], self._plan.explored(generated), until):
                 if self._plan.exploration:
                     self._plan.exploration.learn(shard, tally)
+        self._close_ledger(dispatcher)
         self._count_changes(dispatcher)
         if dispatcher.has_enough_cases:
             return "cases"
         return "time" if until.passed else "exhausted"
 
-    def _replay_earlier(
-        self, dispatcher: Dispatcher, earlier: Sequence[Finding], deadline: Deadline
-    ) -> None:
-        """Triage meets their bugs first, while it has the most time to recognise them."""
-        replays = [dispatcher.pool.submit(replay_finding, each) for each in earlier]
-        replayed = tuple(map(dispatcher.wait, replays))
-        # Triage knows a bug by the values that were accepted, not by those of today.
-        pairs = zip(replayed, earlier, strict=True)
-        accepted = (structs.replace(now, differences=then.differences) for now, then in pairs)
-        dispatcher.bugs = replace(dispatcher.bugs, earlier=tuple(accepted))
-        for finding in replayed:
-            self._results.recall(finding)
-        for finding in (each for each in replayed if each.status != "fixed"):
-            cases = fuzzable(Batch.of(finding.cases()), self.settings.checks)
-            if finding.kind != "flaky" and len(cases):
-                shard = StoredShard(stop=len(cases), cases=cases)
-                if problem := dispatcher.call(
-                    run_shard, dispatcher.bugs, shard, Deadline()
-                ).problem:
-                    dispatcher.triage(problem, seconds=deadline.left)
-        for flake in (each for each in replayed if each.kind == "flaky"):
-            if (passed := dispatcher.call(_retry, dispatcher.bugs, flake)) is not None:
-                self._results.retried(flake.id, passed)
+    def _open_ledger(self, dispatcher: Dispatcher, earlier: Sequence[Finding]) -> None:
+        if earlier:
+            deadline = dispatcher.deadline(share=0.5)
+            dispatcher.learn(dispatcher.call(nights.opened, dispatcher.known, earlier, deadline))
+            if deadline.passed:
+                raise Stopped("time")
+
+    def _close_ledger(self, dispatcher: Dispatcher) -> None:
+        if len(spared := dispatcher.ledger.spared()):
+            shard = StoredShard(stop=len(spared), cases=spared)
+            list(dispatcher.send([shard], iter(()), dispatcher.deadline(), is_extra=True))
+        if dispatcher.ledger.symptoms:
+            deadline = dispatcher.deadline(share=0.5)
+            dispatcher.learn(dispatcher.call(nights.sealed, dispatcher.known, deadline))
 
     def _run_cpu_checks(self, dispatcher: Dispatcher) -> None:
         for name in list(self._checks_left):
-            while (examined := dispatcher.call(_examine, dispatcher.bugs, name)).death:
-                before = dispatcher.bugs
+            while (examined := dispatcher.call(_examine, dispatcher.ledger, name)).death:
+                before = dispatcher.ledger
                 dispatcher.triage(Problem(death=examined.death))
-                if (dispatcher.bugs.crashes, dispatcher.bugs.flakes) == (
-                    before.crashes,
-                    before.flakes,
+                if (dispatcher.ledger.entries, dispatcher.ledger.pauses) == (
+                    before.entries,
+                    before.pauses,
                 ):
                     raise TargetError(f"cannot check {name}: {examined.death}")
-            for confirmed in examined.findings:
-                self._results.add(confirmed)
+            ledger = dispatcher.ledger
+            for each in examined.findings:
+                ledger = standing.with_stall(ledger, each.finding)
+            originals = {each.finding.id: each.original for each in examined.findings}
+            dispatcher.learn(replace(dispatcher.known, ledger=ledger, originals=originals))
             self._results.update(undefined=self._results.result.undefined | examined.undefined)
             self._checks_left.remove(name)
 
@@ -193,7 +188,9 @@ class Run:
     def _count_changes(self, dispatcher: Dispatcher) -> None:
         if self._inputs.traces and self._results.result.findings:
             deadline = Deadline(min(_COUNTING_SECONDS, self._limit.left / 2))
-            counted = dispatcher.call(count_changes, dispatcher.bugs, self._inputs.traces, deadline)
+            counted = dispatcher.call(
+                count_changes, dispatcher.ledger, self._inputs.traces, deadline
+            )
             for name, changes in counted.items():
                 self._results.changes(name, changes)
 
@@ -210,8 +207,6 @@ class Run:
         results, dispatcher = self._results, self._dispatcher
         results.update(phase="report", ended=ending)
         unsent = self._required if self._unsent is None else self._unsent
-        if ending not in ("error", "interrupt"):
-            results.settle_flakes()
         if dispatcher and self._blocks is not None:
             results.update(target_coverage=coverage_of(self._blocks, dispatcher.blocks_run))
         if self.settings.corpus and self._plan.exploration:
@@ -223,6 +218,7 @@ class Run:
             self._checks_left,
             skipped=dispatcher.skipped.total() if dispatcher else 0,
             unusable=self._inputs.unusable,
+            unsealed=[each.id for each in self._inputs.earlier if _is_unsealed(each)],
             seconds=dispatcher.seconds_for(unsent) if dispatcher else None,
         )
         results.result = untested.concluded(results.result, gaps)
@@ -261,14 +257,21 @@ class SweepRun(Run):
         results.update(sweep=progress, cases=min(earlier.cases, progress.done), phase="generate")
         results.update(workers=dispatcher.pool.size, target_version=version)
         results.emit(Started)
-        self._replay_earlier(
-            dispatcher, [each for each in earlier.findings if each.status == "new"], Deadline()
-        )
+        self._open_ledger(dispatcher, [each for each in earlier.findings if each.status == "new"])
         for _ in dispatcher.send([self._sweep.rest(progress.done)], iter(()), Deadline()):
             cases = min((each.start for each in dispatcher.unfinished), default=self._sweep.cases)
             done = cases * self._sweep.shard.points_a_case
             results.update(sweep=structs.replace(progress, done=done))
         return "exhausted"
+
+
+def _is_unsealed(entry: Finding) -> bool:
+    return (
+        entry.status == "known"
+        and entry.kind == "mismatch"
+        and bool(entry.claim.outputs)
+        and not (entry.cause or entry.claim.fingerprint)
+    )
 
 
 class _Greeting(NamedTuple):
@@ -285,16 +288,15 @@ def _start(oracle: Oracle, checks: Sequence[str]) -> _Greeting:
         runner.start()
     target = oracle.runner.target
     blocks = blocks_of(target.files) if target.has_feedback else None
-    return _Greeting(target.version, target.takes_lean and not oracle.against, blocks)
+    return _Greeting(
+        printable(" ".join(target.version.split())),
+        target.takes_lean and not oracle.against,
+        blocks,
+    )
 
 
-def _examine(oracle: Oracle, bugs: Bugs, name: str) -> Examined:
+def _examine(oracle: Oracle, ledger: Ledger, name: str) -> Examined:
     examine = CPU_CHECKS[name].examine
     assert examine
-    bugs.prepare(oracle)
+    ledger.prepare(oracle)
     return examine(oracle)
-
-
-def _retry(oracle: Oracle, bugs: Bugs, flake: Finding) -> int | None:
-    bugs.prepare(oracle)
-    return flakes.retry(oracle, flake, bugs.causes, bugs.commands)

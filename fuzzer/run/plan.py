@@ -14,9 +14,9 @@ from gtefuzz.fuzzer.cpu_checks import CPU_CHECKS
 from gtefuzz.fuzzer.generation.order import interleaved
 from gtefuzz.fuzzer.generation.recipes import Recipe
 from gtefuzz.fuzzer.generation.states import Style
+from gtefuzz.fuzzer.ledger.ledger import Ledger
 from gtefuzz.fuzzer.run.exploration import Exploration
 from gtefuzz.fuzzer.run.shards import BATCH_CASES, CheckShard, RecipeShard, Shard, StoredShard
-from gtefuzz.fuzzer.triage.bugs import Bugs
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import COMMAND
 from gtefuzz.models.commands import Command
@@ -54,7 +54,7 @@ class Plan:
         return self._wanted(edge_corpus.load().cases)
 
     def _wanted(self, cases: Batch) -> Batch:
-        return cases[~Bugs(self.commands).unwanted(cases)]
+        return cases[~Ledger(self.commands).unwanted(cases)]
 
     def required(self) -> list[Shard]:
         """What a full run sends. The sources take turns, so that a short run tries each."""

@@ -1,8 +1,7 @@
 """Keeps a run's result up to date, and tells its listeners."""
 
-import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,9 +20,8 @@ from gtefuzz.corpora.records import (
     Withdrawn,
 )
 from gtefuzz.fuzzer import clock
+from gtefuzz.fuzzer.ledger.ledger import Ledger
 from gtefuzz.fuzzer.run.shards import Tally
-from gtefuzz.fuzzer.triage.findings import Confirmed
-from gtefuzz.fuzzer.triage.flakes import TURNS_TO_CLEAR
 from gtefuzz.models import registers as reg
 from gtefuzz.models.cases import COMMAND, KIND_MASK, action_name, command_names
 from gtefuzz.models.edges import all_edges
@@ -61,9 +59,7 @@ class Results:
         self.result, self._listeners = result, listeners
         self._began = clock.now() - result.seconds
         self._moment_gap = 0.05
-        self._recalled: dict[str, Finding] = {}
-        self._times_seen = Counter[str]()
-        self._retried: dict[str, int] = {}
+        self._entries: dict[str, Finding] = {}
 
     def update(self, **changes: Any) -> None:
         self.result = replace(self.result, **changes)
@@ -98,44 +94,39 @@ class Results:
         findings = self.result.findings
         self.update(findings=tuple(replace(f, **changes) if f.id == name else f for f in findings))
 
-    def _record(self, finding: Finding, original: str = "") -> None:
+    def follow(self, ledger: Ledger, originals: Mapping[str, str]) -> None:
+        """The findings are the ledger's entries, with what the run has seen of each."""
+        entries, before = {each.id: each for each in ledger.entries}, self._entries
+        self._entries = entries
+        self.update(pauses=ledger.pauses, excluded=ledger.excluded())
+        for finding in [each for each in self.result.findings if each.id not in entries]:
+            self.update(findings=tuple(e for e in self.result.findings if e is not finding))
+            self.emit(Withdrawn, finding)
+        for name, entry in entries.items():
+            if entry != before.get(name):
+                self._record(entry, originals.get(name, ""))
+
+    def _record(self, finding: Finding, original: str) -> None:
         finding = replace(finding, file=f"findings/{finding.id}.gte")
+        if original:
+            finding = replace(finding, seconds=round(clock.now() - self._began, 3))
+        elif seen := self._finding(finding.id):
+            commands = tuple(sorted({*finding.commands, *seen.commands}))
+            facts = {each: getattr(seen, each) for each in ("seconds", "reach", "changes")}
+            finding = replace(finding, commands=commands, **facts)
         others = (each for each in self.result.findings if each.id != finding.id)
         self.update(findings=tuple(sorted((*others, finding), key=_urgency)))
         self.emit(Found, finding, original)
 
-    def recall(self, finding: Finding) -> None:
-        """Enter a finding of an earlier run, with the status that its replay gave it."""
-        self._recalled[finding.id] = finding
-        self._record(finding)
-
-    def add(self, confirmed: Confirmed) -> None:
-        finding = replace(confirmed.finding, seconds=round(clock.now() - self._began, 3))
-        recalled = self._recalled.get(finding.id)
-        # If the accepted case passes and the bug still shows, it is not the bug that was accepted.
-        stalls = recalled.stalls if recalled and recalled.stalls else finding.stalls
-        if recalled and recalled.status == "known" and finding.stalls.items() <= stalls.items():
-            finding = replace(finding, status="known", reason=recalled.reason)
-        self._retried.pop(finding.id, None)
-        self._record(finding, confirmed.original)
-
-    def withdraw(self, name: str) -> None:
-        if name in self._recalled:
-            self._record(self._recalled[name])
-        elif finding := self._finding(name):
-            self.update(findings=tuple(each for each in self.result.findings if each.id != name))
-            self.emit(Withdrawn, finding)
-
-    def saw(self, name: str, action: int, reach: Reach | None, times: int = 1) -> None:
-        self._times_seen[name] += times
-        self.affects(name, [action])
+    def saw(self, name: str, action: int, reach: Reach | None) -> None:
         if finding := self._finding(name):
             nearest = "recorded" if "recorded" in (reach, finding.reach) else reach or finding.reach
-            self._amend(name, reach=nearest)
-
-    def affects(self, name: str, actions: Iterable[int]) -> None:
-        if finding := self._finding(name):
-            self._amend(name, commands=tuple(sorted({*finding.commands, *command_names(actions)})))
+            is_own = finding.cause or action in finding.claim.actions
+            commands = {
+                *finding.commands,
+                *command_names([action] if is_own and finding.commands else []),
+            }
+            self._amend(name, reach=nearest, commands=tuple(sorted(commands)))
 
     def changes(self, name: str, changes: Changes) -> None:
         """A recorded state shows a bug even in a register that the program never looks at."""
@@ -144,26 +135,6 @@ class Results:
             unseen = "near" if finding.reach and is_whole else finding.reach
             self._amend(name, changes=changes, reach="recorded" if changes.operations else unseen)
             self.update(findings=tuple(sorted(self.result.findings, key=_urgency)))
-
-    def fold(self, name: str, symptom: str) -> None:
-        if finding := self._finding(name):
-            self._amend(name, also=tuple(sorted({*finding.also, symptom})))
-
-    def retried(self, name: str, cases: int) -> None:
-        """An earlier flake did not strike in so many cases of its commands."""
-        self._retried[name] = cases
-
-    def settle_flakes(self) -> None:
-        """Note how often each flake struck, and clear those that have missed their turns."""
-        by_command = self.result.cases_by_command
-        for flake in (each for each in self.result.findings if each.kind == "flaky"):
-            turns = sum(by_command.get(name, 0) for name in flake.commands or by_command)
-            if self._times_seen[flake.id]:
-                self._amend(flake.id, one_in=math.ceil(max(1, turns) / self._times_seen[flake.id]))
-            elif turns + self._retried.get(flake.id, -math.inf) >= TURNS_TO_CLEAR * (
-                flake.one_in or 1
-            ):
-                self._record(replace(flake, status="fixed", differences=()))
 
     # Cases
 
@@ -179,11 +150,10 @@ class Results:
             single_cases=_added(result.single_cases, tally.singles),
             single_failures=_added(result.single_failures, tally.failed),
             divergences=divergences,
-            pauses=result.pauses + tally.pauses,
             slowed=result.slowed or tally.slowed,
         )
-        for (name, action), times in tally.shown.items():
-            self.saw(name, action, reach, times)
+        for name, action in sorted(tally.shown):
+            self.saw(name, action, reach)
 
     def cover(self, covered: Mask, reachable: Mask) -> None:
         edges = all_edges()

@@ -12,16 +12,18 @@ import numpy as np
 
 from gtefuzz.corpora import edge_corpus
 from gtefuzz.corpora.records import Reach
-from gtefuzz.fuzzer import clock, kernel
+from gtefuzz.fuzzer import clock
 from gtefuzz.fuzzer.cpu_checks import CPU_CHECKS
+from gtefuzz.fuzzer.execution import kernel
+from gtefuzz.fuzzer.execution.comparison import Comparison
+from gtefuzz.fuzzer.execution.lean import Screened, can_screen, in_full, screen
+from gtefuzz.fuzzer.execution.oracle import Oracle, Problem
+from gtefuzz.fuzzer.execution.runner import Runner
 from gtefuzz.fuzzer.generation.recipes import Recipe, corpus_cases, expand, singles
-from gtefuzz.fuzzer.oracle import NO_CAUSES, Comparison, Oracle
-from gtefuzz.fuzzer.run.screening import Screened, can_screen, in_full, screen
-from gtefuzz.fuzzer.runner import Runner
-from gtefuzz.fuzzer.triage.bugs import Bugs
-from gtefuzz.fuzzer.triage.session import Problem
+from gtefuzz.fuzzer.ledger.ledger import Ledger
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import COMMAND
+from gtefuzz.models.causes import NO_CAUSES
 from gtefuzz.models.commands import Command
 from gtefuzz.models.execution import groups
 from gtefuzz.models.footprints import Footprint, footprint_of
@@ -114,7 +116,6 @@ class Tally:
 
     taken: int = 0
     seconds: float = 0.0
-    pauses: int = 0
     slowed: str = ""
     cases: Counter[int] = field(default_factory=Counter)  # those compared, by their last action
     singles: Counter[int] = field(default_factory=Counter)  # of those, the ones of one step
@@ -122,7 +123,7 @@ class Tally:
     compared: list[Rows] = field(default_factory=list)  # their places, in a shard with a source
     # Those that differ from the reference, by action and register.
     divergences: Counter[tuple[int, int]] = field(default_factory=Counter)
-    shown: Counter[tuple[str, int]] = field(default_factory=Counter)  # by finding and action
+    shown: set[tuple[str, int]] = field(default_factory=set)  # by finding and action
     problem: Problem | None = None  # in the last case taken
     blocks_run: frozenset[int] = frozenset()  # by this worker's target, if it gives feedback
     kept: Batch | None = None  # the cases that reached its rarest code
@@ -155,52 +156,63 @@ class Tally:
         )
 
 
-def run_shard(oracle: Oracle, bugs: Bugs, shard: Shard, deadline: clock.Deadline) -> Tally:
-    """Stops at the first case that the bugs do not account for, so it does not matter to a run's
+def run_shard(oracle: Oracle, ledger: Ledger, shard: Shard, deadline: clock.Deadline) -> Tally:
+    """Stops at the first case that the ledger does not account for, so it does not matter to
     findings where its shards begin and end."""
     runner, tally, began = oracle.runner, Tally(), clock.now()
-    bugs.prepare(oracle)
-    deadline, pauses = deadline.at_most(SLICE_SECONDS), runner.pauses
+    ledger.prepare(oracle)
+    deadline = deadline.at_most(SLICE_SECONDS)
     batch = Batch.none()
     with closing(shard.batches_for(runner, tally)) as batches:
         while tally.taken < len(shard) and not tally.problem and not deadline.passed:
             batch = batch if len(batch) else next(batches)
             take, before = _take_lean if shard.lean else _take, tally.taken
-            take(oracle, bugs, shard, batch, deadline, tally)
+            take(oracle, ledger, shard, batch, deadline, tally)
             batch = batch[tally.taken - before :]
     tally.blocks_run = runner.target.blocks_run
-    tally.seconds, tally.pauses = clock.now() - began, runner.pauses - pauses
+    tally.seconds = clock.now() - began
     tally.slowed = kernel.trouble
     return tally
 
 
 def _take_lean(
-    oracle: Oracle, bugs: Bugs, shard: Shard, batch: Batch, deadline: clock.Deadline, tally: Tally
+    oracle: Oracle,
+    ledger: Ledger,
+    shard: Shard,
+    batch: Batch,
+    deadline: clock.Deadline,
+    tally: Tally,
 ) -> None:
-    if not can_screen(oracle, bugs, batch):
-        _take(oracle, bugs, shard, in_full(batch[:BATCH_CASES]), deadline, tally)
+    if not (ledger.is_modelled and can_screen(oracle, ledger.causes, batch)):
+        _take(oracle, ledger, shard, in_full(batch[:BATCH_CASES]), deadline, tally)
         return
-    screened = screen(oracle, bugs.causes, batch)
+    screened = screen(oracle, ledger.causes, batch)
     tally.count_lean(footprint_of(batch), screened)
     if screened.suspects:
-        _take(oracle, bugs, shard, screened.suspects, clock.Deadline(), tally)
-        tally.problem = tally.problem or screened.doubt
+        _take(oracle, ledger, shard, screened.suspects, clock.Deadline(), tally)
+        doubt = screened.doubt
+        if doubt and (not doubt.mismatch or ledger.judge(oracle, doubt.mismatch)[0].any().any()):
+            tally.problem = tally.problem or doubt
 
 
 def _take(
-    oracle: Oracle, bugs: Bugs, shard: Shard, batch: Batch, deadline: clock.Deadline, tally: Tally
+    oracle: Oracle,
+    ledger: Ledger,
+    shard: Shard,
+    batch: Batch,
+    deadline: clock.Deadline,
+    tally: Tally,
 ) -> None:
     history = oracle.runner.history
     with oracle.runner.within(deadline.left):
-        outcome = oracle.run(batch, bugs.causes)
+        outcome = oracle.run(batch, ledger.causes)
     seen, taken, death = outcome.comparison, outcome.taken, outcome.death
     mismatches = shard.for_triage(oracle, seen.mismatches)
-    shown, new = bugs.sort(oracle, mismatches)
-    shown = [(name, action, int(mismatches.positions[case])) for name, action, case in shown]
-    if death and not death.alone and (flake := bugs.flake_behind(death)):
-        shown, death = [*shown, (flake.id, 0, 0)], None
-    if new.any():
-        first = mismatches[new][:1]
+    left, shown = ledger.judge(oracle, mismatches)
+    if death and not death.alone and (flake := ledger.vouching_for(death)):
+        tally.shown, death = tally.shown | {(flake.id, 0)}, None
+    if left.any().any():
+        first = mismatches[left.any()][:1]
         taken = int(first.positions[0])
         # The rest is sent again, and so meets a death that repeats. One that may not goes first.
         if not death or death.alone:
@@ -210,8 +222,12 @@ def _take(
         seen = seen[seen.positions < taken]
     if death:
         tally.problem = Problem(death=death, of_against=outcome.of_against)
-    tally.shown.update((name, action) for name, action, position in shown if position < taken)
+    is_single = (mismatches.cases.lengths() <= 1) & (mismatches.positions < taken)
+    for name, cases in shown:
+        if (cases & (mismatches.positions < taken)).any():
+            actions = mismatches.cases[cases & is_single].last_actions().tolist()
+            tally.shown.update((name, action) for action in {0, *actions})
     if shard.reach:
-        tally.shown.update(bugs.behind(seen, batch[:taken]))
+        tally.shown.update(ledger.behind(seen, batch[:taken]))
     tally.count(seen, shard)
     tally.taken += taken

@@ -10,8 +10,9 @@ from pathlib import Path
 import numpy as np
 import psutil
 
+from gtefuzz.fuzzer.execution.comparison import Comparison
+from gtefuzz.fuzzer.execution.oracle import Oracle
 from gtefuzz.fuzzer.generation.states import Style, draw, random_words
-from gtefuzz.fuzzer.oracle import Comparison, Oracle
 from gtefuzz.fuzzer.run.shards import Shard
 from gtefuzz.models import registers as reg
 from gtefuzz.models.batch import Batch

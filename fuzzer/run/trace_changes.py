@@ -9,11 +9,11 @@ import numpy as np
 from gtefuzz.corpora.distilling import Distilled
 from gtefuzz.corpora.records import Changes
 from gtefuzz.fuzzer.clock import Deadline
-from gtefuzz.fuzzer.oracle import Oracle
-from gtefuzz.fuzzer.triage.bugs import Bugs
-from gtefuzz.fuzzer.triage.localise import localise
+from gtefuzz.fuzzer.execution.oracle import Oracle
+from gtefuzz.fuzzer.ledger.ledger import Ledger
+from gtefuzz.fuzzer.ledger.triggers import covers
 from gtefuzz.models.batch import Batch
-from gtefuzz.models.cases import COMMAND, READ, Case
+from gtefuzz.models.cases import COMMAND, NOTHING, READ, Case
 from gtefuzz.models.causes import model_with
 from gtefuzz.models.commands import NUMBER_MASK
 from gtefuzz.models.execution import Machine
@@ -22,31 +22,31 @@ from gtefuzz.models.registers import STORED
 
 
 def count_changes(
-    oracle: Oracle, bugs: Bugs, traces: Sequence[Distilled], deadline: Deadline
+    oracle: Oracle, ledger: Ledger, traces: Sequence[Distilled], deadline: Deadline
 ) -> dict[str, Changes]:
     """By finding. A flake has no such figure."""
-    bugs.prepare(oracle)
-    counted, shares = {}, len(bugs.ids) + bool(bugs.groups)
-    for done, (cause, name) in enumerate(bugs.ids.items()):
-        pieces = list(chain.from_iterable(each.start for each in traces))
-        counted[name] = _replayed(pieces, cause, Deadline(deadline.left / (shares - done)))
+    ledger.prepare(oracle)
+    explained = [each for each in ledger.live if each.cause in ledger.causes]
+    counted, shares = {}, len(explained) + bool(ledger.symptoms)
+    pieces = list(chain.from_iterable(each.start for each in traces))
+    for done, entry in enumerate(explained):
+        share = Deadline(deadline.left / (shares - done))
+        counted[entry.id] = _replayed(pieces, entry.cause or "", share)
     states = Batch.join([each.cases for each in traces])
     uses = np.concatenate([each.uses for each in traces])
     operations = sum(each.operations for each in traces)
-    for crash in bugs.crashes:
-        counted[crash.id] = Changes(round(uses[crash.trigger.covers(states)].sum()), operations)
-    if not bugs.groups:
+    for crash in (each for each in ledger.live if each.claim.trigger is not None):
+        if not crash.claim.fingerprint:
+            counted[crash.id] = Changes(round(uses[covers(crash.claim, states)].sum()), operations)
+    if not ledger.symptoms:
         return counted
-    with oracle.runner.within(deadline.left) as budget:
-        outcome = oracle.run(states, bugs.causes)
-        wrong = outcome.comparison.mismatches
-        shown = localise(oracle, wrong)
-    # A register that is only read back wrongly says nothing of the commands.
-    for group in bugs.groups if outcome.taken == len(states) and not budget.spent else ():
-        if all(each.action & COMMAND for each in group.core):
-            cases = [np.arange(0), *(shown[each] for each in group.absorbs & shown.keys())]
-            spoilt = wrong.positions[np.unique(np.concatenate(cases))]
-            counted[group.id] = Changes(round(uses[spoilt].sum()), operations)
+    with oracle.runner.within(deadline.left):
+        outcome = oracle.run(states, ledger.causes)
+    wrong = outcome.comparison.mismatches
+    for name, cases in ledger.beyond_entries(wrong)[1] if outcome.taken == len(states) else ():
+        # A register that is only read back wrongly says nothing of the commands.
+        if NOTHING not in ledger[name].claim.actions and not ledger[name].cause:
+            counted[name] = Changes(round(uses[wrong.positions[cases]].sum()), operations)
     return counted
 
 

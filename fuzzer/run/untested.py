@@ -24,6 +24,7 @@ class Gaps:
     skipped: int  # cases that would have killed a target
     unusable: int  # cases of the corpus folder
     seconds: float | None  # that the unsent cases would take
+    unsealed: Sequence[str] = ()  # the ids of accepted entries that lack a fingerprint
 
 
 def concluded(result: RunResult, gaps: Gaps) -> RunResult:
@@ -41,7 +42,18 @@ def concluded(result: RunResult, gaps: Gaps) -> RunResult:
         return replace(result, outcome="incomplete", error=_time_wanted(result, gaps))
     if not result.cases:
         return replace(result, outcome="failed", error="no case was compared")
+    # With a small --cases, the user chose to leave commands out.
+    is_short = result.ended == "cases" and not gaps.skipped
+    if (missed := _missed(result)) and not is_short and not result.sweep:
+        rest = ",".join(name.lower() for name in result.commands if name not in missed)
+        error = f"{', '.join(missed)} got no compared case."
+        error += f" To leave that untested, give --commands {rest}" * bool(rest)
+        return replace(result, outcome="incomplete", error=error)
     return replace(result, outcome="complete")
+
+
+def _missed(result: RunResult) -> list[str]:
+    return [name for name in result.commands if name not in result.cases_by_command]
 
 
 def _time_wanted(result: RunResult, gaps: Gaps) -> str:
@@ -60,7 +72,7 @@ def _not_tested(result: RunResult, gaps: Gaps) -> Iterator[str]:
     else:
         if others := [each.name for each in Command if each.name not in result.commands]:
             yield f"{counted(len(others), 'command')} that --commands left out: {', '.join(others)}"
-        if missed := [name for name in result.commands if name not in result.cases_by_command]:
+        if missed := _missed(result):
             yield f"{counted(len(missed), 'command')} that got no case: {', '.join(missed)}"
         total, unsent = _by_source(gaps.required), _by_source(gaps.unsent)
         for source, cases in unsent.items():
@@ -73,6 +85,11 @@ def _not_tested(result: RunResult, gaps: Gaps) -> Iterator[str]:
     if result.excluded:
         which = "; ".join(result.excluded)
         yield f"{counted(gaps.skipped, 'case')} that would crash or hang: {which}"
+    if gaps.unsealed:
+        yield (
+            f"Whether a second bug hides behind {', '.join(gaps.unsealed)}: the baseline has no "
+            "fingerprint for that, which `gtefuzz accept` adds"
+        )
     if gaps.unusable:
         why = "an undefined command, or the steps of a CPU check"
         yield f"{counted(gaps.unusable, 'case')} of the corpus folder with {why}"

@@ -18,8 +18,8 @@ import multiprocess
 from multiprocess.connection import wait
 
 from gtefuzz.adapters.target import TargetError
-from gtefuzz.fuzzer.oracle import Oracle
-from gtefuzz.fuzzer.runner import Runner
+from gtefuzz.fuzzer.execution.oracle import Oracle
+from gtefuzz.fuzzer.execution.runner import Runner
 from gtefuzz.fuzzer.settings import Settings
 
 Arguments = ParamSpec("Arguments")

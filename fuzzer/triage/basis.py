@@ -4,8 +4,9 @@ import numpy as np
 
 from gtefuzz.corpora.console_log import LOGGED_BITS
 from gtefuzz.corpora.records import Basis
+from gtefuzz.fuzzer.execution.comparison import Comparison
+from gtefuzz.fuzzer.execution.oracle import Oracle
 from gtefuzz.fuzzer.generation.states import Style, draw, random_words
-from gtefuzz.fuzzer.oracle import Comparison, Oracle
 from gtefuzz.models import registers as reg
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import COMMAND, WRITE

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from gtefuzz.fuzzer.diagnosis.search import holds, modes_of
-from gtefuzz.fuzzer.oracle import Comparison
+from gtefuzz.fuzzer.execution.comparison import Comparison
 from gtefuzz.models import registers as reg
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import COMMAND, KIND_MASK

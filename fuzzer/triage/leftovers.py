@@ -7,17 +7,14 @@ from collections.abc import Callable
 
 import numpy as np
 
+from gtefuzz.fuzzer.execution.runner import Runner
 from gtefuzz.fuzzer.generation.probes import probes
-from gtefuzz.fuzzer.oracle import Comparison, Oracle
-from gtefuzz.fuzzer.runner import Runner
-from gtefuzz.fuzzer.triage.asking_again import asked_again
 from gtefuzz.models import registers as reg
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import COMMAND, NOTHING, Case, Step, write
 from gtefuzz.models.commands import Command
 from gtefuzz.models.execution import run_batch
 from gtefuzz.models.lanes import Mask, anywhere
-from gtefuzz.models.observation import outputs
 
 # Between them, these store every register that any command does. The last leaves FLAG clear.
 _COMMANDS = (Command.RTPT, Command.RTPS, Command.NCT, Command.AVSZ3)
@@ -49,11 +46,3 @@ def scrubber(runner: Runner, skips: Callable[[Batch], Mask]) -> tuple[Batch, Bat
     wrong = (answers ^ run_batch(states[: len(answers)])).registers[kept]
     # Were it right after the scrub, that would hide the leak, and no finding would tell of it.
     return (scrub, states[np.flatnonzero(anywhere(wrong))]) if wrong.any(axis=1).all() else None
-
-
-def lingering_in(oracle: Oracle, transfers: Comparison) -> frozenset[int]:
-    """The inputs that these cases read back one way after an empty case, and another in a row."""
-    in_a_row = oracle.compare(transfers.cases, transfers.causes)
-    differs = in_a_row.actual ^ asked_again(oracle, in_a_row).actual
-    registers = np.flatnonzero(anywhere(differs.registers.T)).tolist()
-    return frozenset(registers).difference(*map(outputs, Command))

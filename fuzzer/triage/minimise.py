@@ -63,6 +63,10 @@ def minimise(case: Case, test: Test, deadline: Deadline) -> Case:
     return Case(steps)
 
 
+def without_unread(case: Case) -> Case:
+    return Case(next(_drop_unread(case.steps)))
+
+
 def _drop_unread(steps: Steps) -> Iterator[Steps]:
     """Without the writes that no command reads."""
     read = {r for step in steps if step.kind == COMMAND for r in inputs(step.value & NUMBER_MASK)}

@@ -7,7 +7,7 @@ from itertools import islice
 
 import numpy as np
 
-from gtefuzz.fuzzer.runner import Runner
+from gtefuzz.fuzzer.execution.runner import Runner
 from gtefuzz.fuzzer.triage.minimise import as_writes, minimise
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import COMMAND, READ, Case, Step
@@ -50,7 +50,7 @@ def reduce_trace(runner: Runner, steps: Iterable[Step]) -> tuple[Case, str] | No
         return next((cases[index] for index in np.flatnonzero(anywhere(differs)).tolist()), None)
 
     with runner.within(_SECONDS) as budget:
-        smallest = minimise(Case(tuple(before)), first_wrong, budget.deadline)
+        smallest = minimise(Case(tuple(before)), first_wrong, budget)
     for case in (smallest, Case(tuple(before))):
         runner.restart()
         if first_wrong([case]):

@@ -1,30 +1,43 @@
-"""A lean case's graph as a C function, so that the kernel is the one datapath too."""
+"""A lean case's graph as a C function, edits and all, so that the kernel is the one datapath."""
 
 from collections.abc import Sequence
 from typing import Any
 
-from gtefuzz.models.cases import COMMAND, KIND_MASK, REGISTER_MASK, WRITE
+from gtefuzz.models.cases import KIND_MASK, REGISTER_MASK, WRITE
+from gtefuzz.models.graph.evaluation import Rewrites
+from gtefuzz.models.graph.formulas import SIGNS
 from gtefuzz.models.graph.nodes import CLAMPED, FIELD_TARGETS, KEPT, WHOLE, Node, Tape
 
-PRELUDE = """\
+Graph = tuple[Tape, Rewrites, int]  # with the passes that it takes
+
+# Shifts and division go as in NumPy, even where an edit makes their operands wild.
+_PRELUDE = """\
 #include <stddef.h>
 #include <stdint.h>
-#define SHL(a, b) ((int64_t)((uint64_t)(a) << (b)))
+#define SHL(a, b) ((uint64_t)(b) < 64 ? (int64_t)((uint64_t)(a) << (b)) : 0)
+#define SHR(a, b) ((a) >> ((uint64_t)(b) < 64 ? (b) : 63))
+#define DIV(a, b) (!(b) ? 0 : (b) == -1 ? -(a) : (a) / (b) - ((a) % (b) && ((a) ^ (b)) < 0))
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
+#define IF(c, a, b) ((b) ^ (((a) ^ (b)) & -(int64_t)((c) != 0)))
+void run(size_t count, const uint32_t *restrict state, size_t stride,
+         const uint32_t *restrict words, uint32_t *restrict out) {
+    for (size_t i = 0; i < count; i++) {
 """
-_SIGNS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "and": "&", "or": "|", "xor": "^"}
-_SIGNS |= {"shr": ">>", "lt": "<", "ge": ">=", "eq": "==", "ne": "!="}
 _FORMS = {
-    **{op: f"{{0}} {sign} {{1}}" for op, sign in _SIGNS.items()},
-    **dict.fromkeys(("constant", "named", "use", "entry", "register", "reloads"), "{0}"),
-    "shl": "SHL({0}, {1})",
-    "select": "{2} ^ (({1} ^ {2}) & -({0} != 0))",
+    **{op: f"{{0}} {sign} {{1}}" for op, sign in SIGNS.items()},
+    **dict.fromkeys(("constant", "named", "use", "entry", "register", "reloads", "output"), "{0}"),
+    **{op: op.upper() + "({0}, {1})" for op in ("shl", "shr", "div")},
+    "select": "IF({0}, {1}, {2})",
     "clamp": "MIN(MAX({0}, {1}), {2})",
-    "length": "63 - __builtin_clzll(2 * {0} + 1)",
+    "length": "63 - __builtin_clzll(2 * MAX({0}, -{0}) + 1)",
     "float": "(int64_t)(float){0}",
-    "flag": "{0} | ({4} & -({1} < {2})) | ({5} & -({1} > {3}))",
 }
+_JOINS = ("{0} | {1}", "{1}", "{0} ^ {1}", "{0} + {1}", "{0} & {1}")
+
+
+class Inexpressible(Exception):
+    """The graph chooses a store's register as it runs."""
 
 
 def _wrapped(value: str, width: int) -> str:
@@ -36,63 +49,100 @@ def _wrapped(value: str, width: int) -> str:
 class _Function:
     """Each node is a variable, and a register is whichever was last stored to it."""
 
-    def __init__(self) -> None:
+    def __init__(self, slots: Sequence[int]) -> None:
         self.lines: list[str] = []
+        self.registers = {register: f"({value}ll)" for register, value in enumerate(slots)}
         self._names: dict[Node, str] = {}
-        self._registers: dict[int, str] = {}
-        self._outputs = 0
 
-    def add(self, node: Node) -> None:
-        self._names[node] = name = f"v{len(self.lines)}"
-        operands = [self._names.get(e) or f"{int(e)}ll" for e in node.operands]
-        if node.op == "output":
-            self.lines.append(f"out[{self._outputs} * count + i] = (uint32_t){operands[0]};")
-            self._outputs += 1
-            return
-        self.lines.append(f"int64_t {name} = {self._formula(node, operands)};")
-        if node.op == "store":
-            self._registers[node.operands[2]] = name
+    def add(self, graph: Graph) -> str:
+        """Returns the name of its last value."""
+        tape, self._rewrites, passes = graph
+        self._initial = self.registers
+        for _ in range(passes):
+            self._earlier, self._names, self.registers = self._names, {}, dict(self._initial)
+            for node in tape:
+                self._names[node] = self._compute(self._rewrites.get(node, node))
+        return self._names[tape[-1]]
 
-    def _formula(self, node: Node, operands: list[str]) -> str:
+    def _let(self, formula: str) -> str:
+        self.lines.append(f"int64_t v{len(self.lines)} = {formula};")
+        return f"v{len(self.lines) - 1}"
+
+    def _value(self, operand: Any) -> str:
+        if not isinstance(operand, Node):
+            return f"((int64_t){int(operand) % (1 << 64)}ull)"
+        return self._names.get(operand) or self._compute(operand)
+
+    def _constant(self, node: Node) -> int:
+        node = self._rewrites.get(node, node)
+        if node.op not in ("register", "reloads"):
+            raise Inexpressible
+        return int(node.operands[0])
+
+    def _compute(self, node: Node) -> str:
         own: tuple[Any, ...] = node.operands
         match node.op:
             case "input" if node.action & KIND_MASK == WRITE:
-                return f"(int32_t)state[{node.action & REGISTER_MASK} * stride + i]"
+                return self._let(f"(int32_t)state[{node.action & REGISTER_MASK} * stride + i]")
             case "input":
-                return "words[i]"
+                return self._let("words[i]")
             case "load":
-                return _wrapped(f"{self._registers.get(own[0], '0ll')} >> {own[1]}", own[2])
-            case "store" if field := FIELD_TARGETS.get(own[1].operands[0]):
-                kept = f"{self._registers.get(field.register, 0)} & ~{field.mask}ll"
-                part = f"SHL({operands[0]}, {field.shift}) & {field.mask}ll"
-                return _wrapped(f"({kept}) | ({part})", WHOLE)
+                return self._let(_wrapped(f"{self._register(own[0])} >> {own[1]}", int(own[2])))
+            case "initially":
+                return self._initial.get(int(own[0]), "0ll")
+            case "peek":
+                seen = own[1][int(own[0])]
+                return self._names.get(seen) or self._earlier.get(seen, "0ll")
             case "store":
-                return _wrapped(operands[0], WHOLE)
+                return self._store(*own)
+        operands = list(map(self._value, own))
+        match node.op:
             case "wrap":
-                return _wrapped(operands[0], own[1])
+                return self._let(_wrapped(operands[0], int(own[1])))
             case "limit" if own[-1] not in (KEPT, CLAMPED):
-                return _wrapped(operands[0], own[-1])
+                return self._let(_wrapped(operands[0], int(own[-1])))
             case "limit":
-                return _FORMS["clamp" if own[-1] == CLAMPED else "use"].format(*operands)
+                clamped = "IF({0} < {1}, {3}, IF({0} > {2}, {4}, {0}))"
+                if own[1] is own[3] and own[2] is own[4] and node.sites:
+                    clamped = _FORMS["clamp"]
+                return self._let((clamped if own[-1] == CLAMPED else "{0}").format(*operands))
+            case "flag":
+                return self._flag(operands, own[-2:])
             case "choose":
-                index, *options = operands
-                return "".join(f"{index} == {at} ? {e} : " for at, e in enumerate(options)) + "0"
-        return _FORMS[node.op].format(*operands)
+                index, first, *others = operands
+                options = (f"{index} == {at} ? {each} : " for at, each in enumerate(others, 1))
+                return self._let("".join(options) + first)
+        return self._let(_FORMS[node.op].format(*operands))
+
+    def _register(self, number: int) -> str:
+        return self.registers.get(int(number), "0ll")
+
+    def _flag(self, operands: Sequence[str], joins: Sequence[int]) -> str:
+        flags, value, low, high, *bits = operands
+        for test, bit, join in zip(
+            (f"{value} < {low}", f"{value} > {high}"), bits, joins, strict=False
+        ):
+            joined = f"IF({test} && {bit}, {_JOINS[join].format(flags, bit)}, {flags})"
+            flags = self._let(joined if join else f"{flags} | ({bit} & -({test}))")
+        return flags
+
+    def _store(self, value: Node, target: Node, home: int, reloads: Any) -> str:
+        word = stored = self._let(_wrapped(self._value(value), WHOLE))
+        register = self._constant(target)
+        if field := FIELD_TARGETS.get(register):
+            register, kept = field.register, f"{self._register(field.register)} & ~{field.mask}ll"
+            part = f"SHL({word}, {field.shift}) & {field.mask}ll"
+            stored = self._let(_wrapped(f"({kept}) | ({part})", WHOLE))
+        self.registers[register] = stored
+        is_reloaded = self._constant(reloads) if isinstance(reloads, Node) else reloads
+        return self._register(home) if is_reloaded else word
 
 
-def function(tapes: Sequence[Tape]) -> str:
-    """For the writes, the command and the reads of a case. It gives a row for each read."""
-    body = _Function()
-    for node in (node for tape in tapes for node in tape):
-        body.add(node)
-    number = next(t[0].action for t in tapes if t[0].action & KIND_MASK == COMMAND) & REGISTER_MASK
-    return "\n".join(
-        [
-            f"void command_{number}(size_t count, const uint32_t *restrict state, size_t stride,",
-            "        const uint32_t *restrict words, uint32_t *restrict out) {",
-            "    for (size_t i = 0; i < count; i++) {",
-            *(f"        {line}" for line in body.lines),
-            "    }",
-            "}\n",
-        ]
-    )
+def program(slots: Sequence[int], steps: Sequence[Graph], reads: Sequence[Graph]) -> str:
+    """From a GTE that holds `slots`: the writes and the command, and a row for each read."""
+    body = _Function(slots)
+    for graph in steps:
+        body.add(graph)
+    for row, graph in enumerate(reads):
+        body.lines.append(f"out[{row} * count + i] = (uint32_t){body.add(graph)};")
+    return _PRELUDE + "".join(f"        {line}\n" for line in body.lines) + "    }\n}\n"

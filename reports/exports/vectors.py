@@ -8,6 +8,7 @@ from gtefuzz.corpora.reading import read_cases
 from gtefuzz.models.cases import COMMAND, READ, Case, Step, read
 from gtefuzz.models.commands import DEFINED, NUMBER_MASK
 from gtefuzz.models.execution import Machine
+from gtefuzz.reports.console import printable
 
 
 class Inexpressible(Exception):
@@ -61,4 +62,6 @@ def _vector(name: str, case: Case) -> Vector:
         answer = machine.step(*step)
         known &= step.kind != READ or not (answer ^ step.value) & step.mask
         known &= step.kind != COMMAND or step.value & NUMBER_MASK in DEFINED
-    return Vector(name, case.steps, machine.registers() if known else None, case.has_reads)
+    return Vector(
+        printable(name), case.steps, machine.registers() if known else None, case.has_reads
+    )

@@ -9,23 +9,18 @@ from functools import lru_cache
 
 import numpy as np
 
-from gtefuzz.fuzzer.generation.states import random_words
-from gtefuzz.fuzzer.kernel import lean_answers
-from gtefuzz.fuzzer.oracle import NO_CAUSES, Comparison, Oracle
-from gtefuzz.fuzzer.runner import Death
-from gtefuzz.fuzzer.triage.bugs import Bugs
-from gtefuzz.fuzzer.triage.session import Problem
+from gtefuzz.fuzzer.execution.comparison import Comparison, wrong_bits
+from gtefuzz.fuzzer.execution.kernel import lean_answers
+from gtefuzz.fuzzer.execution.oracle import Oracle, Problem
+from gtefuzz.fuzzer.execution.runner import Death
 from gtefuzz.models.answers import Answers
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import Case, command, write
-from gtefuzz.models.causes import Causes, model_with
+from gtefuzz.models.causes import NO_CAUSES, Causes, model_with
 from gtefuzz.models.execution import run_batch
-from gtefuzz.models.footprints import footprint, footprint_of
+from gtefuzz.models.footprints import BACKGROUND, footprint, footprint_of
 from gtefuzz.models.lanes import Mask, Words, anywhere
 from gtefuzz.models.observation import Uses
-
-# A value in every register, so that a stale read or a stray write shows.
-_BACKGROUND = random_words(np.random.default_rng(0), 64, 1)
 
 
 @dataclass(frozen=True)
@@ -49,7 +44,7 @@ def bystanders(causes: Causes, command: int) -> tuple[int, ...] | None:
     gte.execute(command, command)
     for register in own.reads:
         gte.read(register)
-    if uses.read_first:
+    if uses.read_first & uses.written:
         return None
 
     def is_alone(register: int) -> bool:
@@ -59,34 +54,31 @@ def bystanders(causes: Causes, command: int) -> tuple[int, ...] | None:
     return tuple(filter(is_alone, range(64)))
 
 
-def can_screen(oracle: Oracle, bugs: Bugs, cases: Batch) -> bool:
-    """A bug with no cause is told from a new one by all 64 registers."""
-    is_modelled = not (bugs.groups or bugs.flakes or bugs.crashes or bugs.scrub or oracle.against)
-    if not is_modelled or not oracle.runner.target.takes_lean:
-        return False
-    return bystanders(bugs.causes, footprint_of(cases).command) is not None
+def can_screen(oracle: Oracle, causes: Causes, cases: Batch) -> bool:
+    command = footprint_of(cases).command
+    return oracle.runner.target.takes_lean and bystanders(causes, command) is not None
 
 
 def screen(oracle: Oracle, causes: Causes, cases: Batch) -> Screened:
     """As many of the cases as one message holds."""
     own, history = footprint_of(cases), oracle.runner.history
     cases, nothing = cases[: oracle.runner.room(cases)], np.zeros((len(own.reads), 0), bool)
-    reply = oracle.runner.send_lean(_BACKGROUND, cases)
+    reply = oracle.runner.send_lean(BACKGROUND, cases)
     if isinstance(reply, Death):
         return Screened(
             0, nothing, full := in_full(cases), Problem(death=replace(reply, cases=full))
         )
     before, actual, after = reply
-    compared = oracle.compared[list(own.reads)]
-    expected = lean_answers(cases, causes)
-    wrong = np.flatnonzero(anywhere((actual != expected)[compared]))
-    alone = list(bystanders(causes, own.command) or ())
-    strays = [each for each in alone if before[each] != after[each] and oracle.compared[each]]
+
+    def wrong_under(causes: Causes, count: int) -> Words:
+        expected = lean_answers(cases[:count], causes)
+        return wrong_bits(actual[:, :count], expected, list(own.reads), oracle.compared)
+
+    wrong = np.flatnonzero(anywhere(wrong_under(causes, len(cases))))
+    moved = wrong_bits(after, before, np.arange(64), oracle.compared)
+    strays = [each for each in bystanders(causes, own.command) or () if moved[each]]
     passed = 0 if strays else int(wrong[0]) if len(wrong) else len(cases)
-    differing = nothing
-    if causes and passed:
-        differing = actual[:, :passed] != lean_answers(cases[:passed], NO_CAUSES)
-        differing[~compared] = False
+    differing = wrong_under(NO_CAUSES, passed) != 0 if causes and passed else nothing
     if passed == len(cases):
         return Screened(passed, differing)
     last = len(cases) - 1 if strays else passed
@@ -97,7 +89,7 @@ def screen(oracle: Oracle, causes: Causes, cases: Batch) -> Screened:
 
 
 def in_full(cases: Batch) -> Batch:
-    loads, state = list(footprint_of(cases).loads), _BACKGROUND.repeat(len(cases), axis=1)
+    loads, state = list(footprint_of(cases).loads), BACKGROUND.repeat(len(cases), axis=1)
     state[loads] = cases.state[loads]
     return replace(cases, state=state)
 
@@ -107,7 +99,7 @@ def _as_sent(oracle: Oracle, causes: Causes, cases: Batch, given: dict[int, Word
     steps = []
     for state, word in zip(cases.state.T.tolist(), cases.values[0].tolist(), strict=True):
         steps += [*(write(each, state[each]) for each in footprint_of(cases).loads), command(word)]
-    spelt = replace(Batch.of([Case(tuple(steps))]), state=_BACKGROUND)
+    spelt = replace(Batch.of([Case(tuple(steps))]), state=BACKGROUND)
     expected = run_batch(spelt, model_with(causes))
     actual = Answers(expected.words.copy())
     actual.registers[list(given), 0] = list(given.values())

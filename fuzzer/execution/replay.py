@@ -1,13 +1,15 @@
 """Hold a target to stored cases: to their reads, or, where they have none, to the reference."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from gtefuzz.adapters.model import ModelTarget
 from gtefuzz.corpora.records import Difference
-from gtefuzz.fuzzer.runner import Death, Runner
+from gtefuzz.fuzzer.execution.comparison import NO_REGISTER, all_but, wrong_bits
+from gtefuzz.fuzzer.execution.runner import Death, Runner
 from gtefuzz.models import registers as reg
 from gtefuzz.models.answers import Answers
 from gtefuzz.models.batch import Batch
@@ -88,7 +90,8 @@ def _batches(cases: Iterable[Case]) -> Iterator[list[Case]]:
 def _answers(runner: Runner, cases: list[Case]) -> Iterator[tuple[Batch, Answers] | Death]:
     batch = Batch.of(cases)
     while len(batch):
-        with runner.within(_SECONDS_A_BATCH):
+        # After other cases a short silence may be a pause, which no case could repeat.
+        with runner.within(_SECONDS_A_BATCH), runner.patient() if runner.history else nullcontext():
             reply = runner.ask(batch)
         count, death = len(reply.answers), reply.death
         # A death that no case repeats alone still counts, for the last case that it may be in.
@@ -96,6 +99,8 @@ def _answers(runner: Runner, cases: list[Case]) -> Iterator[tuple[Batch, Answers
             yield batch[index : index + 1], reply.answers[index : index + 1]
         if death:
             yield death
+        if runner.budget.passed:
+            return
         batch = batch[count + 1 if death and death.alone else count :]
 
 
@@ -103,7 +108,7 @@ class _Judge:
     """Follows one case through its pieces."""
 
     def __init__(self, verdict: Verdict, ignore: frozenset[int]) -> None:
-        self.verdict, self._ignore = verdict, ignore
+        self.verdict, self._compared = verdict, all_but(ignore)
         self._reference: ModelTarget | None = ModelTarget(Gte)  # until the first read
         self._last: tuple[Words, Words] | None = None
 
@@ -131,10 +136,11 @@ class _Judge:
             self._reference = self._last = None
         elif self._reference:
             self._last = self._reference.run(batch).registers[:, 0], answers.registers[:, 0]
-        ignored = reads & np.isin(ops & REGISTER_MASK, list(self._ignore))
-        wrong = np.flatnonzero((actual != expected) & ~unknown & ~ignored).tolist()
+        registers = np.where(reads, ops & REGISTER_MASK, NO_REGISTER)
+        differs = wrong_bits(actual, expected, registers, self._compared) != 0
+        wrong = np.flatnonzero(differs & ~unknown).tolist()
         last = wrong[0] if wrong else len(piece.steps) - 1
-        verdict.compared |= bool((reads & ~ignored).any() or timed.any())
+        verdict.compared |= bool(self._compared[registers[reads]].any() or timed.any())
         verdict.steps += last + 1
         verdict.wrong_read = bool(wrong and reads[last])
         verdict.line = piece.lines[last] if piece.lines else 0
@@ -149,7 +155,8 @@ class _Judge:
             expected, actual = self._last
             self.verdict.differences = [
                 Difference(reg.NAMES[register], int(expected[register]), int(actual[register]))
-                for register in np.flatnonzero(expected != actual)
-                if register not in self._ignore
+                for register in np.flatnonzero(
+                    wrong_bits(actual, expected, np.arange(64), self._compared)
+                )
             ]
         return self.verdict

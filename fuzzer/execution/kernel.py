@@ -20,7 +20,9 @@ from gtefuzz.corpora.files import replacing
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import COMMAND, READ, WRITE
 from gtefuzz.models.causes import Causes, graph_of, model_with, routes_of
-from gtefuzz.models.footprints import footprint, footprint_of, run_lean
+from gtefuzz.models.edits.decoding import destination_of
+from gtefuzz.models.execution import load
+from gtefuzz.models.footprints import BACKGROUND, footprint, footprint_of, run_lean
 from gtefuzz.models.graph import c_source
 from gtefuzz.models.lanes import Words
 
@@ -50,14 +52,20 @@ def run_kernel(kernel: _Kernel, cases: Batch) -> Words:
 
 @lru_cache(maxsize=512)
 def kernel_for(causes: Causes, command: int) -> _Kernel | None:
-    """None without a compiler, or where an edit or a route is among the causes of the command."""
+    """None without a compiler, or where the causes send the command elsewhere."""
     own = footprint(command)
-    actions = *(WRITE | e for e in own.loads), COMMAND | command, *(READ | e for e in own.reads)
-    graphs = [graph_of(causes, each) for each in actions]
-    if routes_of(causes) or any(edited for _, edited, _ in graphs):
+    if destination_of(routes_of(causes), command) != command:
         return None
-    library = _library(c_source.PRELUDE + c_source.function([tape for tape, _, _ in graphs]))
-    return library[f"command_{command}"] if library else None
+    steps = [
+        graph_of(causes, each) for each in (*(WRITE | e for e in own.loads), COMMAND | command)
+    ]
+    reads = [graph_of(causes, READ | each) for each in own.reads]
+    try:
+        slots = load(BACKGROUND, model_with(causes))[:, 0].tolist()
+        library = _library(c_source.program(slots, [each for each in steps if each[0]], reads))
+    except c_source.Inexpressible:
+        return None
+    return library["run"] if library else None
 
 
 @cache

@@ -4,11 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from gtefuzz.fuzzer.oracle import Comparison, Oracle
+from gtefuzz.fuzzer.execution.comparison import Comparison
+from gtefuzz.fuzzer.execution.oracle import Oracle
 from gtefuzz.models.answers import Answers
 from gtefuzz.models.lanes import Mask
 
-_MORE_TRIES = 6
+_MORE_TRIES = 6  # with the two before, a flake of every other time spoils all once in 256
 
 
 def asked_again(oracle: Oracle, seen: Comparison, wanted: Mask | None = None) -> Comparison:
@@ -39,11 +40,3 @@ def steadied(oracle: Oracle, seen: Comparison) -> Comparison:
     actual = np.choose(best, [each.actual.words for each in tries])
     expected = np.choose(best, [each.expected.words for each in tries])
     return replace(seen, actual=Answers(actual), expected=Answers(expected))
-
-
-def flaked(first: Comparison, later: Comparison) -> Comparison:
-    """With only those words wrong that came right later. The rest is another bug's."""
-    stayed = later.wrong.words != 0
-    return replace(
-        first, actual=Answers(np.where(stayed, first.expected.words, first.actual.words))
-    )

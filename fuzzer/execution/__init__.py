@@ -1,0 +1,1 @@
+"""Send cases to a target, and compare its answers with the right ones."""

@@ -1,0 +1,136 @@
+"""Take an entry's fingerprint on the fixed set, and hold a target to one that was stored."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from gtefuzz.corpora.fingerprints import RIGHT, ROWS, UNKNOWN, Fingerprint, Marks, parse, spell
+from gtefuzz.corpora.fixed_set import fixed_cases
+from gtefuzz.corpora.records import Change, Claim
+from gtefuzz.fuzzer.execution.comparison import Comparison
+from gtefuzz.fuzzer.execution.oracle import Oracle
+from gtefuzz.fuzzer.execution.runner import Death, Runner
+from gtefuzz.fuzzer.execution.second_tries import asked_again
+from gtefuzz.fuzzer.ledger.ledger import Ledger
+from gtefuzz.fuzzer.ledger.spread import excused
+from gtefuzz.models import registers as reg
+from gtefuzz.models.answers import Answers
+from gtefuzz.models.cases import COMMAND, NOTHING, WRITE
+from gtefuzz.models.lanes import Mask, Words, anywhere
+from gtefuzz.models.outputs import CELLS
+
+_MOST_MARKS = 24_000  # about 16 kB of a baseline; a bug that is so loud needs few cases
+_FEWEST_MARKS_A_STEP = 1200
+# Each costs a restart, which for a whole emulator takes seconds; and a hang a silence too.
+_MOST_DEATHS, _MOST_SLOW_DEATHS = 64, 3
+_TRIES = 16  # a flake that strikes every other time passes one, all but once in 65,536
+_REGISTERS = np.array([register for register, _ in CELLS.values()])
+_BITS = np.array([[bits] for _, bits in CELLS.values()], np.uint32)
+
+
+@dataclass(frozen=True)
+class Breach:
+    """Cases of the fixed set in which an accepted bug is not what it was."""
+
+    change: Change
+    seen: Comparison
+    cells: Answers
+
+
+def _by_cell(words: Words) -> Words:
+    cells: Words = words[_REGISTERS] & _BITS
+    return cells
+
+
+def _marks(seen: Comparison, wrong: Answers, claim: Claim) -> Marks:
+    own = _by_cell(wrong.registers & excused(claim, seen.cases).registers) != 0
+    digests = 1 + (_by_cell(seen.actual.registers) * np.uint32(0x9E3779B1) >> 12) % (UNKNOWN - 1)
+    marks: Marks = np.where(own, digests, RIGHT).astype(np.uint8)
+    marks[~seen.compared[_REGISTERS]] = UNKNOWN
+    return marks
+
+
+def _touched(claim: Claim, ledger: Ledger) -> Iterator[int]:
+    """The steps whose answers the entry vouches for. A wrong register spoils what takes it."""
+    if NOTHING not in claim.actions:
+        yield from sorted(claim.actions)
+        return
+    idle = excused(claim, fixed_cases(NOTHING)[:1]).registers
+    for action in (*(COMMAND | each for each in ledger.commands), WRITE | reg.SXYP):
+        cases = fixed_cases(action)
+        if (excused(claim, cases[cases.lengths() == 1][:1]).registers != idle).any():
+            yield action
+    yield NOTHING
+
+
+def of_wrong_cells(oracle: Oracle, ledger: Ledger, claim: Claim) -> str:
+    """What this run does not ask stays as the claim has it."""
+    fingerprint = parse(claim.fingerprint) if claim.fingerprint else {}
+    actions = list(_touched(claim, ledger))
+    for action in actions:
+        cases = fixed_cases(action)[: ledger.share_of_cases(len(actions))]
+        seen = oracle.compare(cases, ledger.causes)
+        marks = _marks(seen, seen.wrong, claim)
+        counts = np.count_nonzero(marks % UNKNOWN, axis=0).cumsum()
+        kept = counts <= max(_MOST_MARKS // len(actions), _FEWEST_MARKS_A_STEP)
+        seen, marks = seen[kept], marks[:, kept]
+        again = asked_again(oracle, seen, seen.wrong.any())
+        marks[marks != _marks(again, again.wrong, claim)] = UNKNOWN  # garbage, or a flake
+        if len(seen):
+            stored = fingerprint.get(action, marks[:, :0])
+            more = max(0, seen.positions[-1] + 1 - stored.shape[1])
+            fingerprint[action] = np.pad(stored, ((0, 0), (0, more)), constant_values=UNKNOWN)
+            fingerprint[action][:, seen.positions] = marks
+    return spell(fingerprint)
+
+
+def check_wrong_cells(oracle: Oracle, ledger: Ledger, claim: Claim) -> tuple[bool, Breach | None]:
+    """Whether the bug still shows on the fixed set, and where it does more than it did."""
+    shows, fingerprint = False, parse(claim.fingerprint)
+    for action, stored in fingerprint.items():
+        count = min(stored.shape[1], ledger.share_of_cases(len(fingerprint)))
+        seen = oracle.compare(fixed_cases(action)[:count], ledger.causes).mismatches
+        shows |= bool((_marks(seen, seen.wrong, claim) % UNKNOWN).any())
+        seen = seen[anywhere(_departs(seen, seen.wrong, claim, stored))]
+        departs = np.ones((ROWS, len(seen)), bool)
+        for _ in range(_TRIES):
+            if not len(seen):
+                break
+            departs &= _departs(seen, ledger.beyond_causes(seen)[0], claim, stored)
+            seen, departs = seen[anywhere(departs)], departs[:, anywhere(departs)]
+            first, seen = seen, asked_again(oracle, seen)
+        if len(seen):
+            return True, _breach(first, departs, stored)
+    return shows, None
+
+
+def _departs(seen: Comparison, wrong: Answers, claim: Claim, stored: Marks) -> Mask:
+    now, then = _marks(seen, wrong, claim), stored[:, seen.positions]
+    return np.asarray((now % UNKNOWN != RIGHT) & (then != UNKNOWN) & (now != then))
+
+
+def _breach(seen: Comparison, departs: Mask, stored: Marks) -> Breach:
+    fresh = departs & (stored[:, seen.positions] == RIGHT)
+    departs, cells = fresh if fresh.any() else departs, Answers.blank(seen.cases.depth, len(seen))
+    np.bitwise_or.at(cells.registers, _REGISTERS, departs * _BITS)
+    shown = cells.any()
+    return Breach("wider" if fresh.any() else "other values", seen[shown], cells[shown])
+
+
+def of_deaths(runner: Runner, ledger: Ledger, claim: Claim, kind: str) -> str:
+    """For a crash or a hang that no trigger fits: a row of marks, for the cases that die."""
+    most = _MOST_SLOW_DEATHS if kind == "hang" or runner.target.has_cpu else _MOST_DEATHS
+    fingerprint: Fingerprint = {}
+    for action in sorted(claim.actions):
+        cases = fixed_cases(action)[: ledger.share_of_cases(len(claim.actions))]
+        skipped, marks = ledger.skips(cases), np.zeros((ROWS, len(cases)), np.uint8)
+        marks[0, skipped], tried, deaths = UNKNOWN, 0, 0
+        while tried < len(cases) and deaths < max(2, most // len(claim.actions)):
+            if runner.budget.passed:
+                break
+            if not skipped[tried] and isinstance(runner.send(cases[tried : tried + 1]), Death):
+                marks[0, tried], deaths = 1, deaths + 1
+            tried += 1
+        fingerprint[action] = marks[:, :tried]
+    return spell(fingerprint)

@@ -1,0 +1,235 @@
+"""The ledger: every bug that is known, and the wrong answers that each accounts for.
+
+Its entries are the run's findings. Triage may add to them, but only as new ones. So a run with no
+new entry met no wrong cell but those that the baseline vouched for, as it was stored.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from msgspec import structs
+
+from gtefuzz.corpora.records import Finding
+from gtefuzz.fuzzer.execution.comparison import Comparison, in_both
+from gtefuzz.fuzzer.execution.oracle import Oracle, Problem
+from gtefuzz.fuzzer.execution.runner import Death
+from gtefuzz.fuzzer.execution.second_tries import asked_again
+from gtefuzz.fuzzer.ledger import triggers, ways
+from gtefuzz.fuzzer.ledger.spread import excused
+from gtefuzz.models.answers import Answers
+from gtefuzz.models.batch import Batch
+from gtefuzz.models.cases import COMMAND
+from gtefuzz.models.causes import NO_CAUSES, Causes
+from gtefuzz.models.commands import Command
+from gtefuzz.models.lanes import Mask, anywhere
+
+_TRIES_OF_A_FLAKE = 16  # one that strikes every other time passes one, all but once in 65,536
+_FEWEST_CASES = 2000  # that a question may take, however short the run; they show 99% of faults
+
+Shown = list[tuple[str, Mask]]  # an entry's id, and the cases that it vouched for
+
+
+@dataclass(frozen=True)
+class Ledger:
+    commands: tuple[Command, ...] = tuple(Command)  # those that the run may send
+    cases: int | None = None  # that the run was limited to
+    entries: tuple[Finding, ...] = ()
+    accepted: frozenset[str] = frozenset()  # the ids of those that stand as the user stored them
+    has_model: bool = True  # whether the target is compared with one, which causes can change
+    scrub: Batch | None = None  # for a target with registers that a write does not reach
+    against_crashes: tuple[Finding, ...] = ()  # of the --against target
+    pauses: int = 0  # silences of the target that did not repeat
+
+    # Entries
+
+    def __getitem__(self, name: str) -> Finding:
+        return next(each for each in self.entries if each.id == name)
+
+    def entering(self, entry: Finding) -> "Ledger":
+        """In the place of any with its id. Only the baseline can make an entry known."""
+        others = tuple(each for each in self.entries if each.id != entry.id)
+        accepted = self.accepted - {entry.id} if entry.status == "new" else self.accepted
+        return replace(self, entries=(*others, entry), accepted=accepted)
+
+    def restoring(self, entry: Finding, earlier: "Ledger") -> "Ledger":
+        """With the standing that the entry had in an earlier ledger."""
+        return replace(self, accepted=self.accepted | earlier.accepted & {entry.id}).entering(entry)
+
+    def amending(self, name: str, **changes: object) -> "Ledger":
+        return self.entering(structs.replace(self[name], **changes))
+
+    def without(self, name: str) -> "Ledger":
+        return replace(self, entries=tuple(each for each in self.entries if each.id != name))
+
+    def waking(self, names: Iterable[str]) -> "Ledger":
+        """An entry whose own case passes may have only shrunk."""
+        for name in sorted({*names} & {e.id for e in self.entries if e.status == "fixed"}):
+            self = self.amending(name, status="known" if name in self.accepted else "new")
+        return self
+
+    @cached_property
+    def live(self) -> list[Finding]:
+        return [each for each in self.entries if each.status != "fixed"]
+
+    @cached_property
+    def causes(self) -> Causes:
+        """The target is compared with a model that has these."""
+        return frozenset(each.cause for each in self.live if each.cause and self.has_model)
+
+    @cached_property
+    def symptoms(self) -> list[Finding]:
+        """Those that go by their outputs."""
+        mismatches = (each for each in self.live if each.kind == "mismatch")
+        return [each for each in mismatches if each.claim.outputs and not each.cause]
+
+    @cached_property
+    def _fatal(self) -> list[Finding]:
+        fatal = (each for each in self.live if each.claim.trigger is not None)
+        return [*fatal, *self.against_crashes]
+
+    @cached_property
+    def _flakes(self) -> list[Finding]:
+        entries = (e for e in self.entries if e.status != "fixed" or e.id in self.accepted)
+        return [each for each in entries if each.kind == "flaky"]
+
+    @property
+    def is_modelled(self) -> bool:
+        """Whether the model gives every wrong answer, so that lean cases can be judged."""
+        unmodelled = (
+            e for e in self.live if not e.cause and not e.claim.way and not e.claim.stalls
+        )
+        return self.has_model and not self.scrub and not any(unmodelled)
+
+    # What to send
+
+    def share_of_cases(self, parts: int = 1) -> int:
+        """For a question to the target, which should cost no more than the run does."""
+        return max(self.cases or 1 << 30, _FEWEST_CASES) // max(1, parts)
+
+    def prepare(self, oracle: Oracle) -> None:
+        oracle.skips = self.skips
+        oracle.runner.scrub_with(self.scrub)
+        oracle.runner.allow_pauses(self.pauses > 0)
+
+    def skips(self, batch: Batch) -> Mask:
+        """The cases with a command that was not asked for, or that would kill the target."""
+        skipped = self.unwanted(batch)
+        for entry in self._fatal:
+            skipped |= triggers.covers(entry.claim, batch)
+        return skipped
+
+    def excluded(self) -> tuple[str, ...]:
+        """In words."""
+        return tuple(
+            triggers.describe(each.claim)
+            + " (on the --against target)" * (each in self.against_crashes)
+            for each in self._fatal
+        )
+
+    def spared(self) -> Batch:
+        """The cases that are known to survive a crash that no trigger fits."""
+        prints = (each.claim.fingerprint for each in self._fatal if each.claim.fingerprint)
+        return Batch.join([Batch.none(), *map(triggers.survivors, prints)])
+
+    def unwanted(self, batch: Batch) -> Mask:
+        others = [COMMAND | each for each in Command if each not in self.commands]
+        return anywhere(np.isin(batch.actions(), others)) if others else np.zeros(len(batch), bool)
+
+    # Vouching
+
+    def vouching_for(self, death: Death) -> Finding | None:
+        if death.alone:
+            fatal = (e for e in self.entries if e.kind == death.kind and e.id in self.accepted)
+            dormant = (e for e in fatal if e.status == "fixed" and not e.claim.fingerprint)
+            return next((e for e in dormant if triggers.covers(e.claim, death.cases).any()), None)
+        for flake in (each for each in self._flakes if death.kind in each.claim.outputs):
+            claim, actions = flake.claim, list(flake.claim.actions)
+            # Half, since what a message held beyond the fatal step counts as well.
+            is_due = all(2 * death.served[name] >= count for name, count in claim.after.items())
+            if is_due and (not actions or np.isin(death.cases.actions(), actions).any()):
+                return flake
+        return None
+
+    def judge(self, oracle: Oracle, seen: Comparison) -> tuple[Answers, Shown]:
+        """The wrong cells that nothing vouches for. Some take a second try to tell."""
+        left, shown = self.beyond_entries(seen)
+        left = self._beyond_ways(oracle, seen, left, shown)
+        for flake in self._flakes if left.any().any() else ():
+            reach = excused(flake.claim, seen.cases)
+            suspects = left.any() & ~Answers(left.words & ~reach.words).any()
+            before = suspects.copy()
+            for _ in range(_TRIES_OF_A_FLAKE):
+                if not suspects.any():
+                    break
+                again = self.beyond_entries(asked_again(oracle, seen[suspects]))[0]
+                left.words[:, suspects] = in_both(left[suspects], again).words
+                suspects &= left.any()
+            shown.append((flake.id, before & ~suspects))
+        return left, shown
+
+    def beyond_entries(self, seen: Comparison) -> tuple[Answers, Shown]:
+        """As `judge`, but with no second try: by the causes and the symptoms alone."""
+        seen = seen.under(self.causes)
+        left, shown = Answers(seen.wrong.words.copy()), Shown()
+        for entry in self.symptoms if len(seen) else ():
+            reach = excused(entry.claim, seen.cases).words
+            shown.append((entry.id, anywhere(seen.wrong.words & reach)))
+            left.words[:] &= ~reach
+        return self._beyond_shrunk(seen, left, shown), shown
+
+    def beyond_causes(self, seen: Comparison) -> tuple[Answers, Shown]:
+        return replace(self, entries=tuple(e for e in self.entries if e.cause)).beyond_entries(seen)
+
+    def _beyond_shrunk(self, seen: Comparison, left: Answers, shown: Shown) -> Answers:
+        """An accepted bug may be gone from some commands, or from the case that was stored."""
+        for name, causes in self._shrunk_forms():
+            if not (cases := left.any()).any():
+                break
+            left.words[:, cases] = in_both(left[cases], seen[cases].under(causes).wrong).words
+            shown += [(name, cases & ~left.any())] if name else []
+        return left
+
+    def _shrunk_forms(self) -> Iterator[tuple[str, Causes]]:
+        stored = [e for e in self.entries if e.cause and e.id in self.accepted and self.has_model]
+        if stored:
+            yield "", self.causes - {each.cause for each in stored}
+        for entry in stored:
+            yield entry.id if entry.status == "fixed" else "", self.causes ^ {entry.cause or ""}
+
+    def _beyond_ways(
+        self, oracle: Oracle, seen: Comparison, left: Answers, shown: Shown
+    ) -> Answers:
+        by_way = {each.claim.way: each for each in self.live if each.claim.way}
+        if not by_way or not left.any().any():
+            return left
+        mended, plain = ways.mended(oracle, seen, left, lambda some: self.beyond_entries(some)[0])
+        doubted = plain.any()
+        for way, cases in mended.items():
+            entry = by_way.get(way)
+            actions = list(entry.claim.actions) if entry else []
+            inside = np.isin(seen.cases.last_actions(), actions) | bool(entry and not actions)
+            doubted |= cases & ~inside
+            shown += [(entry.id, cases & inside)] if entry else []
+        return Answers(left.words * doubted)
+
+    def culprits(self, problem: Problem) -> set[str]:
+        """The entries that a problem's own case shows."""
+        if not (seen := problem.mismatch):
+            cases = problem.death.cases if problem.death else Batch.none()
+            return {each.id for each in self._fatal if triggers.covers(each.claim, cases).any()}
+        shown = {name for name, cases in self.beyond_entries(seen)[1] if cases.any()}
+        return shown | {name for name, _ in self.behind(seen, seen.cases)}
+
+    def behind(self, seen: Comparison, batch: Batch) -> set[tuple[str, int]]:
+        """Each cause and crash that these cases meet, with the actions that do."""
+        fatal = (each for each in self.live if each.claim.trigger is not None)
+        shown = {(each.id, 0) for each in fatal if triggers.covers(each.claim, batch).any()}
+        seen = seen.under(self.causes)
+        modelled = (seen.under(NO_CAUSES).wrong.words != 0) & (seen.wrong.words == 0)
+        for entry in (each for each in self.live if each.cause in self.causes):
+            needed = seen.under(self.causes - {entry.cause}).wrong.words != 0
+            actions = seen.cases[anywhere(modelled & needed)].last_actions()
+            shown |= {(entry.id, action) for action in actions.tolist()}
+        return shown
