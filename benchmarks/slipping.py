@@ -311,7 +311,7 @@ def answers_of(name: str, batches: Sequence[Batch]) -> Iterator[Answers]:
 
 
 @cache
-def _strict_options() -> list[str]:
+def strict_options() -> list[str]:
     version = subprocess.run(["cc", "--version"], capture_output=True, text=True).stdout
     # Plain `bounds` lets gcc take an array at the end of a struct for a flexible one.
     bounds = "bounds" if "clang" in version else "bounds-strict"
@@ -334,7 +334,7 @@ def _build(text: str, program: Path, options: Sequence[str] = ()) -> bool:
 
 def _is_wrong(text: str, program: Path) -> bool | None:
     """Whether any answer differs from the reference's, or None if the program is not sound C."""
-    if not _build(text, program, _strict_options()):
+    if not _build(text, program, strict_options()):
         return None
     batches, expected = zip(*cases_and_answers(seed=1 << 40, generated=30_000), strict=True)
     try:
@@ -391,5 +391,5 @@ def target(
 def sound_c(source: Path, folder: Path, slip: Slip) -> str | None:
     """A target with this slip that dies on undefined behaviour, or None if it does not compile."""
     program = folder / f"slip-{slip.start}"
-    built = _build(slipped(source.read_text(), [slip]), program, ["-O0", *_strict_options()])
+    built = _build(slipped(source.read_text(), [slip]), program, ["-O0", *strict_options()])
     return f"exec:{program}" if built else None
