@@ -12,6 +12,7 @@ from typing import Any
 from common import GTEFUZZ
 
 Finding = dict[str, Any]
+_MOST_SECONDS = 300  # so that one run without end does not stop a whole benchmark
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,12 @@ def gtefuzz(log: Path, *words: object) -> int:
     command = [str(each) for each in (GTEFUZZ, *words)]
     with log.open("w") as output:
         print("$", *command, file=output, flush=True)
-        return subprocess.run(command, stdout=output, stderr=output).returncode
+        with subprocess.Popen(command, stdout=output, stderr=output) as process:
+            try:
+                return process.wait(_MOST_SECONDS)
+            except subprocess.TimeoutExpired:
+                process.terminate()  # it writes what it has found, and exits 130
+                return process.wait()
 
 
 def run(target: str, out: Path, **options: object) -> Ran:
