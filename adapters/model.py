@@ -35,8 +35,8 @@ class ModelTarget(Target):
 def model_target(name: str) -> ModelTarget:
     """`demo`, or `model:` and its causes. Raises ValueError."""
     # The catalogues are slow to load, and of no use to other targets.
-    from gtefuzz.models.causes import checked_model
-    from gtefuzz.models.quirks import DEMO
+    from gtefuzz.models.causes.model import checked_model
+    from gtefuzz.models.causes.quirks import DEMO
 
     named = frozenset(name.partition(":")[2].split("+")) - {"reference"}
     return ModelTarget(checked_model(DEMO if name == "demo" else named))

@@ -17,9 +17,9 @@ from gtefuzz.fuzzer.generation.states import Style
 from gtefuzz.fuzzer.run.plan import Plan
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.causes import model_with
+from gtefuzz.models.causes.quirks import QUIRKS
 from gtefuzz.models.commands import Command
 from gtefuzz.models.execution import run_batch
-from gtefuzz.models.quirks import QUIRKS
 
 Exposures = dict[str, int]  # a fault or quirk, and the cases it took
 

@@ -18,8 +18,8 @@ from gtefuzz.fuzzer.execution.runner import Runner
 from gtefuzz.fuzzer.run.plan import Plan
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.causes import model_with
+from gtefuzz.models.causes.quirks import QUIRKS
 from gtefuzz.models.execution import run_batch
-from gtefuzz.models.quirks import QUIRKS
 
 
 def shown_by(batches: list[Batch]) -> set[str]:

@@ -6,12 +6,17 @@ Its 1,150 tests are those of the console log, which came from a known seed. So t
 import random
 import re
 from collections.abc import Iterator
+from functools import cache
+
+import numpy as np
 
 from gtefuzz.corpora.case_text import LineError, Lines
 from gtefuzz.corpora.console_log import OPTION_SHIFTS, plain
-from gtefuzz.models.cases import Case, Step, command, read, write
+from gtefuzz.models.answers import Answers
+from gtefuzz.models.batch import Batch
+from gtefuzz.models.cases import COMMAND, WRITE, Case, Step, read
 from gtefuzz.models.commands import Command
-from gtefuzz.models.execution import Machine
+from gtefuzz.models.execution import run_batch
 
 _SIGN = re.compile(r"Auto test all GTE|Assertion failed \(test \d", re.IGNORECASE)
 _FAILURE = re.compile(r"Assertion failed \(test (\d+)", re.IGNORECASE)
@@ -54,20 +59,34 @@ def parse_all_tests(lines: Lines) -> Iterator[Case]:
         yield Case(tuple(failed.get(index, test.steps)), test.name)
 
 
+@cache
+def logged_inputs() -> tuple[Batch, Answers]:
+    """The console log's cases, and their answers. Each writes the registers in order, so that
+    SXYP pushes the points that were written before it, and IRGB replaces IR1-3."""
+    twister = _twister()
+    for_transfers = [[_value(twister) for _ in range(64)] for _ in range(_TESTS_A_COMMAND)]
+    twister, values, words = _twister(), [], []
+    for _ in range(_TESTS_A_COMMAND):
+        values.append([_value(twister) for _ in range(64)])
+        bits = twister.getrandbits(32)
+        options = (bits & 1, bits >> 1 & 1, bits >> 2 & 3, bits >> 4 & 3, bits >> 6 & 3)
+        words.append(sum(map(int.__lshift__, options, OPTION_SHIFTS)))
+    steps = np.zeros((2, 65, 1 + len(Command), _TESTS_A_COMMAND), np.uint32)
+    steps[0, :64] = np.arange(WRITE, WRITE + 64)[:, np.newaxis, np.newaxis]
+    steps[1, :64] = np.stack(
+        [np.transpose(for_transfers), *[np.transpose(values)] * len(Command)], 1
+    )
+    steps[0, 64, 1:], steps[1, 64, 1:] = COMMAND, np.add.outer(list(Command), words)
+    ops, written = steps.reshape(2, 65, -1)
+    cases = Batch(np.zeros((64, ops.shape[1]), np.uint32), ops, written)
+    return cases, run_batch(cases)
+
+
 def _tests() -> Iterator[Case]:
-    for position, number in enumerate((None, *Command)):
-        twister = _twister()
-        for index in range(1, 1 + _TESTS_A_COMMAND):
-            steps = [write(register, _value(twister)) for register in range(64)]
-            if number:
-                bits = twister.getrandbits(32)
-                options = (bits & 1, bits >> 1 & 1, bits >> 2 & 3, bits >> 4 & 3, bits >> 6 & 3)
-                steps.append(command(number | sum(map(int.__lshift__, options, OPTION_SHIFTS))))
-            machine = Machine()
-            for step in steps:
-                machine.step(*step)
-            steps += (read(*each) for each in enumerate(machine.registers()))
-            yield Case(tuple(steps), f"test {position * _TESTS_A_COMMAND + index}")
+    cases, answers = logged_inputs()
+    for index, registers in enumerate(answers.registers.T.tolist()):
+        reads = (read(*each) for each in enumerate(registers))
+        yield Case((*cases.case(index).steps, *reads), f"test {index + 1}")
 
 
 def _twister() -> random.Random:

@@ -5,8 +5,8 @@ from typing import Protocol
 from gtefuzz.models import registers as reg
 from gtefuzz.models.lanes import Lanes, bit_length, clamp, only_if, signed
 
-# Three slots after the registers are for quirks that remember more than the hardware does.
-HIDDEN, SLOTS = 64, 67
+# The slots after the registers are for quirks that remember more than the hardware does.
+HIDDEN, SLOTS = 64, 68
 
 
 class Storage(Protocol):

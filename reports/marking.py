@@ -5,8 +5,10 @@ from typing import NamedTuple
 
 from gtefuzz.models import registers as reg
 from gtefuzz.models.cases import COMMAND, Step
-from gtefuzz.models.causes import Causes, model_with, routes_of, tape_of
-from gtefuzz.models.edits.decoding import Route
+from gtefuzz.models.causes import Causes, model_with
+from gtefuzz.models.causes.cause import Cause
+from gtefuzz.models.causes.model import by_action, tape_of
+from gtefuzz.models.causes.quirks import QUIRKS
 from gtefuzz.models.execution import Machine
 from gtefuzz.reports.worksheet import Row, Sheet, Term, sheet_of
 
@@ -32,10 +34,11 @@ class Working:
             self._sheets[position] = sheet_of(self.causes, step, slots)
         return self._sheets[position]
 
-    def route(self, position: int) -> Route | None:
+    def route(self, position: int) -> Cause | None:
+        """What sends a command to other code than its own."""
         step = self.steps[position]
-        routes = routes_of(self.causes) if step.kind == COMMAND else ()
-        return next((each for each in routes if step.action ^ COMMAND in each.commands), None)
+        parts = by_action(self.causes).get(step.action, ()) if step.kind == COMMAND else ()
+        return next((each for each in parts if not each.edits and each.head not in QUIRKS), None)
 
 
 class Mark(NamedTuple):

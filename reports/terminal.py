@@ -122,7 +122,7 @@ class Terminal:
         self._print(f"  {finding.summary}")
         if finding.status == "fixed":
             return
-        others = (f"{words} ({cause})" for cause, words in rivals(result, finding))
+        others = (f"{words} ({cause})" for cause, words in rivals(finding))
         details = {
             "Changed": wording.CHANGES.get(finding.change or "", ""),
             "Fix": finding.fix,

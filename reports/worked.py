@@ -9,7 +9,7 @@ from gtefuzz.corpora.records import Difference, Finding, RunResult
 from gtefuzz.models import registers as reg
 from gtefuzz.models.cases import COMMAND, KIND_MASK, READ, Case, Step
 from gtefuzz.models.causes import Causes
-from gtefuzz.models.edits.sentences import listed, tell
+from gtefuzz.models.causes.sentences import listed
 from gtefuzz.models.graph.nodes import NOWHERE, TARGET_NAMES
 from gtefuzz.reports.differences import one_line
 from gtefuzz.reports.marking import BEFORE_ALL, Mark, Parting, Working, sources
@@ -82,7 +82,7 @@ def _targets_line(mark: Mark, target: Working) -> Line:
         spoilt = listed([name for name, value in held if value], "registers")
         return Line("note", f"in the target that leaves other than 0 in {spoilt}", marked=True)
     if route := target.route(mark.position):
-        return Line("note", tell(str(route)).mistake, marked=True)
+        return Line("note", route.mistake, marked=True)
     if not row or row.register == NOWHERE:
         check = mark.ours and mark.ours.is_check
         does = "makes no such check here" if check else "does not store this"

@@ -9,7 +9,8 @@ import numpy as np
 
 from gtefuzz.models import registers as reg
 from gtefuzz.models.cases import COMMAND, Step
-from gtefuzz.models.causes import Causes, graph_of
+from gtefuzz.models.causes import Causes
+from gtefuzz.models.causes.model import graph_of
 from gtefuzz.models.commands import OPTIONS
 from gtefuzz.models.graph.evaluation import Evaluation, Rewrites
 from gtefuzz.models.graph.formulas import formula, noun

@@ -12,10 +12,10 @@ from gtefuzz.models import registers as reg
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import Case, command, write
 from gtefuzz.models.causes import model_with
+from gtefuzz.models.causes.quirks import QUIRKS
 from gtefuzz.models.commands import Command
 from gtefuzz.models.edges import ModeEdge, all_edges
 from gtefuzz.models.execution import run_batch
-from gtefuzz.models.quirks import QUIRKS
 
 EVERY_EDGE = np.ones(len(all_edges()), bool)
 AT_LIMIT = "GPF: IR1 limit: flag at the high limit"

@@ -17,9 +17,10 @@ from gtefuzz.fuzzer.execution.runner import Runner
 from gtefuzz.fuzzer.generation.probes import probes
 from gtefuzz.fuzzer.triage.reporting import id_of_cause
 from gtefuzz.models.cases import COMMAND, KIND_MASK
-from gtefuzz.models.causes import NO_CAUSES, checked_model, parts_of, tape_of
+from gtefuzz.models.causes import NO_CAUSES
+from gtefuzz.models.causes.model import checked_model, parts_of, tape_of
+from gtefuzz.models.causes.sentences import tell
 from gtefuzz.models.edits.edit import ACTIONS, CHANGES, COMMANDS
-from gtefuzz.models.edits.sentences import tell
 from gtefuzz.models.execution import Machine, run_batch
 
 SOME = [ACTIONS[name] for name in ("RTPS", "MVMVA", "NCLIP", "DPCT", "CDP", "AVSZ3", "GPL")]

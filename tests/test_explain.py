@@ -3,7 +3,7 @@ from conftest import CASES, OTZ_BUG, build_example
 
 from gtefuzz.corpora.case_text import parse_cases
 from gtefuzz.models.cases import READ, Case, read
-from gtefuzz.models.causes import checked_model
+from gtefuzz.models.causes.model import checked_model
 from gtefuzz.models.execution import Machine
 from gtefuzz.reports.worked import as_text, work
 

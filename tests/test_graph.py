@@ -8,11 +8,12 @@ import numpy as np
 import pytest
 
 from gtefuzz.corpora import edge_corpus
-from gtefuzz.models.causes import _Edited, model_with, tape_of
-from gtefuzz.models.edits.edit import ACTIONS
+from gtefuzz.models.causes import model_with
+from gtefuzz.models.causes.model import _Edited, tape_of
+from gtefuzz.models.causes.quirks import QUIRKS
+from gtefuzz.models.edits.scope import ACTIONS
 from gtefuzz.models.execution import run_batch
 from gtefuzz.models.graph.formulas import formula
-from gtefuzz.models.quirks import QUIRKS
 
 
 def on_the_graph(quirks):

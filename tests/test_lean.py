@@ -21,10 +21,10 @@ from gtefuzz.fuzzer.run.shards import RecipeShard, run_shard
 from gtefuzz.fuzzer.triage.pipeline import triage
 from gtefuzz.fuzzer.triage.session import Known
 from gtefuzz.models.causes import NO_CAUSES, model_with
+from gtefuzz.models.causes.quirks import DEMO
 from gtefuzz.models.commands import Command
 from gtefuzz.models.execution import run_batch
 from gtefuzz.models.footprints import footprint, run_lean
-from gtefuzz.models.quirks import DEMO
 from gtefuzz.models.reference import Gte
 
 

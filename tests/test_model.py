@@ -9,10 +9,10 @@ from gtefuzz.models import registers as reg
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import KIND_MASK, READ, command, write
 from gtefuzz.models.causes import model_with
+from gtefuzz.models.causes.quirks import QUIRKS
 from gtefuzz.models.commands import format_word, parse_word, reserved_bits
 from gtefuzz.models.execution import Machine, run_batch
 from gtefuzz.models.mips import assemble
-from gtefuzz.models.quirks import QUIRKS
 
 
 def registers_after(steps, model=None):

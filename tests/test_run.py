@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 import pytest
 from conftest import CASES, GTEFUZZ, HASH_BUG, OTZ_BUG, OTZ_CAUSE, RARE_BUG, build_example
 
-from gtefuzz.models.quirks import DEMO
+from gtefuzz.models.causes.quirks import DEMO
 
 
 def steps_of(finding):

@@ -18,8 +18,8 @@ from gtefuzz.fuzzer.triage.minimise import complexity, minimise
 from gtefuzz.models import registers as reg
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.causes import NO_CAUSES, model_with
+from gtefuzz.models.causes.quirks import QUIRKS
 from gtefuzz.models.execution import run_batch
-from gtefuzz.models.quirks import QUIRKS
 
 
 def answers(quirks, cases):

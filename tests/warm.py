@@ -9,8 +9,8 @@ import pytest  # noqa: F401  each fork loads its parent's script again
 from gtefuzz.corpora import edge_corpus
 from gtefuzz.fuzzer.cli import dispatching
 from gtefuzz.fuzzer.run.plan import Plan
-from gtefuzz.models.causes import tape_of
-from gtefuzz.models.edits.edit import COMMANDS
+from gtefuzz.models.causes.model import tape_of
+from gtefuzz.models.edits.scope import COMMANDS
 from gtefuzz.reports.pages import environment
 
 for module, _ in dispatching.COMMANDS.values():

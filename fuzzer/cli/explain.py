@@ -16,8 +16,8 @@ from gtefuzz.fuzzer.execution.runner import Runner
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import READ, Case, read
 from gtefuzz.models.causes import Causes
+from gtefuzz.models.causes.quirks import DEMO
 from gtefuzz.models.execution import run_batch
-from gtefuzz.models.quirks import DEMO
 from gtefuzz.reports.console import say
 from gtefuzz.reports.worked import as_text, suspects_for, work
 

@@ -10,7 +10,7 @@ from gtefuzz.adapters.installed import EMULATORS, locate, package_version
 from gtefuzz.adapters.target import TargetError
 from gtefuzz.corpora.files import write_atomically, writing_to
 from gtefuzz.fuzzer.cli import options
-from gtefuzz.models.quirks import QUIRKS
+from gtefuzz.models.causes.quirks import QUIRKS
 from gtefuzz.reports.console import say
 
 _SDK_FILES = ("gtefuzz.h", "gtefuzz.rs", "gtefuzz_target.py")

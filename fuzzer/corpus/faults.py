@@ -7,15 +7,18 @@ import numpy as np
 from numpy.random import Generator
 
 from gtefuzz.fuzzer.diagnosis.candidates import every_edit
+from gtefuzz.fuzzer.diagnosis.focus import whole
 from gtefuzz.fuzzer.generation.coverage import every_witness
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import COMMAND
-from gtefuzz.models.causes import model_with, tape_of
+from gtefuzz.models.causes import model_with
+from gtefuzz.models.causes.cause import Cause
+from gtefuzz.models.causes.model import tape_of
+from gtefuzz.models.causes.quirks import QUIRKS
 from gtefuzz.models.commands import LM, SF, Command
 from gtefuzz.models.edges import ValueEdge, all_edges
 from gtefuzz.models.execution import run_batch
 from gtefuzz.models.lanes import Rows
-from gtefuzz.models.quirks import QUIRKS
 
 _EDITS = 400  # a sample for each command, since every edit costs a run of all its cases
 # A mistake in one mode alone is far rarer than one in all, and so is one in a reserved bit.
@@ -51,13 +54,14 @@ def _at_edges(command: Command, cases: Batch) -> Iterator[Fault]:
 
 def _causes(command: Command, cases: Batch, rng: Generator) -> Iterator[Fault]:
     """Every quirk, and a sample of edits in which each kind of change has the same chance."""
-    blocks = list(filter(None, every_edit((tape_of(frozenset(), COMMAND | command),), (), ())))
+    blocks = every_edit(whole(tape_of(frozenset(), COMMAND | command)))
     kinds = sorted({block.change.name for block in blocks})
     edits = set()
     for kind in rng.choice(kinds, _EDITS):
         alike = [block for block in blocks if block.change.name == kind]
         block = alike[rng.integers(len(alike))]
-        edits.add(str(block.edit(int(rng.integers(len(block))))))
+        (edit,) = block[rng.integers(len(block), size=1)].edits()
+        edits.add(Cause.of(edit).within(actions=frozenset({COMMAND | command})).name)
     right = run_batch(cases)
     for cause in (*QUIRKS, *sorted(edits)):
         wrong = (run_batch(cases, model_with(frozenset({cause}))) ^ right).any()

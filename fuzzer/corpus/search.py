@@ -16,12 +16,12 @@ from gtefuzz.models import registers as reg
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import COMMAND, WRITE
 from gtefuzz.models.causes import model_with
+from gtefuzz.models.causes.quirks import QUIRKS
 from gtefuzz.models.commands import Command
 from gtefuzz.models.edges import ValueEdge, all_edges
 from gtefuzz.models.execution import run_batch
 from gtefuzz.models.lanes import Mask, Words
 from gtefuzz.models.observation import inputs
-from gtefuzz.models.quirks import QUIRKS
 
 BATCH = 4096  # enough to spread the cost of NumPy's calls
 CASES_A_QUIRK = 12  # diagnosis wants several, to tell a quirk from its rivals

@@ -1,176 +1,93 @@
-"""What the target answered to cases of one step, by action, and how well some causes fit that."""
+"""What the target has answered, sorted by the one step that each case takes."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
 from cachetools import LRUCache
 
-from gtefuzz.fuzzer.diagnosis import cells
+from gtefuzz.fuzzer.diagnosis.cells import Effect, Judged
 from gtefuzz.fuzzer.execution.comparison import Comparison
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import COMMAND, KIND_MASK, NOTHING, REGISTER_MASK, WRITE
-from gtefuzz.models.causes import Causes, actions_of, parts_of, routes_of
-from gtefuzz.models.commands import DEFINED
-from gtefuzz.models.edits.decoding import Route, destination_of
+from gtefuzz.models.causes import NO_CAUSES, Causes
+from gtefuzz.models.causes.model import by_action, destination_of
+from gtefuzz.models.commands import CYCLES
+from gtefuzz.models.edits.scope import COMMANDS
 from gtefuzz.models.execution import groups
-from gtefuzz.models.graph.sites import family_of
-from gtefuzz.models.lanes import Mask, Words, anywhere
-from gtefuzz.models.registers import FLAG
+from gtefuzz.models.lanes import Mask, anywhere
 from gtefuzz.models.ways import VIA_MASK
 
-Ask = Callable[[Batch], Comparison]
-_REMEMBERED = 1024
-_RARELY = 0.02
-_FAMILIES = np.array([family_of(register) for register in range(64)])
-# Two bugs may meet in a case, and may cancel in a flag, so a true cause can seem a little wrong.
-_SPOILT_SHARE = _MISSED_SHARE = 0.1
-
-
-@dataclass(frozen=True)
-class Effect:
-    """What adding a cause does to the cells of some cases."""
-
-    changed: Words
-    wrong_before: Words
-    wrong_after: Words
-
-    @cached_property
-    def matters(self) -> Mask:
-        return anywhere(self.changed)
-
-    @cached_property
-    def mended(self) -> int:
-        return int(cells.count(self.wrong_before & ~self.wrong_after).sum())
-
-    @cached_property
-    def spoilt(self) -> int:
-        return int(cells.count(self.wrong_after & ~self.wrong_before).sum())
-
-    @property
-    def gain(self) -> int:
-        return self.mended - 2 * self.spoilt
-
-    @property
-    def helps(self) -> bool:
-        return self.spoilt < _SPOILT_SHARE * self.mended
-
-    @property
-    def ends(self) -> bool:
-        """Whether nothing is left to explain."""
-        return not self.wrong_after.any()
-
-    @property
-    def fits(self) -> bool:
-        """Whether the target nearly always does just what the cause says."""
-        return self.helps and bool(self.misses.sum() <= _MISSED_SHARE * self.matters.sum())
-
-    @property
-    def misses(self) -> Mask:
-        """The cases where the target does not do what the cause says."""
-        return anywhere(self.changed & self.wrong_after)
-
-    @property
-    def refutes(self) -> Mask:
-        """Those where it does just what it would without the cause."""
-        return self.matters & ~anywhere(self.changed & self.wrong_before)
-
-    @property
-    def leftovers(self) -> Mask:
-        """The cases that are still wrong in a flag or a family that the cause can change."""
-        changed = np.bitwise_or.reduce(self.changed, axis=1)
-        reach = np.where(np.isin(_FAMILIES, _FAMILIES[changed != 0]), ~np.uint32(0), np.uint32(0))
-        reach[FLAG] = changed[FLAG]
-        return anywhere(self.wrong_after & reach[:, np.newaxis])
-
-
-def is_complete(effects: Sequence[Effect], has_unnamed_bug: bool) -> bool:
-    """Whether a cause leaves nothing wrong in the cells that it changes, in one action at least.
-
-    Where a baseline accepts a bug that has no cause, what is left may well be that one's.
-    """
-    if any(each.matters.any() and not each.leftovers.any() for each in effects):
-        return True
-    matters = sum(int(each.matters.sum()) for each in effects)
-    left = sum(int((each.misses if has_unnamed_bug else each.leftovers).sum()) for each in effects)
-    return left < _RARELY * matters
-
-
-def effect_between(before: Comparison, after: Comparison) -> Effect:
-    differing = before.expected.registers ^ after.expected.registers
-    differing[~before.compared] = 0
-    return Effect(cells.cells(differing), cells.wrong_cells(before), cells.wrong_cells(after))
+SEQUENCES = 0x3FF  # stands for the action of a case that has several
+# From the inputs inward: each write, a whole state, and the commands from the quickest.
+ORDER = (
+    *range(WRITE, WRITE + 64),
+    NOTHING,
+    *sorted(COMMANDS, key=lambda each: CYCLES[each ^ COMMAND]),
+    SEQUENCES,
+)
+_REMEMBERED = 512  # verdicts on an action, each of a few hundred kB
 
 
 class Evidence:
-    """NOTHING is the action of writing all registers and reading them back."""
-
-    def __init__(self, seen: Comparison, ask: Ask) -> None:
-        self._ask, self.all = ask, seen[:0]
-        self._by_action: dict[int, Comparison] = {}
-        self._known = LRUCache[tuple[int, Causes], Comparison](_REMEMBERED)
-        self._all_under: dict[Causes, Comparison] = {}
-        self._compared = seen.compared
-        self.add(seen)
-
-    def set_aside(self, registers: Mask) -> None:
-        """After a step these are no longer compared, since they are wrong even without one."""
-        self._compared = self.all.compared & ~registers
-        self._known.clear()
+    def __init__(self, ask: Callable[[Batch], Comparison]) -> None:
+        self._ask = ask
+        self._seen: dict[int, Comparison] = {}
+        self.even: dict[int, slice] = {}
+        self._judged = LRUCache[tuple[int, int, Causes], Judged](_REMEMBERED)
 
     @property
     def actions(self) -> list[int]:
-        return sorted(self._by_action)
+        return [each for each in ORDER if each in self._seen]
+
+    def ask(self, cases: Batch, is_even: bool = False) -> Comparison:
+        """The `even` cases are a fair spread, on which a bug's impact is measured."""
+        before = {action: len(seen) for action, seen in self._seen.items()}
+        self.add(seen := self._ask(cases))
+        for action, some in self._seen.items() if is_even else ():
+            self.even[action] = slice(before.get(action, 0), len(some))
+        return seen
+
+    def share(self, spoilt: Mapping[int, Mask]) -> float:
+        """Of the even spread, given the cases of some actions."""
+        count = sum(
+            int(cases[self.even.get(each, slice(0))].sum()) for each, cases in spoilt.items()
+        )
+        return round(count / max(1, sum(each.stop - each.start for each in self.even.values())), 4)
 
     def add(self, seen: Comparison) -> None:
-        self.all += seen
-        self._all_under = {causes: known + seen for causes, known in self._all_under.items()}
-        steps = seen.cases.padded(max(1, seen.cases.depth))
-        single = np.flatnonzero((steps.lengths() <= 1) & (steps.ops[0] & VIA_MASK == 0))
-        for action, cases in groups(steps.actions()[0, single]):
-            is_command = action & KIND_MASK == COMMAND and action & REGISTER_MASK in DEFINED
-            if is_command or action & KIND_MASK in (WRITE, NOTHING):
-                more = seen[single[cases]].with_depth(1)
-                known = self._by_action.get(action)
-                self._by_action[action] = known + more if known else more
-                for key in [key for key in self._known if key[0] == action]:
-                    del self._known[key]
+        """Steps that the CPU takes in some way are left out, since no cause tells them apart."""
+        seen = seen.with_depth(max(1, seen.cases.depth)).under(NO_CAUSES)
+        seen = seen[~anywhere(seen.cases.ops & VIA_MASK)]
+        actions = np.where(seen.cases.lengths() > 1, SEQUENCES, seen.cases.actions()[0])
+        for action, cases in (each for each in groups(actions) if each[0] in ORDER):
+            more = seen[cases] if action == SEQUENCES else seen[cases].with_depth(1)
+            self._seen[action] = self._seen[action] + more if action in self._seen else more
 
-    def ask(self, cases: Batch) -> Comparison:
-        self.add(seen := self._ask(cases))
-        return seen
-
-    def all_under(self, causes: Causes) -> Comparison:
-        seen = self._all_under.pop(causes, None) or self.all.under(causes)
-        self._all_under = dict([*self._all_under.items(), (causes, seen)][-2:])
-        return seen
-
-    def under(self, causes: Causes, action: int) -> Comparison:
-        key = action, bearing_on(causes, action)
-        if not (seen := self._known.pop(key, None)):
-            seen = self._by_action.get(action, self.all[:0].with_depth(1)).under(key[1])
-            seen = replace(seen, compared=self._compared) if action else seen
-        self._known[key] = seen
-        return seen
-
-    def cost(self, causes: Causes, actions: Iterable[int]) -> int:
-        return sum(cells.cost(self.under(causes, each)) for each in actions)
+    def under(self, causes: Causes, action: int) -> Judged:
+        seen = self._seen[action]
+        key = action, len(seen), bearing_on(causes, action)
+        if key not in self._judged:
+            self._judged[key] = Judged(seen.under(key[-1]))
+        return self._judged[key]
 
     def effect(self, before: Causes, after: Causes, action: int) -> Effect:
-        return effect_between(self.under(before, action), self.under(after, action))
+        return Effect(self.under(before, action), self.under(after, action))
+
+    def is_no_worse(self, before: Causes, after: Causes, actions: Iterable[int]) -> bool:
+        tried = sorted({*actions}.intersection(self._seen), key=ORDER.index)
+        return all(self.under(after, e).cost <= self.under(before, e).cost for e in tried)
 
 
 def bearing_on(causes: Causes, action: int) -> Causes:
-    """Without those that only edit other commands, so that answers can be used again."""
-    if action & KIND_MASK == COMMAND and (routes := routes_of(causes)):
-        action = COMMAND | (destination_of(routes, action & REGISTER_MASK) or 0)
-
-    def bears(cause: str) -> bool:
-        parts = parts_of(cause)
-        if any(isinstance(each, Route) for each in parts):
-            return True
-        scopes = map(actions_of, parts)
-        return any(not s or any(a == action or a & KIND_MASK != COMMAND for a in s) for s in scopes)
-
-    return frozenset(filter(bears, causes))
+    """Without the parts that are only in other commands, so that a verdict can be used again."""
+    if action == SEQUENCES:
+        return causes
+    own = {action}
+    if action & KIND_MASK == COMMAND:
+        own.add(COMMAND | destination_of(causes, action & REGISTER_MASK))
+    return frozenset(
+        part.name
+        for each, parts in by_action(causes).items()
+        if each in own or each & KIND_MASK != COMMAND
+        for part in parts
+    )

@@ -1,151 +1,126 @@
-"""The edits that best explain one action's mismatches.
+"""The edits that best explain one output.
 
 All candidates meet a few cases, and ever fewer meet ever more. One that mends only part of what is
-wrong still scores, which is how several bugs are peeled off one at a time.
+wrong still scores, which is how several bugs in one formula are peeled off one at a time.
 """
 
 from collections import Counter
-from collections.abc import Container, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import product
+from collections.abc import Iterator, Sequence
+from itertools import chain, product, zip_longest
 
 import numpy as np
-from numpy.random import Generator
 
-from gtefuzz.fuzzer.diagnosis import cells
-from gtefuzz.fuzzer.diagnosis.candidates import (
-    WIDE_SITES,
-    Block,
-    Idea,
-    every_edit,
-    moves_a_store,
-    narrowness,
-    these_edits,
-)
-from gtefuzz.fuzzer.diagnosis.screen import Scores, Screen, editable
+from gtefuzz.fuzzer.diagnosis.candidates import Block, Idea, every_edit, these_edits
+from gtefuzz.fuzzer.diagnosis.focus import Focus
+from gtefuzz.fuzzer.diagnosis.screen import Scores, Screen
 from gtefuzz.fuzzer.execution.comparison import Comparison
 from gtefuzz.models import registers as reg
-from gtefuzz.models.cases import COMMAND, KIND_MASK
+from gtefuzz.models.cases import COMMAND, KIND_MASK, WHOLE
 from gtefuzz.models.commands import OPTIONS, Command, option
-from gtefuzz.models.edits.edit import CHANGES, Edit, Mode
-from gtefuzz.models.lanes import Lanes, Mask, Rows, Words
+from gtefuzz.models.edits.edit import Edit
+from gtefuzz.models.edits.scope import Mode
+from gtefuzz.models.graph.nodes import TARGET_NAMES
+from gtefuzz.models.lanes import Lanes, Mask, Rows
 
-# Wrong cases, right cases, and the candidates that go on to the next round.
-_ROUNDS = ((4, 1, 2000), (16, 12, 200), (64, 96, 48), (256, 512, 40))
+# Wrong cases, right cases, and the candidates that go on. A flag tells less than a value does.
+_OF_A_VALUE, _OF_A_FLAG = ((6, 1, 1200), (24, 24, 100)), ((8, 8, 1200), (48, 96, 100))
+_IN_EVERY_SCOPE = 48, 64, 40
 _CELLS_AT_ONCE = 1 << 15  # cases times candidates, so that a value stays in the cache
-_RANKS = {name: rank for rank, name in enumerate(CHANGES)}
-_MOSTLY = 0.8
+_WITH_A_MODE = 0.85  # of its score counts, lest a mode be added only to dodge a few cases
+_MOST_SEEN, _MOST_ENTRIES = 6, 3
+_MOVES_A_STORE = ("to", "to-by", "to-field-by", "aside-to")
 
 
-@dataclass(frozen=True)
-class Scored:
-    edit: Edit
-    score: int
-
-    @property
-    def rank(self) -> tuple[object, ...]:
-        """The best first, and of equals the one that an author would sooner have written."""
-        edit, scope = self.edit, self.edit.scope
-        ignores_option = edit.site in OPTIONS and edit.change == "is"
-        rank = -1 if ignores_option else _RANKS[edit.change]
-        plainness = len(scope.mode), rank + 4 * narrowness(scope), abs(edit.value)
-        return -self.score, *plainness, edit.site in WIDE_SITES, len(edit.site), str(edit)
+def search(seen: Comparison, focus: Focus) -> list[Edit]:
+    blocks = [*_aimed(seen, focus), *these_edits((focus.cone.nodes,), _read_off(seen, focus))]
+    for sizes in _OF_A_VALUE if focus.bits == WHOLE else _OF_A_FLAG:
+        blocks, _ = _best(seen, focus, blocks, *sizes, is_narrow=focus.is_of_command)
+    ideas = (each[:3] for block in blocks for each in block.edits())
+    blocks, modes = _best(seen, focus, these_edits(focus.cone.tapes, ideas), *_IN_EVERY_SCOPE)
+    edits = zip((each for block in blocks for each in block.edits()), modes, strict=True)
+    return [each._replace(scope=each.scope._replace(mode=mode)) for each, mode in edits]
 
 
-def search(
-    seen: Comparison, action: int, focus: Mask, rng: Generator, sound: Container[int] = ()
-) -> list[Scored]:
-    """`focus` marks the mismatches to begin with. Returns the best, in order.
-
-    The `sound` actions are left as they are.
-    """
-    first = seen[sample(seen, focus, 32, 0, rng)]
-    tapes = tuple(e for e in editable(seen.causes, action, seen[focus]) if e[0].action not in sound)
-    blocks = every_edit(tapes, _wrong_values(first), _entries(first, action))
-    return _best(seen, action, focus, blocks, _ROUNDS, rng)
-
-
-def try_ideas(seen: Comparison, action: int, ideas: Sequence[Idea], rng: Generator) -> list[Scored]:
-    """As `search`, among the edits that differ from these only in their scope."""
-    blocks = these_edits(editable(seen.causes, action, seen.mismatches), ideas)
-    return _best(seen, action, seen.wrong.any(), blocks, [(24, 16, 200)], rng)
-
-
-def disagreements(seen: Comparison, action: int, edits: Sequence[Edit]) -> Scores:
-    """For each case and edit, less than zero where the edit spoils an answer that was right."""
-    tapes, blocks = editable(seen.causes, action), []
-    for edit in edits:
-        nodes = frozenset(node for tape in tapes for node in tape if edit.touches(node))
-        scopes, one = [(edit.scope, nodes)], np.zeros(1, np.int64)
-        blocks.append(Block(edit.site, CHANGES[edit.change], scopes, one, one + edit.value))
-    return Screen(seen, action).scores(blocks)
+def _aimed(seen: Comparison, focus: Focus) -> Iterator[Block]:
+    """A store that goes astray spoils both the register that it leaves and the one it lands in."""
+    wrong = np.flatnonzero(seen.wrong.registers[:, focus.wrong].any(axis=1))
+    names = {each.name for register in wrong for each in reg.FIELDS[register]}
+    targets = [*wrong, *(at for at, name in TARGET_NAMES.items() if name in names)]
+    steps = np.subtract.outer(wrong, wrong)
+    worth = {"to": targets, "aside-to": targets, "to-by": steps}
+    for block in every_edit(focus.cone):
+        values = worth.get(block.change.name)
+        yield block if values is None else block[np.isin(block.value, values)]
 
 
 def _best(
     seen: Comparison,
-    action: int,
-    focus: Mask,
+    focus: Focus,
     blocks: Sequence[Block],
-    rounds: Sequence[tuple[int, int, int]],
-    rng: Generator,
-) -> list[Scored]:
-    modes, found = [(), *modes_of(seen[focus], action)], []
-    for number, (wrong, right, kept) in enumerate(rounds):
-        if not blocks:
-            return []
-        some = seen[sample(seen, focus if number < 2 else seen.wrong.any(), wrong, right, rng)]
-        screen = Screen(some, action)
-        scores = np.hstack([screen.scores(part) for part in _parts(blocks, len(some))])
-        inside = np.array([holds(mode, some) for mode in modes], np.float32)
-        by_mode = inside @ scores.astype(np.float32)
-        best, ends = by_mode.max(axis=0), np.cumsum(list(map(len, blocks)))
-        # The blocks take turns at the cut, lest one with many equal values take all the places.
-        turns = np.concatenate([_turns(part, rng) for part in np.split(best, ends[:-1])])
-        chosen = np.zeros(len(best), bool)
-        chosen[np.lexsort((turns, -best))[:kept]] = True
-        chosen &= best > 0
-        found = list(zip(by_mode.argmax(axis=0)[chosen], best[chosen], strict=True))
-        parts = zip(blocks, np.split(chosen, ends[:-1]), strict=True)
-        blocks = [block[lanes] for block, lanes in parts if lanes.any()]
-    edits = (block.edit(index) for block in blocks for index in range(len(block)))
-    pairs = zip(edits, found, strict=True)
-    scored = (Scored(edit.within(mode=modes[mode]), int(score)) for edit, (mode, score) in pairs)
-    return sorted(scored, key=lambda each: each.rank)
+    wrong: int,
+    right: int,
+    kept: int,
+    is_narrow: bool = False,
+) -> tuple[list[Block], list[Mode]]:
+    if not (blocks := sorted(filter(None, blocks), key=lambda e: e.change.name in _MOVES_A_STORE)):
+        return [], []
+    some, modes = seen[sample(seen, focus, wrong, right)], _modes(focus.action)
+    screen = Screen(some, focus, is_narrow)
+    scores = np.hstack([screen.of_blocks(part) for part in _parts(blocks, len(some))])
+    inside = np.array([holds(each, some) * (_WITH_A_MODE if each else 1) for each in modes])
+    by_mode = inside.astype(np.float32) @ scores.astype(np.float32)
+    best, ends = by_mode.max(axis=0), np.cumsum(list(map(len, blocks)))
+    chosen = np.zeros(len(best), bool)
+    chosen[np.lexsort((_turns(best, ends), -best))[:kept]] = True
+    chosen &= best > 0
+    parts = zip(blocks, np.split(chosen, ends[:-1]), strict=True)
+    left = [block[lanes] for block, lanes in parts if lanes.any()]
+    return left, [modes[each] for each in by_mode.argmax(axis=0)[chosen]]
 
 
-def _turns(scores: Scores, rng: Generator) -> Lanes:
-    chance = rng.random(len(scores))
-    return np.lexsort((chance, -scores)).argsort() + chance
+def _turns(scores: Scores, ends: Rows) -> Lanes:
+    """The blocks take turns at the cut, lest one with many equal values take all the places."""
+    sizes = np.diff(ends, prepend=0)
+    order = np.lexsort((-scores, np.repeat(ends, sizes)))
+    return order.argsort() - np.repeat(ends - sizes, sizes)
 
 
 def _parts(blocks: Sequence[Block], cases: int) -> Iterator[list[Block]]:
     """A store to any register makes every later value wide, so such blocks keep to themselves."""
     part: list[Block] = []
+    size = 0
     for block in blocks:
-        is_full = cases * sum(map(len, (*part, block))) > _CELLS_AT_ONCE
-        if part and (is_full or moves_a_store(block) != moves_a_store(part[-1])):
+        kinds = {each.change.name in _MOVES_A_STORE for each in (block, *part[-1:])}
+        if part and (cases * (size + len(block)) > _CELLS_AT_ONCE or len(kinds) > 1):
             yield part
-            part = []
+            part, size = [], 0
         part.append(block)
+        size += len(block)
     yield part
 
 
-def sample(seen: Comparison, focus: Mask, wrong: int, right: int, rng: Generator) -> Rows:
-    """The mismatches take turns by what is wrong in them. Full states reject most candidates."""
-    failing = rng.permutation(np.flatnonzero(focus))[: 16 * wrong + 256]
-    marked = cells.cells(seen.wrong.registers[:, failing])
-    patterns = marked.T.astype(np.uint64) @ rng.integers(1 << 62, size=64, dtype=np.uint64)
-    turns, ranks = Counter[int](), []
-    for pattern in patterns.tolist():
-        turns[pattern] += 1
-        ranks.append(turns[pattern])
-    varied = failing[np.argsort(ranks, kind="stable")]
-    # Where little is wrong, one bug is likely to be alone.
-    least = failing[np.argsort(cells.count(marked), kind="stable")[: (wrong + 2) // 3]]
-    failing = np.array(list(dict.fromkeys([*least.tolist(), *varied.tolist()]))[:wrong], int)
-    passing = rng.permutation(np.flatnonzero(~seen.wrong.any()))[: 2 * right]
-    fullness = np.count_nonzero(seen.cases.state[:, passing], axis=0)
-    return np.concatenate([failing, passing[np.argsort(-fullness, kind="stable")[:right]]])
+def sample(seen: Comparison, focus: Focus, wrong: int, right: int) -> Rows:
+    """Wrong cases of three kinds take turns. Where few inputs have a value, one bug is likely to
+    be alone; where nothing saturates, a wrong formula is; and the rest are as they come."""
+    inputs = seen.cases.state[sorted(focus.cone.inputs)]
+    values = np.count_nonzero(np.ascontiguousarray(inputs.T).view(np.uint16), axis=1)
+    flags = np.bitwise_count(seen.expected.registers[reg.FLAG] | seen.actual.registers[reg.FLAG])
+    failing, passing = (_shuffled(each) for each in (focus.wrong, focus.right))
+    _, firsts = np.unique(seen.actual.registers[focus.register, failing], return_index=True)
+    is_repeat = ~np.isin(np.arange(len(failing)), firsts) & (focus.bits == WHOLE)
+    keys = values[failing], flags[failing], np.zeros(len(failing))
+    turns = chain.from_iterable(
+        zip(*(failing[np.lexsort((e, is_repeat))[:wrong]] for e in keys), strict=True)
+    )
+    fullest = passing[np.argsort(-values[passing], kind="stable")][:right]
+    others = (
+        e for e in chain.from_iterable(zip_longest(fullest, passing[:right])) if e is not None
+    )
+    return np.array([*[*dict.fromkeys(turns)][:wrong], *[*dict.fromkeys(others)][:right]], np.intp)
+
+
+def _shuffled(cases: Mask) -> Rows:
+    return np.random.default_rng(0).permutation(np.flatnonzero(cases))
 
 
 def holds(mode: Mode, seen: Comparison) -> Mask:
@@ -155,35 +130,34 @@ def holds(mode: Mode, seen: Comparison) -> Mask:
     return inside
 
 
-def modes_of(mismatches: Comparison, action: int, share: float = _MOSTLY) -> list[Mode]:
-    """Those in which most of the mismatches lie: each option alone, and then all of them."""
-    if action & KIND_MASK != COMMAND or not len(mismatches):
-        return []
+def _modes(action: int) -> list[Mode]:
+    if action & KIND_MASK != COMMAND:
+        return [()]
     names = OPTIONS if action == COMMAND | Command.MVMVA else ("sf", "lm")
-    shares = {each: holds((each,), mismatches).mean() for each in product(names, range(4))}
-    common = [each for each in shares if shares[each] >= share]
-    # A wrong test of mx, v or cv spoils two of its four values.
-    spared = {
-        name for name, value in shares if OPTIONS[name][1] > 1 and shares[name, value] < 1 - _MOSTLY
-    }
-    halves = [(e,) for e in shares if e[0] in spared and 1 - share < shares[e] < share < 1]
-    return [*halves, *((each,) for each in common), *[tuple(common)] * (len(common) > 1)]
+    singles = [(name, value) for name in names for value in range(1 << OPTIONS[name][1])]
+    both = product(*([each for each in singles if each[0] == name] for name in ("sf", "lm")))
+    return [(), *((each,) for each in singles), *both]
 
 
-def _wrong_values(seen: Comparison) -> list[int]:
-    """Those that the target gave most often, since a limit is among them."""
-    given = Counter[int]()
-    wrong: Words = seen.wrong.registers
-    for register in np.flatnonzero(wrong[: reg.FLAG].any(axis=1)).tolist():
-        for field in reg.FIELDS[register]:
-            words = seen.actual.registers[register, wrong[register] & field.mask != 0]
-            given.update(field.extract(words.astype(np.int64)).tolist())
-    return [value for value, _ in given.most_common()]
-
-
-def _entries(seen: Comparison, action: int) -> list[int]:
-    if action not in (COMMAND | Command.RTPS, COMMAND | Command.RTPT):
-        return []
-    values = Screen(seen, action).values
-    used = Counter(i for n, v in values.items() if n.label == "index" for i in v.ravel().tolist())
-    return [index for index, _ in used.most_common(3) if 0 <= index <= 256]
+def _read_off(seen: Comparison, focus: Focus) -> Iterator[Idea]:
+    """What the answers give with no search: a limit, a mask, or the table's entries at fault."""
+    words = seen.actual.registers[focus.register].astype(np.int64)
+    wrong = seen.wrong.registers[focus.register] * focus.wrong
+    given = Counter(
+        value
+        for field in reg.FIELDS[focus.register]
+        for value in field.extract(words[wrong & field.mask != 0]).tolist()
+    )
+    lost, extra = (int(np.bitwise_or.reduce(wrong & each)) for each in (~words, words))
+    for site in sorted({site for node in focus.cone.nodes for site in node.sites[:1]}):
+        yield from ((site, "masks", WHOLE ^ lost), (site, "masks", WHOLE ^ lost ^ extra))
+        yield site, "sets", extra
+        changes = ("high", "low", "high-result", "low-result") * site.endswith(("-limit", "-cap"))
+        changes += ("is",) * (site.endswith(".in") or site == "quotient.select.b")
+        for change, (value, _) in product(changes, given.most_common(_MOST_SEEN)):
+            yield site, change, value
+    if indexes := [node for node in focus.cone.nodes if node.label == "index"]:
+        values = Screen(seen[focus.wrong], focus).values
+        used = Counter(each for node in indexes for each in values[node].ravel().tolist())
+        for (index, _), entry in product(used.most_common(_MOST_ENTRIES), range(256)):
+            yield "table", "entry", min(max(index, 0), 256) << 8 | entry

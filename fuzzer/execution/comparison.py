@@ -9,6 +9,7 @@ from gtefuzz.models import registers as reg
 from gtefuzz.models.answers import Answers
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import KIND_MASK, READ, REGISTER_MASK
+from gtefuzz.models.causes import model_with
 from gtefuzz.models.execution import run_batch
 from gtefuzz.models.lanes import Lanes, Mask, Rows, Words
 
@@ -93,6 +94,4 @@ class Comparison:
         """With the answers expected of a GTE that has these causes."""
         if causes == self.causes:
             return self
-        from gtefuzz.models.causes import model_with  # slow to load, and `repro` has no use for it
-
         return replace(self, causes=causes, expected=run_batch(self.cases, model_with(causes)))

@@ -19,8 +19,8 @@ from gtefuzz.adapters.target import with_last_line
 from gtefuzz.corpora.files import replacing
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import COMMAND, READ, WRITE
-from gtefuzz.models.causes import Causes, graph_of, model_with, routes_of
-from gtefuzz.models.edits.decoding import destination_of
+from gtefuzz.models.causes import Causes, model_with
+from gtefuzz.models.causes.model import destination_of, graph_of
 from gtefuzz.models.execution import load
 from gtefuzz.models.footprints import BACKGROUND, footprint, footprint_of, run_lean
 from gtefuzz.models.graph import c_source
@@ -54,7 +54,7 @@ def run_kernel(kernel: _Kernel, cases: Batch) -> Words:
 def kernel_for(causes: Causes, command: int) -> _Kernel | None:
     """None without a compiler, or where the causes send the command elsewhere."""
     own = footprint(command)
-    if destination_of(routes_of(causes), command) != command:
+    if destination_of(causes, command) != command:
         return None
     steps = [
         graph_of(causes, each) for each in (*(WRITE | e for e in own.loads), COMMAND | command)

@@ -45,6 +45,7 @@ class Oracle:
         self.compared = all_but(ignored)
         # Marks the cases that are not to be sent.
         self.skips: Callable[[Batch], Mask] = lambda batch: np.zeros(len(batch), bool)
+        self.tell: Callable[[str], None] = lambda _: None  # what a long task is doing
 
     def restart(self) -> None:
         for runner in self.runners:

@@ -1,12 +1,12 @@
 """Cases of one step, which is what diagnosis works on."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import numpy as np
 from numpy.random import Generator
 
 from gtefuzz.fuzzer.generation.order import interleaved
-from gtefuzz.fuzzer.generation.states import Style, draw, random_words
+from gtefuzz.fuzzer.generation.states import Style, draw, game_range, random_words
 from gtefuzz.models import registers as reg
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import COMMAND, KIND_MASK, WRITE
@@ -16,6 +16,7 @@ from gtefuzz.models.lanes import Lanes
 from gtefuzz.models.ways import VIA_MASK
 
 _STYLES = (Style.GAME, Style.SCALED, Style.SPARSE, Style.BOUNDARY, Style.UNIFORM, Style.SCALED)
+_TAME_DENSITIES, _SMALL = (0.15, 0.3, 0.5, 1, 1), 12  # without sf, products of such numbers fit IR
 _MORE_MODES = {COMMAND | Command.MVMVA: 4}  # times the cases, to go round mx, v and cv
 
 
@@ -39,17 +40,27 @@ def probes(actions: Iterable[int], count: int, rng: Generator) -> Batch:
     return interleaved(Batch.join(parts))
 
 
-def late_writes(writes: Sequence[int], rng: Generator) -> Batch:
-    """Each write after a command that stores registers, and after none."""
-    earlier = [COMMAND | each for each in (Command.RTPT, Command.NCT, Command.AVSZ3)]
-    parts = [probes(writes, len(_STYLES), rng)]
-    for write in writes:
-        first = probes(earlier, len(_STYLES), rng)
-        ops, values = np.full_like(first.ops, write), random_words(rng, len(first))
-        parts.append(
-            Batch(first.state, np.vstack([first.ops, ops]), np.vstack([first.values, values]))
-        )
-    return Batch.join(parts)
+def tame(commands: Iterable[int], count: int, rng: Generator) -> Batch:
+    """Cases that saturate little, in which a wrong formula shows alone. Some have few values."""
+    cases = probes(commands, count, rng)
+    has_sf, share = cases.values[0] & SF != 0, rng.choice(_TAME_DENSITIES, len(cases))
+    for field in (field for register in reg.STORED for field in reg.FIELDS[register]):
+        size = max(map(abs, game_range(field)))
+        values = rng.integers(-size * field.is_signed, size, len(cases))
+        values = np.where(has_sf, values >> 1, values % _SMALL - _SMALL // 3 * field.is_signed)
+        values *= rng.random(len(cases)) < share
+        cases.state[field.register] = field.insert(cases.state[field.register].astype(int), values)
+    return cases
+
+
+def walking_bits(rng: Generator) -> Batch:
+    """Each register gets each bit alone, each run of leading bits, and random words. Few of these
+    cases have a value in any other register, so that one wrong transfer hides no other."""
+    bits = np.uint32(1) << np.arange(32, dtype=np.uint32)
+    words = np.concatenate([bits, -bits, np.zeros(1, np.uint32), random_words(rng, 23)])
+    ops = np.repeat(np.arange(WRITE, WRITE + 64, dtype=np.uint32), len(words))[np.newaxis]
+    alone = Batch(np.zeros((64, ops.size), np.uint32), ops, np.tile(words, 64)[np.newaxis])
+    return interleaved(Batch.join([alone, probes(range(WRITE, WRITE + 64), len(_STYLES), rng)]))
 
 
 def single_steps(cases: Batch, model: Model) -> Batch:

@@ -31,6 +31,14 @@ def variations(cases: Batch, count: int, rng: Generator) -> Batch:
     return varied
 
 
+def thinned(cases: Batch, registers: Sequence[int], count: int, rng: Generator) -> Batch:
+    """Each has lost the values of some fields of these registers: a few of them, or most."""
+    some, share = cases[rng.integers(len(cases), size=count)], rng.uniform(0.3, 0.9, count)
+    for field in (field for register in registers for field in reg.FIELDS[register % 64]):
+        some.state[field.register, rng.random(count) < share] &= ~np.uint32(field.mask)
+    return some
+
+
 def under_modes(cases: Batch) -> Batch:
     """With each option's bits flipped in turn, so that a bug is not blamed on a mode by chance."""
     is_command = cases.ops & KIND_MASK == COMMAND

@@ -214,6 +214,15 @@ class Ledger:
             shown += [(entry.id, cases & inside)] if entry else []
         return Answers(left.words * doubted)
 
+    def refuted_by(self, seen: Comparison) -> Causes:
+        """Those that make a cell wrong which the target gets right, where no other bug may have."""
+        is_right = seen.under(NO_CAUSES).wrong.words == 0
+        spoilt = self.beyond_entries(seen)[0].words * is_right
+        causes = self.causes if spoilt.any() else NO_CAUSES
+        return frozenset(
+            e for e in causes if (spoilt & ~seen.under(causes - {e}).wrong.words).any()
+        )
+
     def culprits(self, problem: Problem) -> set[str]:
         """The entries that a problem's own case shows."""
         if not (seen := problem.mismatch):

@@ -9,7 +9,8 @@ from gtefuzz.models import registers as reg
 from gtefuzz.models.answers import Answers
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import COMMAND, KIND_MASK, NOTHING, READ, REGISTER_MASK, WHOLE, WRITE
-from gtefuzz.models.causes import NO_CAUSES, tape_of
+from gtefuzz.models.causes import NO_CAUSES
+from gtefuzz.models.causes.model import tape_of
 from gtefuzz.models.commands import DEFINED
 from gtefuzz.models.execution import groups
 from gtefuzz.models.graph.nodes import FLAG_OPERANDS, Node, Tape
@@ -42,7 +43,7 @@ def excused(claim: Claim, cases: Batch) -> Answers:
 
 def _tape(action: int) -> Tape:
     is_command = action & KIND_MASK == COMMAND and action & REGISTER_MASK in DEFINED
-    return tape_of(NO_CAUSES, action) if is_command or action & KIND_MASK == WRITE else ()
+    return tape_of(NO_CAUSES, action) if is_command or action & KIND_MASK == WRITE else Tape()
 
 
 @lru_cache(maxsize=1024)

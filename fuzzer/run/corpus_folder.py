@@ -24,10 +24,10 @@ from gtefuzz.fuzzer.generation.coverage import witnesses
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import COMMAND, READ, Case
 from gtefuzz.models.causes import model_with
+from gtefuzz.models.causes.quirks import QUIRKS
 from gtefuzz.models.commands import DEFINED
 from gtefuzz.models.execution import run_batch
 from gtefuzz.models.lanes import anywhere
-from gtefuzz.models.quirks import QUIRKS
 from gtefuzz.models.ways import MEANS, PLACE, VIA_MASK, VIA_TIMER
 
 _LONGEST_FINDING = 200  # in steps; a batch pads all cases to its longest, so more is a trace

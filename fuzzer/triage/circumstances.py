@@ -4,13 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gtefuzz.fuzzer.diagnosis.search import holds, modes_of
 from gtefuzz.fuzzer.execution.comparison import Comparison
 from gtefuzz.models import registers as reg
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import COMMAND, KIND_MASK
 from gtefuzz.models.causes import model_with
-from gtefuzz.models.commands import LM, SF
+from gtefuzz.models.commands import LM, OPTIONS, SF, Command, option
 from gtefuzz.models.execution import run_batch
 
 _FEWEST = 12  # cases, lest chance put them all in one mode
@@ -28,10 +27,13 @@ def circumstances(showing: Comparison) -> str:
 
 
 def _modes(seen: Comparison) -> Iterator[str]:
-    actions = set(seen.cases.last_actions().tolist())
-    modes = modes_of(seen, actions.pop() if len(actions) == 1 else COMMAND, share=1.0)
-    if modes and holds(modes[-1], seen).all():
-        yield f"It was only seen with {' and '.join(f'{name}={at}' for name, at in modes[-1])}."
+    is_mvmva = (seen.cases.last_actions() == COMMAND | Command.MVMVA).all()
+    taken = {
+        e: {*option(seen.cases.values[0], e).tolist()}
+        for e in (OPTIONS if is_mvmva else ("sf", "lm"))
+    }
+    if only := [f"{name}={min(values)}" for name, values in taken.items() if len(values) == 1]:
+        yield f"It was only seen with {' and '.join(only)}."
 
 
 def _as_if(seen: Comparison) -> Iterator[str]:

@@ -25,6 +25,7 @@ from gtefuzz.models.outputs import bits_of
 
 _STARTS, _SHORT_ENOUGH = 4, 6  # shrinking can get stuck, so other starts follow a longer result
 _EXAMINED = 256  # of the simplest cases, for one that shows no other bug
+_STEPS_EXAMINED = 4  # likewise
 _FIRST_CANDIDATES = 16  # on a slow target, the simplest often spare it the rest
 # Fresh processes. A flake that strikes every other time passes one of 8, all but once in 256.
 # A whole emulator takes seconds to start, so it gets fewer.
@@ -66,7 +67,19 @@ class Shown:
         return findings.Confirmed(finding, findings.as_text([self.original]))
 
 
-def blaming_cause(cause: str, causes: Causes) -> Blame:
+def confirm_cause(
+    oracle: Oracle, cause: str, causes: Causes, showing: Sequence[Comparison]
+) -> "Shown | None":
+    """From the first step that shows it with no other bug, since that is the simplest."""
+    blame, best = _blaming_cause(cause, causes), []
+    for seen in showing[:_STEPS_EXAMINED]:
+        best.append((_best_starts(blame, seen), seen))
+        if best[-1][0][1] is Apart.WHOLLY:
+            break
+    return confirm(oracle, blame, min(best, key=lambda each: each[0][1].value)[0][0], cause)
+
+
+def _blaming_cause(cause: str, causes: Causes) -> Blame:
     def blame(seen: Comparison, apart: Apart) -> Mask:
         wrong: Mask = seen.wrong.words != 0
         if apart is Apart.WHOLLY:

@@ -17,7 +17,8 @@ from gtefuzz.fuzzer.triage.confirm import Shown
 from gtefuzz.fuzzer.triage.minimise import without_unread
 from gtefuzz.fuzzer.triage.session import Known, Session
 from gtefuzz.models.batch import Batch
-from gtefuzz.models.causes import NO_CAUSES, Causes, checked_model
+from gtefuzz.models.causes import NO_CAUSES, Causes
+from gtefuzz.models.causes.model import checked_model
 
 
 def opened(oracle: Oracle, known: Known, earlier: Sequence[Finding], deadline: Deadline) -> Known:

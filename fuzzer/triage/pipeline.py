@@ -13,12 +13,12 @@ import numpy as np
 
 from gtefuzz.corpora import edge_corpus
 from gtefuzz.fuzzer.clock import Deadline
-from gtefuzz.fuzzer.diagnosis.diagnose import Accepted, diagnose
+from gtefuzz.fuzzer.diagnosis.diagnose import diagnose
 from gtefuzz.fuzzer.diagnosis.evidence import Evidence
 from gtefuzz.fuzzer.execution.comparison import Comparison, in_both
 from gtefuzz.fuzzer.execution.oracle import Oracle, Problem
 from gtefuzz.fuzzer.execution.second_tries import steadied
-from gtefuzz.fuzzer.generation.probes import probes, single_steps
+from gtefuzz.fuzzer.generation.probes import probes, single_steps, tame, walking_bits
 from gtefuzz.fuzzer.generation.variations import under_commands, under_modes, variations
 from gtefuzz.fuzzer.triage import stability
 from gtefuzz.fuzzer.triage.leftovers import scrubber
@@ -29,7 +29,7 @@ from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import COMMAND, NOTHING, WRITE
 from gtefuzz.models.causes import model_with
 
-_VARIATIONS, _RAREST, _PROBES, _PROBES_A_WRITE = 1024, 64, 192, 12
+_VARIATIONS, _RAREST, _PROBES, _TAME = 256, 32, 192, 144
 _SHARE_TO_DIAGNOSE = 0.6  # of the time that --time leaves
 
 
@@ -61,8 +61,12 @@ def _take_mismatch(session: Session, seen: Comparison, history: tuple[Batch, ...
         return
     # It was answered, so a trigger that has since grown over it must not make it seem a flake.
     oracle.skips = session.ledger.unwanted
+    if refuted := session.ledger.refuted_by(steady) - session.known.refuted:
+        session.learn(refuted=session.known.refuted | refuted)
+        _take_mismatch(session, seen, history)
+        return
     before = session.ledger
-    report_symptoms(session, seen, seen[:0])
+    report_symptoms(session, seen, Evidence(session.ask))
     if session.ledger is before:
         left = before.beyond_entries(seen)[0]
         gone = left.registers & ~in_both(left, before.beyond_entries(steady)[0]).registers
@@ -84,44 +88,33 @@ def scrub(session: Session) -> Batch | None:
 def explain(session: Session, seen: Comparison) -> None:
     """Enter each bug that the evidence round these mismatches shows, with its cause if it can."""
     session.learn(suspects=Batch.join([session.known.suspects, seen.cases[:8].trimmed()]))
-    evidence, even = _gather(session, seen)
+    evidence, oracle = _gather(session), session.oracle
     if session.ledger.has_model:
-        known = replace(session.known.diagnosis, causes=session.ledger.causes)
-        hopeless = known.hopeless - {*seen.cases.actions().ravel().tolist()}
-        with session.oracle.runner.within_share(_SHARE_TO_DIAGNOSE) as deadline:
-            found = diagnose(
-                evidence,
-                replace(known, hopeless=hopeless),
-                Accepted(),
-                deadline,
-                np.random.default_rng(0),
-            )
-        session.learn(diagnosis=found)
-        report_causes(session, found, evidence.all_under(found.causes), even, seen)
+        with oracle.runner.within_share(_SHARE_TO_DIAGNOSE) as deadline:
+            found = diagnose(evidence, session.ledger.causes, deadline, session.tell_of)
+        report_causes(session, [e for e in found if e.cause not in session.known.refuted], seen)
     ledger = session.ledger
-    wrong = evidence.all_under(ledger.causes).mismatches
+    judged = (evidence.under(ledger.causes, each).seen.mismatches for each in evidence.actions)
+    wrong = sum((each for each in judged if len(each)), seen.under(ledger.causes).mismatches)
     if len(left := wrong[ledger.beyond_entries(wrong)[0].any()]):
-        evidence.ask(under_commands(rare := _rarest(left), ledger.commands))
-        evidence.ask(under_modes(rare))
-        report_symptoms(session, evidence.all_under(ledger.causes).mismatches, even)
+        rare = _rarest(left)
+        more = session.ask(Batch.join([under_commands(rare, ledger.commands), under_modes(rare)]))
+        report_symptoms(session, wrong + more.mismatches, evidence)
 
 
-def _gather(session: Session, seen: Comparison) -> tuple[Evidence, Comparison]:
+def _gather(session: Session) -> Evidence:
     """Cases near what was seen, an even spread, and the edge corpus, which no seed changes."""
     earlier, ledger, rng = session.known.suspects, session.ledger, np.random.default_rng(0)
-    evidence = Evidence(seen, session.ask)
-    evidence.ask(earlier)
-    steps = evidence.ask(single_steps(earlier[::-1], model_with(ledger.causes))).mismatches
-    start = steps.cases[:1] if len(steps) else seen.cases[:1]
-    evidence.ask(variations(start, _VARIATIONS, rng))
+    evidence, commands = Evidence(session.ask), [COMMAND | each for each in ledger.commands]
+    steps = single_steps(earlier[::-1], model_with(ledger.causes))
+    start = evidence.ask(Batch.join([earlier, steps])).mismatches.cases[-1:]
+    near = variations(start, _VARIATIONS, rng), under_commands(start, ledger.commands)
+    evidence.ask(Batch.join(near))
     writes = (WRITE | register for register in reg.SIDE_EFFECTS)
-    even = evidence.ask(
-        probes([NOTHING, *writes, *(COMMAND | e for e in ledger.commands)], _PROBES, rng)
-    )
-    evidence.ask(under_commands(start, ledger.commands))
-    evidence.ask(probes((WRITE | each for each in reg.STORED), _PROBES_A_WRITE, rng))
+    evidence.ask(probes([NOTHING, *writes, *commands], _PROBES, rng), is_even=True)
+    evidence.ask(Batch.join([walking_bits(rng), tame(commands, _TAME, rng)]))
     evidence.ask(edge_corpus.load().cases)
-    return evidence, even
+    return evidence
 
 
 def _rarest(mismatches: Comparison) -> Batch:

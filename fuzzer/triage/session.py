@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from msgspec import structs
 
 from gtefuzz.corpora.records import Finding
-from gtefuzz.fuzzer.diagnosis.diagnose import Diagnosis
+from gtefuzz.fuzzer.diagnosis.focus import Focus
 from gtefuzz.fuzzer.execution.comparison import Comparison
 from gtefuzz.fuzzer.execution.oracle import Oracle
 from gtefuzz.fuzzer.execution.runner import Death
@@ -16,7 +16,9 @@ from gtefuzz.fuzzer.ledger.ledger import Ledger
 from gtefuzz.fuzzer.triage import crashes, findings, stability
 from gtefuzz.fuzzer.triage.findings import Confirmed
 from gtefuzz.models.batch import Batch
-from gtefuzz.models.cases import Case
+from gtefuzz.models.cases import WHOLE, Case, action_name
+from gtefuzz.models.causes import NO_CAUSES, Causes
+from gtefuzz.models.registers import NAMES
 
 _MOST_PAUSES = 2  # after the first a silence must last five timeouts, and two such are no accident
 _SHARE_A_QUESTION = 0.05  # of the time that --time leaves
@@ -25,8 +27,8 @@ _SHARE_A_QUESTION = 0.05  # of the time that --time leaves
 @dataclass(frozen=True)
 class Known:
     ledger: Ledger
-    diagnosis: Diagnosis = field(default_factory=Diagnosis)
     suspects: Batch = field(default_factory=Batch.none)  # each mismatch that triage was given
+    refuted: Causes = NO_CAUSES  # by a case in which the target is right
     # By id: how this run's crashes died, and the cases as they were first found.
     deaths: dict[str, str] = field(default_factory=dict)
     originals: dict[str, str] = field(default_factory=dict)
@@ -49,6 +51,14 @@ class Session:
         self.learn(ledger=identity.enter(self.ledger, confirmed.finding, superseded))
         self.known.originals[name := self.ledger.entries[-1].id] = confirmed.original
         return name
+
+    def tell_of(self, focus: Focus) -> None:
+        output = NAMES[focus.register] + f" bit {focus.bits.bit_length() - 1}" * (
+            focus.bits != WHOLE
+        )
+        self.oracle.tell(
+            f"{output} is wrong after {action_name(focus.action)}: looking for the cause"
+        )
 
     def ask(self, cases: Batch) -> Comparison:
         """Without the cases that flake. A crash on the way is entered, and its cases left out."""

@@ -36,7 +36,7 @@ class Spot:
         return Node(self.formula.op, operands)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Change:
     name: str
     applies: Callable[[Node], bool]
@@ -49,6 +49,7 @@ class Change:
     # Given its value and what a check tests. Without this, the two formulas are set side by side.
     says: Callable[[Spot, int, str], Contrast] | None = None
     bounds: range = range(-(1 << 62), 1 << 62)  # of a number that a user may type
+    is_odd: Callable[[int], bool] = lambda _: False  # whether hardly anyone would write this value
 
     def spell(self, value: int) -> str:
         word = self.words[value] if self.words else number(value)

@@ -176,7 +176,27 @@ def _tell_excess(spot: Spot, excess: int, subject: str) -> Contrast:
     return fate(excess, subject), fate(_operand(spot, "excess"), "it")
 
 
+def _unchecked(spot: Spot, excess: Lanes) -> Node:
+    if spot.node.op == "flag":
+        return spot.with_operands({_position(spot.node, f"{side}-bit"): 0 for side in SIDES})
+    return spot.with_operands({_position(spot.node, "excess"): excess})
+
+
+def _tell_unchecked(spot: Spot, excess: int, subject: str) -> Contrast:
+    cut = f", and cuts it to {_EXCESSES[excess]}" * (excess != KEPT)
+    does = "saturates it" if "limiter" in spot.node.sites else "checks it"
+    return f"takes {subject} with no limit and no flag{cut}", f"{does}, and sets its flag"
+
+
 USUAL = (
+    Change(
+        "unchecked",
+        _is_check,
+        _unchecked,
+        lambda spot: (KEPT, _WIDTHS.get(spot.node.role, KEPT)),
+        _EXCESSES,
+        says=_tell_unchecked,
+    ),
     *(_moved(side, part, relative=False) for part in _PARTS for side in SIDES),
     Change(
         "low-follows-lm",
@@ -196,6 +216,7 @@ RARE = (
         lambda _: list(_EXCESSES),
         _EXCESSES,
         says=_tell_excess,
+        is_odd=lambda excess: excess > 32 and excess != 44,
     ),
     *map(_compared, SIDES),
     *map(_gives, SIDES),

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from gtefuzz.models.cases import KIND_MASK, WRITE
 from gtefuzz.models.datapath import RECIPROCALS
 from gtefuzz.models.edits.change import NEIGHBOURS, Change, Layer, Spot, near, one_of
 from gtefuzz.models.graph.formulas import SIGNS, width_name
@@ -21,10 +22,11 @@ _OPERAND_WORDS = {index: each.name for index, each in enumerate(OPERANDS)}
 _REGISTER, _SHIFT, _WIDTH = np.array([each[1:] for each in OPERANDS]).T
 _FIELDS = np.array([OPERANDS.index(each) for each in FIELD_OPERANDS])
 _FIELD_PLACES: dict[object, int] = {each[1:]: at for at, each in enumerate(FIELD_OPERANDS)}
+_OF_A_SHIFTED_SUM = ("depth", "ir3-flag", "depth-limit", "ir0-limit")
 _MODES = {0: "shift", 1: "floor"}
 _LOCALS = (
     *("depth", "zeros", "dividend", "divisor", "index", "guess", "correction", "reciprocal"),
-    *("quotient", "near-colour", "distance", "sum1", "sum2", "sum3"),
+    *("quotient", "near-colour", "distance", "sum1", "sum2", "sum3", "value"),
 )
 
 
@@ -37,7 +39,8 @@ def _is_computed(node: Node) -> bool:
 
 
 def _is_operand(node: Node) -> bool:
-    return node.op in ("load", "use", "choose") or (node.op == "named" and not node.label)
+    is_named = node.op == "named" and node.label in ("", "depth")
+    return is_named or node.op in ("load", "use", "choose")
 
 
 def _is(*ops: str) -> Callable[[Node], bool]:
@@ -156,18 +159,20 @@ def _copy(node: Node) -> Node:
 
 
 def _taken_from(axis: str) -> Change:
-    """Values 0 to 2 name a place, and 3 and 4 the next one round or the one before."""
+    """Values 0 to 2 name a place; then come the next one round, the one before, and the mirror."""
     first = 0 if axis == "vertex" else 1
 
     def rewrite(spot: Spot, which: Lanes) -> Node:
         own = getattr(spot.node, axis)
-        places = (0, 1, 2, (own + 1) % 3, (own - 1) % 3)
+        places = (0, 1, 2, (own + 1) % 3, (own - 1) % 3, 2 - own)
         return _from_siblings(spot, which, [_sibling(spot, **{axis: each}) for each in places])
 
     def applies(node: Node) -> bool:
         return _is_computed(node) and getattr(node, axis) is not None
 
-    words = dict(enumerate([*(str(first + each) for each in range(3)), "next", "previous"]))
+    words = dict(
+        enumerate([*(str(first + each) for each in range(3)), "next", "previous", "mirror"])
+    )
     return Change(f"from-{axis}", applies, rewrite, _these(*words), words, Layer.WHOLE, True)
 
 
@@ -185,6 +190,8 @@ def _locals(spot: Spot) -> list[Node]:
             latest[f"sum{node.row + 1}"] = node
         elif node.op == "named" and node.row in (None, spot.node.row):
             latest[node.label] = node
+        elif node.op == "input" and node.action & KIND_MASK == WRITE:
+            latest["value"] = node
     return [latest.get(name, spot.node) for name in _LOCALS]
 
 
@@ -219,13 +226,22 @@ CHANGES = (
     Change(
         "is", _is_value, lambda _, value: Node("constant", (value,)), _constants, {}, Layer.WHOLE
     ),
-    Change("op", _is(*SIGNS), _other_op, _other_ops, dict(enumerate(_OP_NAMES)), Layer.WHOLE),
+    Change(
+        "op",
+        _is(*SIGNS),
+        _other_op,
+        _other_ops,
+        dict(enumerate(_OP_NAMES)),
+        Layer.WHOLE,
+        is_odd=lambda op: _OP_NAMES[op] in ("both", "either"),
+    ),
     Change(
         "width",
         _is("wrap"),
         lambda spot, width: spot.with_operands({1: width}),
         _these(*_WIDTHS),
         _WIDTHS,
+        is_odd=lambda width: width not in _USUAL_WIDTHS,
     ),
     Change(
         "wraps",
@@ -240,6 +256,14 @@ CHANGES = (
         _is_operand,
         lambda _, index: Node("load", (_REGISTER[index], _SHIFT[index], _WIDTH[index])),
         _at_hand,
+        _OPERAND_WORDS,
+        Layer.WHOLE,
+    ),
+    Change(
+        "reads-shifted",
+        lambda node: _is_operand(node) and node.op != "load" and node.role in _OF_A_SHIFTED_SUM,
+        lambda _, index: Node("shr", (Node("load", (_REGISTER[index], 0, WHOLE)), 12)),
+        _these(*(at for at, name in _OPERAND_WORDS.items() if name.startswith("MAC"))),
         _OPERAND_WORDS,
         Layer.WHOLE,
     ),

@@ -4,11 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from gtefuzz.models.cases import KIND_MASK, REGISTER_MASK, WRITE
-from gtefuzz.models.graph.evaluation import Rewrites
+from gtefuzz.models.graph.evaluation import Graph
 from gtefuzz.models.graph.formulas import SIGNS
-from gtefuzz.models.graph.nodes import CLAMPED, FIELD_TARGETS, KEPT, WHOLE, Node, Tape
-
-Graph = tuple[Tape, Rewrites, int]  # with the passes that it takes
+from gtefuzz.models.graph.nodes import CLAMPED, FIELD_TARGETS, KEPT, WHOLE, Node
 
 # Shifts and division go as in NumPy, even where an edit makes their operands wild.
 _PRELUDE = """\

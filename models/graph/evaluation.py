@@ -1,7 +1,7 @@
 """Compute a tape, with some of its nodes rewritten, on columns of int64."""
 
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,12 @@ from gtefuzz.models.lanes import Lanes
 
 Rewrites = Mapping[Node, Node]
 _ONE = np.int64(1)
+
+
+class Graph(NamedTuple):
+    tape: Tape
+    rewrites: Rewrites  # what edits make of its nodes
+    passes: int  # that it takes, where an edit looks ahead
 
 
 def _wrap(value: Lanes, width: Lanes) -> Lanes:
@@ -106,7 +112,7 @@ class Evaluation:
         self.stored: dict[int, Lanes] = {}
         self.values: dict[Node, Lanes] = {}
 
-    def run(self, tape: Tape) -> None:
+    def run(self, tape: Iterable[Node]) -> None:
         with np.errstate(all="ignore"):
             for node in tape:
                 self.values[node] = self.compute(self._rewrites.get(node, node))

@@ -99,6 +99,8 @@ def _leaf(node: Node) -> str:
         seen: Node = node.operands[1][int(np.ravel(node.operands[0])[0])]
         if seen.op == "limit" and seen.role == "sum" and seen.row is not None:
             return f"the last sum of row {seen.row + 1}"
+        if seen.op == "input":
+            return _leaf(seen)
         if seen.op == "named" and seen.label:
             return noun(seen)
         return f"the new {seen.label}" if seen.op == "store" else formula(seen)

@@ -53,7 +53,10 @@ class Node:
         )
 
 
-Tape = tuple[Node, ...]
+class Tape(tuple[Node, ...]):
+    """Each is made once, so it is known by its identity, which is quick to hash."""
+
+    __hash__, __eq__ = object.__hash__, object.__eq__
 
 
 @lru_cache(maxsize=256)

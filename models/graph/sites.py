@@ -63,7 +63,7 @@ def with_sites(nodes: list[Node]) -> Tape:
             node.sites = node.sites or ("input",)
             tape += [*_own_operands(node, single), node]
     _inherit_places(tape, owners)
-    return tuple(tape)
+    return Tape(tape)
 
 
 def _name_formula(node: Node, owner: Node, seen: Counter[object], owners: dict[Node, Node]) -> None:

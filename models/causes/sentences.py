@@ -1,23 +1,25 @@
 """A cause in an author's words: where the mistake is, and what it does in place of what."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 from gtefuzz.models import registers as reg
-from gtefuzz.models.cases import KIND_MASK, READ, REGISTER_MASK, WRITE, command_names
-from gtefuzz.models.causes import Causes, Part, parts_of, reach_of, tape_of
+from gtefuzz.models.cases import KIND_MASK, READ, REGISTER_MASK, WRITE, action_name, command_names
+from gtefuzz.models.causes import Causes
+from gtefuzz.models.causes.cause import Cause
+from gtefuzz.models.causes.model import parts_of, reach_of, tape_of
+from gtefuzz.models.causes.quirks import QUIRKS
+from gtefuzz.models.causes.routes import all_of
 from gtefuzz.models.commands import OPTIONS, Command
-from gtefuzz.models.edits import decoding
 from gtefuzz.models.edits.change import Contrast, Spot
-from gtefuzz.models.edits.decoding import Route
-from gtefuzz.models.edits.edit import CHANGES, COMMANDS, Edit, Scope, rewrites
+from gtefuzz.models.edits.edit import CHANGES, Edit, rewrites
+from gtefuzz.models.edits.scope import COMMANDS
 from gtefuzz.models.edits.stores import name_of
 from gtefuzz.models.graph.formulas import formula, noun
 from gtefuzz.models.graph.nodes import Node, Tape
 from gtefuzz.models.graph.sites import STATEMENTS
-from gtefuzz.models.quirks import QUIRKS
 
 _MOST_NAMES, _MOST_STAGES, _MOST_SENTENCES = 5, 2, 3  # so that a summary reads at a glance
 _COLOURS, _AXES = ("red", "green", "blue"), ("X", "Y", "Z")
@@ -36,85 +38,52 @@ class Told(NamedTuple):
     fix: str
 
 
-def tell(cause: str, causes: Causes = frozenset(), shown: Collection[int] = ()) -> Told:
-    """`causes` are the target's others, since a quirk may change the formula that is edited.
+def id_of(cause: str) -> str:
+    part = parts_of(cause)[0]
+    if not part.edit:
+        return part.head.partition("=")[0]
+    actions = sorted(part.scope.actions)
+    place = action_name(actions[0]) if len(actions) == 1 else min(part.scope.stages, default="")
+    words = f"{place} {part.edit.site.partition('.')[0]} {part.edit.change}".lower()
+    return "-".join(dict.fromkeys(re.findall(r"[a-z0-9]+", words)))
 
-    Of the commands that it reaches, only those in which it was `shown` are named.
-    """
-    parts, causes = parts_of(cause), causes | {cause}
-    alike: dict[object, list[Part]] = defaultdict(list)
-    for part in sorted(parts, key=lambda part: getattr(part, "kind", "") != decoding.MASK):
-        alike[_unplaced(part) if isinstance(part, Edit) else part].append(part)
-    told = [_part(each, causes, shown) for each in alike.values()]
+
+def tell(cause: str, shown: Collection[int] = ()) -> Told:
+    """Against a console, whatever else the target gets wrong. Of the commands that it reaches,
+    only those in which it was `shown` are named."""
+    alike: dict[object, list[Cause]] = defaultdict(list)
+    for part in parts_of(cause):
+        alike[part.head, part.scope.mode].append(part)
+    told = [_part(each, frozenset({cause}), shown) for each in alike.values()]
     mistakes = list(dict.fromkeys(each.mistake for each in told))
     if more := len(mistakes[_MOST_SENTENCES:]):
         mistakes[_MOST_SENTENCES:] = [f"It shows in {more} more place{'s' * (more > 1)}."]
-    return Told(" ".join(mistakes), told[0].fix)
-
-
-def _all_of(names: Sequence[str]) -> str:
-    return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
+    return Told(" ".join(mistakes), " ".join(dict.fromkeys(each.fix for each in told)))
 
 
 def listed(names: Sequence[str], many: str) -> str:
-    return f"{len(names)} {many}" if len(names) > _MOST_NAMES else _all_of(names)
+    return f"{len(names)} {many}" if len(names) > _MOST_NAMES else all_of(list(names))
 
 
-def _unplaced(edit: Edit) -> Edit:
-    return replace(edit, scope=Scope(mode=edit.scope.mode))
-
-
-def _part(alike: Sequence[Part], causes: Causes, shown: Collection[int]) -> Told:
+def _part(alike: Sequence[Cause], causes: Causes, shown: Collection[int]) -> Told:
     part = alike[0]
-    if isinstance(part, Edit):
-        return _edits([each for each in alike if isinstance(each, Edit)], causes, shown)
-    if isinstance(part, Route):
-        return _route(part)
-    quirk, names = QUIRKS[part.name], command_names(part.actions)
+    if part.edit:
+        return _edits(alike, causes, shown)
+    names = command_names(action for each in alike for action in each.scope.actions)
     only = f" That is so only in {listed(names, 'commands')}." if names else ""
-    return Told(quirk.mistake + only, quirk.fix)
+    return Told(part.mistake + only * (part.head in QUIRKS), part.fix)
 
 
-def _route(route: Route) -> Told:
-    if route.is_of_writes:
-        which = _all_of([reg.NAMES[each & REGISTER_MASK] for each in sorted(route.actions)])
-        if route.kind == decoding.RUNS_AS:
-            mistake = f"Writing {which}: your code writes {route.other} instead."
-            return Told(mistake, "Look at the number of that register's case.")
-        mistake = f"Writing {which}: your code goes on to write {route.other} too."
-        return Told(mistake, "Look for a missing break.")
-    names = [each.name for each in route.commands]
-    which, one = _all_of(names), len(names) == 1
-    other = (
-        Command(route.value).name if route.kind in (decoding.RUNS_AS, decoding.FALLS_INTO) else ""
-    )
-    if route.kind == decoding.MASK:
-        mistake = f"Your code masks the opcode with {route.value:#x}, so {which} run as others."
-        return Told(mistake, "Take all six bits: mask the command word with 0x3f.")
-    if route.kind == decoding.RUNS_AS:
-        mistake = f"{which}: your code runs {other} instead."
-        return Told(mistake, f"Look at where opcode {route.commands[0]:#04x} is dispatched.")
-    if route.kind == decoding.FALLS_INTO:
-        return Told(f"{which}: your code goes on to run {other} too.", "Look for a missing break.")
-    does = "changes no register" if route.kind == decoding.NOTHING else "only clears FLAG"
-    mistake = f"{which} {'is' if one else 'are'} not implemented: your code {does}."
-    fix = f"Write {'it' if one else 'them'}. Until then, --commands picks the rest."
-    # Where the commands that a narrow mask leads to are missing too, no case shows the mask.
-    if {*Route(decoding.MASK, 0x1F).commands} <= {*route.commands}:
-        fix += " No opcode above 0x1f runs: if you wrote one, see that the mask is 0x3f."
-    return Told(mistake, fix)
-
-
-def _edits(alike: Sequence[Edit], causes: Causes, shown: Collection[int]) -> Told:
+def _edits(parts: Sequence[Cause], causes: Causes, shown: Collection[int]) -> Told:
     """They differ only in where they are made."""
-    reach = frozenset[int]().union(*(reach_of(causes, each) for each in alike))
+    reach = frozenset[int]().union(*(reach_of(each, causes) for each in parts))
     idle = {*COMMANDS} - {*shown} if reach.intersection(shown) else set()
     tapes = [tape_of(causes, action) for action in sorted(reach - idle)]
-    tape = min(tapes, key=len)
-    edit = next(each for each in alike if any(map(each.touches, tape)))
-    nodes = list(filter(edit.touches, tape))
+    tape, alike = min(tapes, key=len), [each.edits[0] for each in parts]
+    edit = next(each for each in alike if each.nodes(tape))
+    nodes = edit.nodes(tape)
     yours, consoles = _contrast(edit, nodes, tape)
-    everywhere = (node for each in tapes for node in each if any(e.touches(node) for e in alike))
+    everywhere = (node for each in tapes for e in alike for node in e.nodes(each))
     where = ", ".join(_place(edit, list(everywhere)))
     is_one = len({node.row for node in nodes}) == 1 or edit.site in _WHOLESALE
     rest = "" if is_one else ", and likewise in the other rows"
@@ -138,7 +107,7 @@ def _place(edit: Edit, nodes: Sequence[Node]) -> Iterator[str]:
             yield f"{verb} {listed(some, many)}"
     stages = dict.fromkeys(node.stage for node in nodes)
     if len(stages) <= _MOST_STAGES and stages.keys().isdisjoint(_NO_STAGES):
-        yield f"{_all_of(list(stages)).replace('-', ' ')} stage{'s' * (len(stages) > 1)}"
+        yield f"{all_of(list(stages)).replace('-', ' ')} stage{'s' * (len(stages) > 1)}"
     if common("role") == "bit31":
         yield "FLAG bit 31"
     if (row := common("row")) is not None:
@@ -146,8 +115,8 @@ def _place(edit: Edit, nodes: Sequence[Node]) -> Iterator[str]:
     if (column := common("column")) is not None and nodes[0].role == "sum":
         yield f"product {column + 1}"
     vertices = {node.vertex for node in nodes}
-    if edit.scope.vertex is not None and vertices < {0, 1, 2}:
-        yield _all_of([f"vertex {each}" for each in sorted(map(str, vertices))])
+    if edit.scope.vertices and vertices < {0, 1, 2}:
+        yield all_of([f"vertex {each}" for each in sorted(map(str, vertices))])
     yield from (f"only with {name}={value}" for name, value in edit.scope.mode)
 
 
@@ -181,7 +150,7 @@ def _contrast(edit: Edit, nodes: Sequence[Node], tape: Tape) -> Contrast:
         said = [says(Spot(n, tape, n), edit.value, _checked(edit, n, tape)) for n in likely]
         # In one of the rows, what is wrong for the others may be right.
         return min(said, key=lambda each: each[1].split()[-1] in each[0].split())
-    changed = rewrites(tape, (edit.within(mode=()),))
+    changed = rewrites(tape, [edit._replace(scope=edit.scope._replace(mode=()))])
     node = max(nodes, key=lambda each: formula(each, changed) != formula(each))
     if node.op == "load" and changed[node].op == "load":
         return f"reads {formula(node, changed)}", f"reads {noun(node)}"
