@@ -1,6 +1,7 @@
 """What the target has answered, sorted by the one step that each case takes."""
 
 from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache
 
 import numpy as np
 from cachetools import LRUCache
@@ -65,7 +66,7 @@ class Evidence:
 
     def under(self, causes: Causes, action: int) -> Judged:
         seen = self._seen[action]
-        key = action, len(seen), bearing_on(causes, action)
+        key = action, len(seen), _bearing_on(causes, action)
         if key not in self._judged:
             self._judged[key] = Judged(seen.under(key[-1]))
         return self._judged[key]
@@ -78,7 +79,8 @@ class Evidence:
         return all(self.under(after, e).cost <= self.under(before, e).cost for e in tried)
 
 
-def bearing_on(causes: Causes, action: int) -> Causes:
+@lru_cache(maxsize=1 << 12)
+def _bearing_on(causes: Causes, action: int) -> Causes:
     """Without the parts that are only in other commands, so that a verdict can be used again."""
     if action == SEQUENCES:
         return causes

@@ -13,7 +13,7 @@ from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import COMMAND, step_name
 from gtefuzz.models.causes import Causes, model_with, routes
 from gtefuzz.models.causes.cause import Cause
-from gtefuzz.models.causes.model import parts_of
+from gtefuzz.models.causes.model import destination_of, parts_of
 from gtefuzz.models.commands import NUMBER_MASK, Command
 from gtefuzz.models.execution import run_batch
 
@@ -62,7 +62,7 @@ def of_command(evidence: Evidence, causes: Causes, action: int) -> Cause | None:
 
 def _nearest(seen: Comparison, action: int, afterwards: bool) -> Command:
     """The other command whose answers are most like the target's."""
-    others = [each for each in Command if COMMAND | each != action]
+    others = [e for e in Command if COMMAND | e != action and destination_of(seen.causes, e) == e]
     each_case = np.tile(np.arange(len(seen)), len(others))
     cases, numbers = seen.cases[each_case], np.repeat(np.array(others, np.uint32), len(seen))
     words = np.vstack([cases.values, cases.values & ~np.uint32(NUMBER_MASK) | numbers])

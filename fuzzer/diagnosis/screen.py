@@ -117,7 +117,7 @@ class Screen:
             scores += weight * np.bitwise_count(before & ~after)
             scores -= weight * SPOILING * np.bitwise_count(after & ~before)
             if self._focus.bits != WHOLE and self._computed is not self.values:
-                scores[:, ~np.any(before & ~after & self._focus.bits, axis=0)] = 0
+                scores *= np.any(before & ~after & self._focus.bits, axis=0)
         return scores
 
 

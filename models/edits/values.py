@@ -12,6 +12,7 @@ from gtefuzz.models.edits.change import NEIGHBOURS, Change, Layer, Spot, near, o
 from gtefuzz.models.graph.formulas import SIGNS, width_name
 from gtefuzz.models.graph.nodes import FIELD_OPERANDS, OPERANDS, WHOLE, Node, by_place
 from gtefuzz.models.lanes import Lanes
+from gtefuzz.models.registers import LZCS
 
 _ARITHMETIC = ("add", "sub", "mul", "div", "and", "or", "xor", "shl", "shr", "both", "either")
 _COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
@@ -23,6 +24,7 @@ _REGISTER, _SHIFT, _WIDTH = np.array([each[1:] for each in OPERANDS]).T
 _FIELDS = np.array([OPERANDS.index(each) for each in FIELD_OPERANDS])
 _FIELD_PLACES: dict[object, int] = {each[1:]: at for at, each in enumerate(FIELD_OPERANDS)}
 _OF_A_SHIFTED_SUM = ("depth", "ir3-flag", "depth-limit", "ir0-limit")
+_LZCS = Node("load", (LZCS, 0, WHOLE))
 _MODES = {0: "shift", 1: "floor"}
 _LOCALS = (
     *("depth", "zeros", "dividend", "divisor", "index", "guess", "correction", "reciprocal"),
@@ -214,6 +216,19 @@ def _entry(spot: Spot, packed: Lanes) -> Node:
     return Node("select", (here, packed & 0xFF, spot.formula))
 
 
+def _counted(name: str, when: str, unless: Callable[[Spot], Node]) -> Change:
+    """A count of leading bits that has nothing to stop at."""
+    return Change(
+        name,
+        lambda node: node.op == "length" and node.role == "read",
+        lambda spot, count: Node("select", (unless(spot), spot.formula, 32 - count)),
+        _these(*range(-1, 32), 33),
+        {},
+        Layer.WHOLE,
+        says=lambda _, count, __: (f"counts {count} leading bits when {when}", "counts 32"),
+    )
+
+
 CHANGES = (
     Change(
         "only",
@@ -332,18 +347,9 @@ CHANGES = (
         lambda node: node.op == "load" and node.operands[2] == 16,
         lambda spot, _: spot.with_operands({1: spot.formula.operands[1] ^ 16}),
     ),
-    Change(
-        "of-zero",
-        lambda node: node.op == "length" and node.role == "read",
-        lambda spot, count: Node("select", (spot.formula.operands[0], spot.formula, 32 - count)),
-        _these(*range(-1, 32), 33),
-        {},
-        Layer.WHOLE,
-        says=lambda _, count, __: (
-            f"counts {count} leading bits when all 32 are alike",
-            "counts 32",
-        ),
-    ),
+    _counted("of-zero", "all 32 are alike", lambda spot: spot.formula.operands[0]),
+    _counted("of-all-zeros", "LZCS is 0", lambda _: _LZCS),
+    _counted("of-all-ones", "LZCS is -1", lambda _: Node("add", (_LZCS, 1))),
     Change(
         "follows", _once_decoded(_is("constant")), _mode, _these(0), {0: "sf", 1: "lm"}, Layer.WHOLE
     ),

@@ -1,0 +1,182 @@
+"""The moves that lead from one theory to the next, and which of them gain the most."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import combinations, groupby
+
+from gtefuzz.fuzzer.diagnosis import routes
+from gtefuzz.fuzzer.diagnosis.candidates import WIDE_SITES, aliases
+from gtefuzz.fuzzer.diagnosis.cells import SPOILING, Judged, weight
+from gtefuzz.fuzzer.diagnosis.evidence import Evidence
+from gtefuzz.fuzzer.diagnosis.focus import Focus
+from gtefuzz.fuzzer.diagnosis.screen import Screen
+from gtefuzz.fuzzer.diagnosis.search import sample, search
+from gtefuzz.fuzzer.diagnosis.theory import Suspect, Theory
+from gtefuzz.models.cases import KIND_MASK, READ, REGISTER_MASK, WRITE
+from gtefuzz.models.causes.cause import Cause
+from gtefuzz.models.causes.quirks import QUIRKS
+from gtefuzz.models.edits.scope import COMMANDS
+from gtefuzz.models.graph.sites import FAMILIES, family_of
+from gtefuzz.models.lanes import Rows
+
+_ROUNDS = ((32, 32), (256, 384))  # wrong cases and right ones
+_KEPT, _MOST_RIVALS = 48, 24  # moves that go on to the next round; forms that a suspect keeps
+_FAVOUR = 1.1  # for a mistake that is known already, and against one that few would make
+
+
+@dataclass(frozen=True, eq=False)
+class Move:
+    added: Suspect
+    dropped: tuple[Suspect, ...] = ()
+    is_known: bool = False  # whether it only moves a suspect, or spells it otherwise
+
+    def made(self, theory: Theory) -> Theory:
+        return Theory((*theory.without(*self.dropped).suspects, self.added))
+
+    @cached_property
+    def plainness(self) -> tuple[object, ...]:
+        """Of equals, the first is the one that an author would sooner have written."""
+        if not self.added.parts:
+            return (-1,)
+        part = self.added.parts[-1]
+        site, _, value, _ = part.edit or ("", "", 0, None)
+        return part.length, abs(value), site in WIDE_SITES, len(site), part.name
+
+    @property
+    def favour(self) -> float:
+        doubts = sum(len(each.scope.mode) + each.is_odd for each in self.added.parts[:1])
+        return _FAVOUR if self.is_known else float(_FAVOUR**-doubts)
+
+
+def refits(theory: Theory, focus: Focus) -> Iterator[Move]:
+    """Each suspect in other stages of this step, or in none, or in every mode."""
+    for each in theory.suspects:
+        forms = [*_placings(theory, focus, each, is_thorough=True)]
+        if focus.actions & each.actions:
+            forms.append(each.placed(focus.actions, None))
+            forms.append(replace(each, parts=tuple(e.within(mode=()) for e in each.parts)))
+        yield from (Move(e, (each,), is_known=True) for e in forms if e.names != each.names)
+
+
+def swaps(theory: Theory, focus: Focus) -> Iterator[Move]:
+    """Each suspect in the form of a rival. This step may tell them apart."""
+    registers = {focus.register, *focus.cone.inputs}
+    for each in theory.suspects:
+        own = {action & REGISTER_MASK for action in each.actions - {*COMMANDS}}
+        is_near = bool(focus.actions & each.actions or own & registers)
+        is_kin = is_near or focus.is_of_command or family_of(focus.register) in map(family_of, own)
+        # A rival that happens to fit another register too is no reason to call two bugs one.
+        forms = [e for e in each.as_rivals if is_kin or "-by=" in e.first.head]
+        if own and focus.is_of_command:  # which only tells a wrong write from a wrong read
+            sides = {_side(theory, e): e for e in (*reversed(forms), each)}
+            forms = [e for e in sides.values() if e is not each]
+        for form in forms:
+            placings = [*_placings(theory, focus, form, is_thorough=False)]
+            placings += [form.placed(focus.actions, None)] * is_near
+            yield from (Move(e, (each,), is_known=True) for e in placings if e.parts)
+
+
+def _side(theory: Theory, suspect: Suspect) -> tuple[object, ...]:
+    kinds = {node.action & KIND_MASK for node in theory.nodes(suspect.first)}
+    return WRITE in kinds, not kinds, _role(suspect.first) in FAMILIES
+
+
+def _role(part: Cause) -> str:
+    return part.head.partition(":")[0].partition(".")[0]
+
+
+def _placings(theory: Theory, focus: Focus, suspect: Suspect, is_thorough: bool) -> Iterator[Suspect]:
+    first, here = suspect.first, focus.actions
+    # Commands and transfers share only the types of registers, and FLAG's last bit.
+    is_shared = _role(first) in (*FAMILIES, "bit31") and not first.scope.mode
+    if first.is_in_registers or not (is_shared or (first.actions <= {*COMMANDS}) == focus.is_of_command):
+        return
+    nodes = theory.could_change(first, here)
+    is_felt = here & suspect.actions or not {*focus.cone.nodes}.isdisjoint(nodes)
+    if (nodes and is_felt) or (first.override and here <= first.home):
+        yield suspect.placed(here)
+        stages = sorted({node.stage for node in nodes})
+        for size in range(1, len(stages) if is_thorough else min(2, len(stages))):
+            yield from (suspect.placed(here, each) for each in combinations(stages, size))
+
+
+def quirks(theory: Theory, focus: Focus) -> Iterator[Move]:
+    """In the place of any that they cannot be combined with. A wrong write that the read undoes
+    shows only in a command."""
+    heads, registers = {e.first.head for e in theory.suspects}, {focus.register, *focus.cone.inputs}
+    for quirk in (each for each in QUIRKS.values() if each.head not in heads):
+        forms = [Suspect((quirk,))]
+        if not quirk.is_in_registers:
+            found = Suspect((quirk.within(actions=focus.actions),))
+            forms = [*_placings(theory, focus, found, is_thorough=False)]
+        elif not quirk.home & focus.actions - {*COMMANDS}:
+            forms *= any({WRITE | each, READ | each} <= quirk.home for each in registers)
+        for form in forms:
+            rivals = (e for e in theory.suspects if e.first.replaces & quirk.replaces)
+            yield Move(form, tuple(each for each in rivals if each.actions & form.actions))
+
+
+def novelties(judged: Judged, focus: Focus) -> Iterator[Move]:
+    found = [Cause.of(each) for each in search(judged.seen, focus)]
+    found += [each.within(mode=()) for each in found if each.scope.mode]
+    found = [each.within(actions=focus.actions) for each in found]
+    if focus.action & KIND_MASK == WRITE:
+        found += routes.of_write(judged, focus.action)
+    return (Move(Suspect((each,))) for each in found)
+
+
+def ranked(evidence: Evidence, theory: Theory, focus: Focus, moves: Sequence[Move]) -> list[Move]:
+    """The best first. Of new ones that gain alike, the plainest has the others as its rivals."""
+    seen, scored = evidence.under(theory.causes, focus.action).seen, []
+    for sizes in _ROUNDS[len(moves) <= _KEPT :]:
+        gains = _gains(evidence, theory, focus, sample(seen, focus, *sizes), moves) if moves else []
+        scored = [(gain * e.favour, e) for gain, e in zip(gains, moves, strict=True) if gain > 0]
+        scored = sorted(scored, key=lambda each: (-each[0], each[1].plainness))[:_KEPT]
+        moves = [move for _, move in scored]
+    best = []
+    for _, equals in groupby(scored, key=lambda each: (each[0], each[1].is_known)):
+        tied = [move for _, move in equals]
+        best += tied[:2] if tied[0].is_known else _with_rivals(focus, tied)
+    return best
+
+
+def _gains(
+    evidence: Evidence, theory: Theory, focus: Focus, cases: Rows, moves: Sequence[Move]
+) -> list[int]:
+    now = evidence.under(theory.causes, focus.action)
+    screen, changes = Screen(now.seen[cases], focus), {}
+
+    def bearing(*suspects: Suspect) -> dict[str, Cause]:
+        parts = (part for each in suspects for part in each.parts)
+        return {e.name: e for e in parts if focus.action in e.actions or e.actions - {*COMMANDS}}
+
+    for move in moves:
+        old, new = bearing(*move.dropped), bearing(move.added)
+        change = [old[e] for e in old if e not in new], [new[e] for e in new if e not in old]
+        if screen.can_try([*change[0], *change[1]]):
+            changes[move] = change
+    gains = dict(zip(changes, screen.of_moves([*changes.values()]).sum(axis=0), strict=True))
+    for move in (each for each in moves if each not in gains):
+        after = evidence.under(move.made(theory).causes, focus.action).wrong[:, cases]
+        before = now.wrong[:, cases]
+        gains[move] = weight(before & ~after) - SPOILING * weight(after & ~before)
+    return [int(gains[each]) for each in moves]
+
+
+def _with_rivals(focus: Focus, tied: Sequence[Move]) -> list[Move]:
+    """An edit has a form for each name of its nodes, since those differ in other steps."""
+    forms = {each.added.first.name: each for each in tied}
+    for edit in filter(None, (each.added.first.edit for each in tied[:_MOST_RIVALS])):
+        for alias in aliases(focus.cone.tapes, edit):
+            part = Cause.of(alias).within(actions=focus.actions)
+            forms.setdefault(part.name, Move(Suspect((part,))))
+    moves = sorted(forms.values(), key=lambda each: each.plainness)
+    # Each site gets its turn, lest the many forms of one crowd out the other side of a transfer.
+    parts = [each.added.first for each in moves if not each.dropped]
+    turns = {e: sum(_role(e) == _role(other) for other in parts[:at]) for at, e in enumerate(parts)}
+    parts = sorted(parts, key=turns.__getitem__)[:_MOST_RIVALS]
+    return [
+        replace(e, added=Suspect(e.added.parts, tuple(p for p in parts if p is not e.added.first)))
+        for e in moves[:2]
+    ]

@@ -1,0 +1,75 @@
+"""A cause is given only once it has held on cases that the search never saw."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from numpy.random import Generator
+
+from gtefuzz.fuzzer.diagnosis.cells import Effect
+from gtefuzz.fuzzer.diagnosis.evidence import SEQUENCES, Evidence
+from gtefuzz.fuzzer.diagnosis.theory import Suspect, Theory
+from gtefuzz.fuzzer.generation.probes import probes, single_steps
+from gtefuzz.fuzzer.generation.variations import variations
+from gtefuzz.models.batch import Batch
+from gtefuzz.models.causes import model_with
+from gtefuzz.models.graph.sites import family_of
+from gtefuzz.models.lanes import anywhere
+from gtefuzz.models.registers import FLAG
+
+_NEAR, _FAR, _FEWEST_A_STEP = 768, 384, 48  # fresh cases, which the steps of a cause share
+_REFUTED = 0.1  # of the cases where a cause matters, which another bug may undo
+_RARELY = 0.02  # of those, which another bug may spoil in the same outputs
+_TELLING = 24  # cases on each side of a cause, for a leftover's keeping to one side to be no chance
+_FAMILIES = np.array([family_of(register) for register in range(64)])
+
+
+def fresh_cases(
+    evidence: Evidence, theory: Theory, suspects: Sequence[Suspect], rng: Generator
+) -> Iterator[Batch]:
+    """Near those in which they matter, and far from them; and the steps of wrong sequences."""
+    far: dict[int, int] = {}
+    for effects in (theory.effects(evidence, each) for each in suspects):
+        for action, effect in effects.items():
+            count = max(_FEWEST_A_STEP, _NEAR // len(effects))
+            yield variations(effect.after.seen.cases[effect.matters], count, rng)
+            far[action] = max(far.get(action, 0), _FAR // len(effects))
+    yield from (probes([each], count, rng) for each, count in far.items() if each != SEQUENCES)
+    if SEQUENCES in evidence.actions:
+        wrong = evidence.under(theory.causes, SEQUENCES).seen.mismatches.cases[:_FEWEST_A_STEP]
+        yield single_steps(wrong, model_with(theory.causes)) if len(wrong) else wrong
+
+
+def holds(evidence: Evidence, theory: Theory, suspect: Suspect) -> bool:
+    """No step refutes it, and in one at least it leaves nothing wrong that has to do with it.
+    Anything less may be only a part of the truth."""
+    effects = theory.effects(evidence, suspect).values()
+    if any(map(_refutes, effects)):
+        return False
+    if suspect.origin or (effects and suspect.first.runs):
+        return True
+    allowed = 0 if suspect.first.is_odd else _RARELY
+    return any(_leftovers(e) <= allowed * e.matters.sum() and not _has_shadow(e) for e in effects)
+
+
+def _refutes(effect: Effect) -> bool:
+    """Only another bug can excuse a cell that it spoils."""
+    is_alone = effect.after.cost and not (effect.after.wrong & effect.before.wrong).any()
+    return bool(is_alone or effect.refutes.sum() > 2 + _REFUTED * effect.matters.sum())
+
+
+def _leftovers(effect: Effect) -> int:
+    """The cases that are still wrong in a family of values, or else a flag, that it can change."""
+    changed, wrong = np.bitwise_or.reduce(effect.changed, axis=1), effect.after.wrong
+    if (values := np.isin(_FAMILIES, _FAMILIES[:FLAG][changed[:FLAG] != 0])).any():
+        return int(anywhere(wrong[values]).sum())
+    bits = changed[FLAG] & 0x7FFFFFFF or changed[FLAG]  # the last only follows the others
+    return int(np.count_nonzero((wrong[FLAG] & bits)[effect.matters | ~anywhere(wrong[:FLAG])]))
+
+
+def _has_shadow(effect: Effect) -> bool:
+    """Whether some other output is wrong mostly where it matters, and nowhere else."""
+    inside, wrong = effect.matters, effect.after.wrong
+    if min(inside.sum(), (~inside).sum()) < _TELLING or not wrong.any():
+        return False
+    outputs = np.vstack([wrong[:FLAG] != 0, wrong[FLAG] >> np.arange(31)[:, np.newaxis] & 1])
+    return bool(((outputs[:, inside].mean(axis=1) > 0.5) & (outputs[:, ~inside].mean(axis=1) < _RARELY)).any())
