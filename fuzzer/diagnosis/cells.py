@@ -12,7 +12,7 @@ from gtefuzz.models.lanes import Lanes, Mask, Words, anywhere
 _PACKED = [register for register in range(64) if len(reg.FIELDS[register]) > 1]
 # A flag is right by chance every other time, and a mirror only repeats its source.
 WEIGHTS = np.array([1 if e in (reg.FLAG, reg.SXYP, reg.IRGB, reg.ORGB) else 4 for e in range(64)])
-SPOILING = 3  # times what a mended cell earns, since a true cause seldom spoils one
+SPOILING = 3  # times its weight, for a cell of the output in question: a true cause seldom spoils it
 _BY_CHANCE = 0.08  # of what a true cause mends, it may spoil, where two bugs had cancelled
 
 
@@ -73,10 +73,12 @@ class Effect:
     def mended(self) -> int:
         return weight(self.before.wrong & ~self.after.wrong)
 
-    @property
-    def helps(self) -> bool:
-        spoilt = self.after.cost - self.before.cost + self.mended
-        return spoilt < _BY_CHANCE * self.mended
+    def helps(self, register: int = 0) -> bool:
+        """Where other bugs show, cells are right by chance, and so are spoilt by chance."""
+        spoilt = self.after.wrong & ~self.before.wrong
+        sure = spoilt * ~anywhere(self.before.wrong)
+        sure[register] = spoilt[register]
+        return self.mended > max(weight(sure) / _BY_CHANCE, 2 * weight(spoilt))
 
     @cached_property
     def misses(self) -> Mask:

@@ -9,7 +9,7 @@ from gtefuzz.fuzzer.clock import Deadline
 from gtefuzz.fuzzer.diagnosis.cells import Effect
 from gtefuzz.fuzzer.diagnosis.evidence import Evidence
 from gtefuzz.fuzzer.diagnosis.explaining import Explainer
-from gtefuzz.fuzzer.diagnosis.focus import Focus
+from gtefuzz.fuzzer.diagnosis.focus import Focus, Output
 from gtefuzz.fuzzer.diagnosis.joining import mistakes
 from gtefuzz.fuzzer.diagnosis.proof import fresh_cases, holds
 from gtefuzz.fuzzer.diagnosis.spelling import spelt, with_mask
@@ -32,12 +32,15 @@ class Explained:
 def diagnose(
     evidence: Evidence,
     known: Causes = NO_CAUSES,
+    hopeless: set[Output] | None = None,
     deadline: Deadline | None = None,
     tell: Callable[[Focus], None] = lambda _: None,
 ) -> list[Explained]:
-    """A `known` cause keeps its spelling for as long as it fits."""
+    """A `known` cause keeps its spelling for as long as it fits. The outputs that were `hopeless`
+    before are not searched again, and those that are now are added."""
     rng, start = np.random.default_rng(0), Theory.of(known)
-    explainer, tested = Explainer(evidence, start, deadline or Deadline(), rng, tell), start.causes
+    hopeless, tested = set() if hopeless is None else hopeless, start.causes
+    explainer = Explainer(evidence, start, deadline or Deadline(), rng, tell, frozenset(hopeless))
     for _ in range(_ROUNDS):
         for action in evidence.actions:
             explainer.explain(action)
@@ -46,6 +49,7 @@ def diagnose(
             break
         if evidence.ask(Batch.join([*fresh_cases(evidence, theory, fresh, rng)])):
             tested |= theory.causes
+    hopeless.update(each.output for each in explainer.failures)
     proven = (e for e in theory.suspects if e.first.name in tested and holds(evidence, theory, e))
     # What is not proven is given no name, but may well be right enough to test the others by.
     unproven = theory.without(*proven).suspects
@@ -59,8 +63,10 @@ def diagnose(
 def _pruned(evidence: Evidence, theory: Theory, start: Theory) -> Theory:
     """A later suspect may do the job of an earlier one."""
     for suspect in (each for each in theory.suspects if each not in start.suspects):
-        if sum(e.before.cost - e.after.cost for e in theory.effects(evidence, suspect).values()) <= 0:
-            theory = theory.without(suspect)
+        without = theory.without(suspect)
+        tried = suspect.tried_in if not suspect.first.is_in_registers else evidence.actions
+        if evidence.is_no_worse(theory.causes, without.causes, tried):
+            theory = without
     return theory
 
 

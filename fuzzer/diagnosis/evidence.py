@@ -1,6 +1,6 @@
 """What the target has answered, sorted by the one step that each case takes."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import lru_cache
 
 import numpy as np
@@ -11,8 +11,10 @@ from gtefuzz.fuzzer.execution.comparison import Comparison
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import COMMAND, KIND_MASK, NOTHING, REGISTER_MASK, WRITE
 from gtefuzz.models.causes import NO_CAUSES, Causes
-from gtefuzz.models.causes.model import by_action, destination_of
+from gtefuzz.models.causes.model import Parts, by_action, destination_of, tape_of
 from gtefuzz.models.commands import CYCLES
+from gtefuzz.models.edits.edit import steps_in
+from gtefuzz.models.graph.nodes import Tape
 from gtefuzz.models.edits.scope import COMMANDS
 from gtefuzz.models.execution import groups
 from gtefuzz.models.lanes import Mask, anywhere
@@ -34,7 +36,7 @@ class Evidence:
         self._ask = ask
         self._seen: dict[int, Comparison] = {}
         self.even: dict[int, slice] = {}
-        self._judged = LRUCache[tuple[int, int, Causes], Judged](_REMEMBERED)
+        self._judged = LRUCache[Hashable, Judged](_REMEMBERED)
 
     @property
     def actions(self) -> list[int]:
@@ -68,7 +70,7 @@ class Evidence:
         seen = self._seen[action]
         key = action, len(seen), _bearing_on(causes, action)
         if key not in self._judged:
-            self._judged[key] = Judged(seen.under(key[-1]))
+            self._judged[key] = Judged(seen.under(causes))
         return self._judged[key]
 
     def effect(self, before: Causes, after: Causes, action: int) -> Effect:
@@ -79,17 +81,29 @@ class Evidence:
         return all(self.under(after, e).cost <= self.under(before, e).cost for e in tried)
 
 
-@lru_cache(maxsize=1 << 12)
-def _bearing_on(causes: Causes, action: int) -> Causes:
-    """Without the parts that are only in other commands, so that a verdict can be used again."""
+def _bearing_on(causes: Causes, action: int) -> Hashable:
+    """What they do to its cases, however that is spelt, so that a verdict can be used again."""
     if action == SEQUENCES:
         return causes
-    own = {action}
-    if action & KIND_MASK == COMMAND:
-        own.add(COMMAND | destination_of(causes, action & REGISTER_MASK))
-    return frozenset(
-        part.name
-        for each, parts in by_action(causes).items()
-        if each in own or each & KIND_MASK != COMMAND
-        for part in parts
-    )
+    if action & KIND_MASK != COMMAND:
+        return _in_transfers(causes)
+    destination = destination_of(causes, action & REGISTER_MASK)
+    return _in_transfers(causes), destination, _in(causes, COMMAND | destination), _in(causes, action)
+
+
+@lru_cache(maxsize=1 << 10)
+def _in_transfers(causes: Causes) -> Hashable:
+    transfers = (each for each in by_action(causes) if each & KIND_MASK != COMMAND)
+    return frozenset(filter(None, (_in(causes, each) for each in transfers)))
+
+
+def _in(causes: Causes, action: int) -> Hashable:
+    parts = by_action(causes).get(action, ())
+    return parts and _changes(parts, tape_of(causes, action))
+
+
+@lru_cache(maxsize=1 << 14)
+def _changes(parts: Parts, tape: Tape) -> Hashable:
+    steps = steps_in(tape, (edit for each in parts for edit in each.edits))
+    is_plain = not steps and not any(each.override for each in parts)
+    return () if is_plain else (tape, frozenset(steps.items()))

@@ -12,7 +12,7 @@ from gtefuzz.fuzzer.clock import Deadline
 from gtefuzz.fuzzer.diagnosis import moves, routes
 from gtefuzz.fuzzer.diagnosis.cells import Judged
 from gtefuzz.fuzzer.diagnosis.evidence import SEQUENCES, Evidence
-from gtefuzz.fuzzer.diagnosis.focus import Focus, foci
+from gtefuzz.fuzzer.diagnosis.focus import Focus, Output, foci
 from gtefuzz.fuzzer.diagnosis.moves import Move
 from gtefuzz.fuzzer.diagnosis.theory import Suspect, Theory
 from gtefuzz.fuzzer.generation.variations import thinned, variations
@@ -27,7 +27,7 @@ from gtefuzz.models.graph.sites import family_of
 _TRIED, _RECONSIDERED = 6, 2  # a sample may flatter the first few moves
 _ENOUGH_WRONG, _NEAR = 48, 384  # with fewer cases, too many edits fit
 # A new edit mends this share of its output's wrong cases; or less, once some have few values.
-_TELLING, _TELLING_ONCE_THINNED = 0.25, 0.1
+_TELLING, _TELLING_ONCE_THINNED, _TELLING_IF_ODD = 0.25, 0.1, 0.9
 _MOST_MOVES, _MOST_FAILURES = 40, 3  # more than any step of a real GTE has needed
 
 
@@ -38,9 +38,10 @@ class Explainer:
     deadline: Deadline
     rng: Generator
     tell: Callable[[Focus], None]
-    _failures: list[Focus] = field(default_factory=list)
+    hopeless: frozenset[Output]  # in an earlier diagnosis
+    failures: dict[Focus, set[str]] = field(default_factory=dict)  # with the heads known by then
     _visited: set[int] = field(default_factory=set)
-    _asked: Counter[tuple[int, int, int]] = field(default_factory=Counter)
+    _asked: Counter[Output] = field(default_factory=Counter)
     _banned: frozenset[str] = frozenset()
 
     def _judged(self, action: int) -> Judged:
@@ -53,10 +54,10 @@ class Explainer:
         if action == SEQUENCES:
             self._in_sequences()
         elif action & KIND_MASK != COMMAND or self._runs_its_own_code(action):
-            start, failures = self.theory, len(self._failures)
+            start, failures = self.theory, len(self.failures)
             self._descend(action)
             found = [e for e in self.theory.suspects if e.names.isdisjoint(start.causes)]
-            for suspect in found[:_RECONSIDERED] if len(self._failures) > failures else ():
+            for suspect in found[:_RECONSIDERED] if len(self.failures) > failures else ():
                 self._reconsider(action, suspect)
 
     def _runs_its_own_code(self, action: int) -> bool:
@@ -77,12 +78,22 @@ class Explainer:
             if self.deadline.passed or not (focus := next(waiting, None)):
                 return
             if not self._improve(focus):
-                self._failures.append(focus)
+                self.failures[focus] = self.theory.heads
 
     def _is_given_up(self, focus: Focus) -> bool:
-        """Until some of its wrong cases have been mended in passing."""
-        tries = (each for each in self._failures if each.output == focus.output)
-        return any(np.array_equal(e.wrong, focus.wrong[: len(e.wrong)]) for e in tries)
+        """Until another mistake is known that it may share."""
+        news = (self.theory.heads - self.failures[each] for each in self._tries(focus))
+        return any(not any(self._may_share(focus, e) for e in heads) for heads in news)
+
+    def _tries(self, focus: Focus) -> list[Focus]:
+        """Those that failed on the same wrong cases."""
+        tries = (each for each in self.failures if each.output == focus.output)
+        return [e for e in tries if np.array_equal(e.wrong, focus.wrong[: len(e.wrong)])]
+
+    def _may_share(self, focus: Focus, head: str) -> bool:
+        firsts = (each.first for each in self.theory.suspects if each.first.head == head)
+        nodes = (node for each in firsts for node in self.theory.could_change(each, focus.actions))
+        return not {*focus.cone.nodes}.isdisjoint(nodes)
 
     def _reconsider(self, action: int, suspect: Suspect) -> None:
         """What only came close may stand in the way of what is true. So do without it once."""
@@ -90,10 +101,10 @@ class Explainer:
         changed = self.evidence.effect(without.causes, best.causes, action).changed
         if (changed & left.wrong).any():
             self._banned = frozenset(each.head for each in (suspect.first, *suspect.rivals))
-            self.theory, failures = without, self._failures
-            self._failures = [each for each in failures if each.action != action]
+            self.theory, failures = without, self.failures
+            self.failures = {each: failures[each] for each in failures if each.action != action}
             self._descend(action)
-            self._banned, self._failures = frozenset(), failures
+            self._banned, self.failures = frozenset(), failures
             if 2 * self._judged(action).cost > left.cost:
                 self.theory = best
 
@@ -127,12 +138,14 @@ class Explainer:
 
     def _is_futile(self, focus: Focus) -> bool:
         """A bug that no edit expresses would be searched for in every command that shares it."""
-        here = [each for each in self._failures if each.action == focus.action]
+        here = [each for each in self.failures if each.action == focus.action]
+        if focus.output in self.hopeless or (self._tries(focus) and focus.is_of_command):
+            return True
         if focus.bits != WHOLE:  # an inner value that is wrong sets flags wrongly too
             tested = {e for e in focus.cone.nodes if e.op == "named" and e.stage != "decode"}
             if any(not tested.isdisjoint(each.cone.nodes) for each in here if each.bits == WHOLE):
                 return True
-        alike = [e for e in self._failures if family_of(e.register) == family_of(focus.register)]
+        alike = [e for e in self.failures if family_of(e.register) == family_of(focus.register)]
         return sum(each in here for each in alike) >= _MOST_FAILURES or any(
             each not in here
             and each.bits == focus.bits
@@ -153,8 +166,8 @@ class Explainer:
             is_new = not move.is_known and move.added.first.edit
             elsewhere = {e for each in (*move.dropped, move.added) for e in each.tried_in}
             if (
-                effect.helps
-                and mended > (telling if is_new else 0)
+                effect.helps(focus.register)
+                and mended > ((_TELLING_IF_ODD if is_new and move.added.first.is_odd else telling) if is_new else 0)
                 and (is_precise or not is_exacting)
                 and self.evidence.is_no_worse(now, theory.causes, elsewhere - {focus.action})
             ):
@@ -166,5 +179,5 @@ class Explainer:
         """A quirk may hide state, which only a later step shows."""
         for quirk in (e for e in QUIRKS.values() if e.is_in_registers and e.home > {*COMMANDS}):
             theory = Move(Suspect((quirk,))).made(self.theory)
-            if self.evidence.effect(self.theory.causes, theory.causes, SEQUENCES).helps:
+            if self.evidence.effect(self.theory.causes, theory.causes, SEQUENCES).helps():
                 self.theory = theory

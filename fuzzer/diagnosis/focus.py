@@ -24,6 +24,9 @@ ANY_COMMAND = {"main", "decode", "flags"}  # stages that say nothing of which co
 _OWNED = [FLAG_OPERANDS.index(name) for name in ("low-bit", "high-bit")]
 
 
+Output = tuple[int, int, int]  # an action, a register and some bits of it
+
+
 @dataclass(frozen=True, eq=False)
 class Cone:
     """The nodes that an output comes from, back to the registers that can be read."""
@@ -48,7 +51,7 @@ class Focus:
         return frozenset(tape[0].action for tape in self.cone.tapes)
 
     @property
-    def output(self) -> tuple[int, int, int]:
+    def output(self) -> Output:
         return self.action, self.register, self.bits
 
     @property

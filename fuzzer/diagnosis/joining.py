@@ -36,7 +36,7 @@ class _Traits:
     def of(cls, evidence: Evidence, theory: Theory, suspect: Suspect) -> "_Traits":
         nodes = theory.nodes(*suspect.parts)
         reach = {node.action for node in nodes} or suspect.actions
-        effects = theory.effects(evidence, suspect).values()
+        effects = theory.effects(evidence, suspect, most=1).values()
         return cls(
             suspect,
             reach,
@@ -111,4 +111,4 @@ def _needs(evidence: Evidence, theory: Theory, own: _Traits, other: _Traits) -> 
         return spoilt > _CHANCE * changed
     everywhere = (each for each in evidence.actions if each in suspect.tried_in)
     is_idle = not any(evidence.effect(NO_CAUSES, suspect.names, e).matters.any() for e in everywhere)
-    return is_idle and not theory.without(other.suspect).effects(evidence, suspect)
+    return is_idle and not theory.without(other.suspect).effects(evidence, suspect, most=1)

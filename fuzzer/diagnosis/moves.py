@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations, groupby
 
+import numpy as np
+
 from gtefuzz.fuzzer.diagnosis import routes
 from gtefuzz.fuzzer.diagnosis.candidates import WIDE_SITES, aliases
 from gtefuzz.fuzzer.diagnosis.cells import SPOILING, Judged, weight
@@ -104,8 +106,8 @@ def _placings(theory: Theory, focus: Focus, suspect: Suspect, is_thorough: bool)
 def quirks(theory: Theory, focus: Focus) -> Iterator[Move]:
     """In the place of any that they cannot be combined with. A wrong write that the read undoes
     shows only in a command."""
-    heads, registers = {e.first.head for e in theory.suspects}, {focus.register, *focus.cone.inputs}
-    for quirk in (each for each in QUIRKS.values() if each.head not in heads):
+    registers = {focus.register, *focus.cone.inputs}
+    for quirk in (each for each in QUIRKS.values() if each.head not in theory.heads):
         forms = [Suspect((quirk,))]
         if not quirk.is_in_registers:
             found = Suspect((quirk.within(actions=focus.actions),))
@@ -159,8 +161,8 @@ def _gains(
     gains = dict(zip(changes, screen.of_moves([*changes.values()]).sum(axis=0), strict=True))
     for move in (each for each in moves if each not in gains):
         after = evidence.under(move.made(theory).causes, focus.action).wrong[:, cases]
-        before = now.wrong[:, cases]
-        gains[move] = weight(before & ~after) - SPOILING * weight(after & ~before)
+        before, own = now.wrong[:, cases], np.arange(64)[:, np.newaxis] == focus.register
+        gains[move] = weight(before) - weight(after) - (SPOILING - 1) * weight((after & ~before) * own)
     return [int(gains[each]) for each in moves]
 
 

@@ -17,6 +17,7 @@ from gtefuzz.models.lanes import anywhere
 from gtefuzz.models.registers import FLAG
 
 _NEAR, _FAR, _FEWEST_A_STEP = 768, 384, 48  # fresh cases, which the steps of a cause share
+_STEPS_TESTED = 3  # the run goes on to test it in all
 _REFUTED = 0.1  # of the cases where a cause matters, which another bug may undo
 _RARELY = 0.02  # of those, which another bug may spoil in the same outputs
 _TELLING = 24  # cases on each side of a cause, for a leftover's keeping to one side to be no chance
@@ -28,7 +29,7 @@ def fresh_cases(
 ) -> Iterator[Batch]:
     """Near those in which they matter, and far from them; and the steps of wrong sequences."""
     far: dict[int, int] = {}
-    for effects in (theory.effects(evidence, each) for each in suspects):
+    for effects in (theory.effects(evidence, each, most=_STEPS_TESTED) for each in suspects):
         for action, effect in effects.items():
             count = max(_FEWEST_A_STEP, _NEAR // len(effects))
             yield variations(effect.after.seen.cases[effect.matters], count, rng)
@@ -48,7 +49,8 @@ def holds(evidence: Evidence, theory: Theory, suspect: Suspect) -> bool:
     if suspect.origin or (effects and suspect.first.runs):
         return True
     allowed = 0 if suspect.first.is_odd else _RARELY
-    return any(_leftovers(e) <= allowed * e.matters.sum() and not _has_shadow(e) for e in effects)
+    is_whole = any(_leftovers(each) <= allowed * each.matters.sum() for each in effects)
+    return is_whole and 2 * sum(map(_has_shadow, effects)) < len(effects)
 
 
 def _refutes(effect: Effect) -> bool:

@@ -11,7 +11,7 @@ from gtefuzz.fuzzer.diagnosis.candidates import Block
 from gtefuzz.fuzzer.diagnosis.cells import SPOILING, WEIGHTS, cells_of
 from gtefuzz.fuzzer.diagnosis.focus import Focus
 from gtefuzz.fuzzer.execution.comparison import Comparison
-from gtefuzz.models.cases import KIND_MASK, READ, REGISTER_MASK, WHOLE
+from gtefuzz.models.cases import KIND_MASK, READ, REGISTER_MASK, WHOLE, WRITE
 from gtefuzz.models.causes import model_with
 from gtefuzz.models.causes.cause import Cause
 from gtefuzz.models.causes.model import edits_of, graph_of
@@ -20,6 +20,7 @@ from gtefuzz.models.execution import load
 from gtefuzz.models.graph.evaluation import Evaluation
 from gtefuzz.models.graph.nodes import FIELD_TARGETS, NOWHERE, Node
 from gtefuzz.models.lanes import Lanes, Rows
+from gtefuzz.models.registers import STORED
 
 Scores = NDArray[np.int16]
 _Trials = dict[Node, list[tuple[Rows, Node]]]  # some columns, and the node's formula in them
@@ -50,7 +51,8 @@ class Screen:
             for node, some in steps_in(graph.tape, edits_of(causes, action)).items()
         }
         slots = np.zeros((NOWHERE + 1, len(seen), 1), np.int64)
-        slots[:NOWHERE, :, 0] = load(state, model_with(causes))
+        loaded = (each for each in STORED if WRITE | each not in steps)  # or it hides a lost write
+        slots[:NOWHERE, :, 0] = load(state, model_with(causes), loaded)
         given = (seen.cases.values[0] if focus.action else state[e & REGISTER_MASK] for e in steps)
         self._inputs = dict(zip(steps, map(_column, given), strict=True))
         self._slots, self.values = list(slots), dict[Node, Lanes]()
@@ -113,9 +115,10 @@ class Screen:
         run = _Lanes(self._slots, self._inputs, self._known, self.values, scores.shape)
         for node in run.run_changed(self._program, trials, self._computed) & self._outputs.keys():
             before, after = self._wrong[node], self._wrong_cells(node, run.values[node])
-            weight = np.int16(WEIGHTS[self._outputs[node]])
+            weight = np.int16(WEIGHTS[register := self._outputs[node]])
             scores += weight * np.bitwise_count(before & ~after)
-            scores -= weight * SPOILING * np.bitwise_count(after & ~before)
+            weight *= SPOILING if register == self._focus.register else 1
+            scores -= weight * np.bitwise_count(after & ~before)
             if self._focus.bits != WHOLE and self._computed is not self.values:
                 scores *= np.any(before & ~after & self._focus.bits, axis=0)
         return scores

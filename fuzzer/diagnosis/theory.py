@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
+from itertools import islice
 
 from gtefuzz.fuzzer.diagnosis.cells import Effect
 from gtefuzz.fuzzer.diagnosis.evidence import SEQUENCES, Evidence
@@ -65,6 +66,7 @@ class Theory:
     def __init__(self, suspects: Iterable[Suspect] = ()) -> None:
         self.suspects = tuple(each for each in suspects if each.parts)
         self.causes: Causes = frozenset().union(*(each.names for each in self.suspects))
+        self.heads = {each.first.head for each in self.suspects}
 
     @classmethod
     def of(cls, causes: Causes) -> "Theory":
@@ -81,13 +83,13 @@ class Theory:
     def without(self, *suspects: Suspect) -> "Theory":
         return Theory(each for each in self.suspects if each not in suspects)
 
-    def effects(self, evidence: Evidence, *suspects: Suspect) -> dict[int, Effect]:
-        """Where they matter. A wrong write that the read undoes only does so in commands."""
+    def effects(self, evidence: Evidence, *suspects: Suspect, most: int | None = None) -> dict[int, Effect]:
+        """In the first steps where they matter. A wrong write that the read undoes only does so in commands."""
         without, tried = self.without(*suspects).causes, {e for s in suspects for e in s.tried_in}
         for actions in (tried, COMMANDS, [SEQUENCES]):
             own = (each for each in evidence.actions if each in actions)
-            effects = {each: evidence.effect(without, self.causes, each) for each in own}
-            if found := {each: effect for each, effect in effects.items() if effect.matters.any()}:
+            effects = ((each, evidence.effect(without, self.causes, each)) for each in own)
+            if found := dict(islice((each for each in effects if each[1].matters.any()), most)):
                 break
         return found
 

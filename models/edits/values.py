@@ -26,9 +26,12 @@ _FIELD_PLACES: dict[object, int] = {each[1:]: at for at, each in enumerate(FIELD
 _OF_A_SHIFTED_SUM = ("depth", "ir3-flag", "depth-limit", "ir0-limit")
 _LZCS = Node("load", (LZCS, 0, WHOLE))
 _MODES = {0: "shift", 1: "floor"}
+_FIELDS_PACKED = {"R limit": "red", "G limit": "green", "B limit": "blue"}
+_FIELDS_PACKED |= {"SX limit": "sx", "SY limit": "sy"}
 _LOCALS = (
     *("depth", "zeros", "dividend", "divisor", "index", "guess", "correction", "reciprocal"),
     *("quotient", "near-colour", "distance", "sum1", "sum2", "sum3", "value"),
+    *("red", "green", "blue", "sx", "sy"),
 )
 
 
@@ -190,10 +193,13 @@ def _locals(spot: Spot) -> list[Node]:
     for node in spot.tape[: spot.tape.index(spot.node)]:
         if node.op == "limit" and node.role == "sum" and node.row is not None:
             latest[f"sum{node.row + 1}"] = node
-        elif node.op == "named" and node.row in (None, spot.node.row):
+        elif node.op == "named" and node.row in (None, spot.node.row) and node.label != "red":
             latest[node.label] = node
         elif node.op == "input" and node.action & KIND_MASK == WRITE:
             latest["value"] = node
+    for node in spot.tape if spot.node.role in ("rgb", "sxy") else ():
+        if node.op == "limit" and node.label in _FIELDS_PACKED and node.vertex == spot.node.vertex:
+            latest[_FIELDS_PACKED[node.label]] = node
     return [latest.get(name, spot.node) for name in _LOCALS]
 
 

@@ -10,6 +10,7 @@ from gtefuzz.models.graph.nodes import CLAMPED, FIELD_TARGETS, KEPT, WHOLE, Node
 from gtefuzz.models.lanes import Lanes
 
 Rewrites = Mapping[Node, Node]
+_PASSING = frozenset(("named", "use", "entry", "register", "reloads", "output"))
 _ONE = np.int64(1)
 
 
@@ -20,8 +21,8 @@ class Graph(NamedTuple):
 
 
 def _wrap(value: Lanes, width: Lanes) -> Lanes:
-    if type(width) is int and width > 0:
-        return value << 64 - width >> 64 - width
+    if type(width) is int:
+        return value << 64 - width >> 64 - width if width > 0 else value & (1 << -width) - 1
     half = lanes.only_if(width > 0, _ONE << width - 1)
     return (value + half & (_ONE << abs(width)) - 1) - half
 
@@ -29,9 +30,10 @@ def _wrap(value: Lanes, width: Lanes) -> Lanes:
 def _flag(before: Lanes, value: Lanes, *rest: Lanes) -> Lanes:
     low, high, low_bit, high_bit, low_joins, high_joins = rest
     if type(low_joins) is int and type(high_joins) is int and not low_joins | high_joins:
-        if low_bit is high_bit:
-            return before | lanes.only_if((value < low) | (value > high), low_bit)
-        return before | lanes.only_if(value < low, low_bit) | lanes.only_if(value > high, high_bit)
+        below, above = value < low, value > high
+        if not np.count_nonzero(outside := below | above):
+            return before
+        return before | (outside * low_bit if low_bit is high_bit else below * low_bit | above * high_bit)
     for outside, bit, joins in (
         (value < low, low_bit, low_joins),
         (value > high, high_bit, high_joins),
@@ -45,13 +47,17 @@ def _limit(value: Lanes, *rest: Lanes) -> Lanes:
     low, high, low_result, high_result, excess = rest
     if type(excess) is int and excess != CLAMPED:
         return value if excess == KEPT else _wrap(value, excess)
-    if type(excess) is int and low is low_result and high is high_result and np.all(low <= high):
+    if type(excess) is int and low is low_result and high is high_result and _are_in_order(low, high):
         return np.minimum(np.maximum(value, low), high)
     clamped = np.where(value < low, low_result, np.where(value > high, high_result, value))
     if type(excess) is int:
         return clamped
     unclamped = np.where(excess == KEPT, value, _wrap(value, excess))
     return np.where(excess == CLAMPED, clamped, unclamped)
+
+
+def _are_in_order(low: Lanes, high: Lanes) -> bool:
+    return bool(low <= high if type(low) is type(high) is int else (low <= high).all())
 
 
 def _comparison(compare: np.ufunc) -> Callable[[Lanes, Lanes], Lanes]:
@@ -92,8 +98,8 @@ OPS: dict[str, Callable[..., Lanes]] = {
     "float": lambda value: lanes.through_float(np.asarray(value)),
     "flag": _flag,
     "limit": _limit,
-    "constant": lambda value: np.asarray(value, np.int64),
-    **dict.fromkeys(("named", "use", "entry", "register", "reloads", "output"), _first),
+    "constant": np.int64,
+    **dict.fromkeys(_PASSING, _first),
 }
 
 
@@ -113,9 +119,19 @@ class Evaluation:
         self.values: dict[Node, Lanes] = {}
 
     def run(self, tape: Iterable[Node]) -> None:
+        values, rewrites = self.values, self._rewrites
         with np.errstate(all="ignore"):
             for node in tape:
-                self.values[node] = self.compute(self._rewrites.get(node, node))
+                # Most nodes only hand a value on, and a call would cost more than all the rest.
+                if node in rewrites:
+                    values[node] = self.compute(rewrites[node])
+                elif node.op in _PASSING:
+                    first = node.operands[0]
+                    values[node] = values[first] if type(first) is Node else first
+                elif op := OPS.get(node.op):
+                    values[node] = op(*[values[e] if type(e) is Node else e for e in node.operands])
+                else:
+                    values[node] = self.compute(node)
 
     def value(self, operand: Any) -> Lanes:
         if type(operand) is not Node:
@@ -139,7 +155,9 @@ class Evaluation:
 
     def _load(self, _: Node, register: Lanes, shift: Lanes, width: Lanes) -> Lanes:
         value = self.gather(register, self.register)
-        return value if type(width) is int and width == WHOLE else _wrap(value >> shift, width)
+        if type(width) is type(shift) is int and width > 0:
+            return value if width == WHOLE else value << 64 - width - shift >> 64 - width
+        return _wrap(value >> shift, width)
 
     def _initially(self, _: Node, register: Lanes) -> Lanes:
         return self.gather(register, self._initial.__getitem__)
@@ -154,12 +172,13 @@ class Evaluation:
     def _store(self, _: Node, value: Any, target: Any, home: int, reloads: Any) -> Lanes:
         """Its own value is what the next stage takes: as a rule, the register that was meant."""
         value, target = _wrap(np.asarray(self.value(value), np.int64), WHOLE), self.value(target)
-        for each in np.flatnonzero(np.bincount(np.ravel(target))).tolist():
+        is_fixed = type(target) is int
+        for each in [target] if is_fixed else np.flatnonzero(np.bincount(np.ravel(target))).tolist():
             register, word = each, value
             if field := FIELD_TARGETS.get(each):
                 register = field.register
                 word = _wrap(field.insert(self.register(register), value), WHOLE)
-            if np.ndim(target):
+            if not is_fixed:
                 word = np.where(target == each, word, self.register(register))
             self.stored[register] = word
         reloads = self.value(reloads)
