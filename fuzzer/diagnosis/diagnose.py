@@ -12,7 +12,7 @@ from gtefuzz.fuzzer.diagnosis.explaining import Explainer
 from gtefuzz.fuzzer.diagnosis.focus import Focus, Output
 from gtefuzz.fuzzer.diagnosis.joining import mistakes
 from gtefuzz.fuzzer.diagnosis.proof import fresh_cases, holds
-from gtefuzz.fuzzer.diagnosis.spelling import spelt, with_mask
+from gtefuzz.fuzzer.diagnosis.spelling import renamed, spelt
 from gtefuzz.fuzzer.diagnosis.theory import Suspect, Theory
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.causes import NO_CAUSES, Causes
@@ -53,7 +53,7 @@ def diagnose(
     proven = (e for e in theory.suspects if e.first.name in tested and holds(evidence, theory, e))
     # What is not proven is given no name, but may well be right enough to test the others by.
     unproven = theory.without(*proven).suspects
-    theory = with_mask(evidence, theory)
+    theory = renamed(evidence, theory)
     return [
         _explained(evidence, theory, each, start)
         for each in mistakes(evidence, theory, unproven)
@@ -71,7 +71,7 @@ def _pruned(evidence: Evidence, theory: Theory, start: Theory) -> Theory:
 
 
 def _explained(evidence: Evidence, theory: Theory, parts: list[Suspect], start: Theory) -> Explained:
-    effects = theory.effects(evidence, *parts)
+    effects = {action: e for action, e in theory.effects(evidence, *parts).items() if e.mended}
     impact = evidence.share({action: each.matters for action, each in effects.items()})
     if {*parts} == {each for each in start.suspects if each.origin == parts[0].origin}:
         return Explained(parts[0].origin, (), effects, impact)

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from itertools import chain, filterfalse
+from itertools import chain, filterfalse, islice
 
 import numpy as np
 from numpy.random import Generator
@@ -24,11 +24,11 @@ from gtefuzz.models.causes.quirks import QUIRKS
 from gtefuzz.models.edits.scope import COMMANDS
 from gtefuzz.models.graph.sites import family_of
 
-_TRIED, _RECONSIDERED = 6, 2  # a sample may flatter the first few moves
+_TRIED, _RECONSIDERED = 6, 1  # a sample may flatter the first few moves
 _ENOUGH_WRONG, _NEAR = 48, 384  # with fewer cases, too many edits fit
 # A new edit mends this share of its output's wrong cases; or less, once some have few values.
 _TELLING, _TELLING_ONCE_THINNED, _TELLING_IF_ODD = 0.25, 0.1, 0.9
-_MOST_MOVES, _MOST_FAILURES = 40, 3  # more than any step of a real GTE has needed
+_MOST_MOVES, _MOST_FAILURES = 40, 2  # of one step, and of its outputs in one family
 
 
 @dataclass
@@ -57,7 +57,8 @@ class Explainer:
             start, failures = self.theory, len(self.failures)
             self._descend(action)
             found = [e for e in self.theory.suspects if e.names.isdisjoint(start.causes)]
-            for suspect in found[:_RECONSIDERED] if len(self.failures) > failures else ():
+            doubtful = (each for each in found if len(self.failures) > failures and self._misses(action, each))
+            for suspect in islice(doubtful, _RECONSIDERED):
                 self._reconsider(action, suspect)
 
     def _runs_its_own_code(self, action: int) -> bool:
@@ -75,6 +76,7 @@ class Explainer:
     def _descend(self, action: int) -> None:
         for _ in range(_MOST_MOVES):
             waiting = filterfalse(self._is_given_up, foci(self._judged(action), action))
+            waiting = filterfalse(self._is_blocked, waiting)
             if self.deadline.passed or not (focus := next(waiting, None)):
                 return
             if not self._improve(focus):
@@ -95,18 +97,20 @@ class Explainer:
         nodes = (node for each in firsts for node in self.theory.could_change(each, focus.actions))
         return not {*focus.cone.nodes}.isdisjoint(nodes)
 
+    def _misses(self, action: int, suspect: Suspect) -> bool:
+        without = self.theory.without(suspect).causes
+        return bool(self.evidence.effect(without, self.theory.causes, action).misses.any())
+
     def _reconsider(self, action: int, suspect: Suspect) -> None:
         """What only came close may stand in the way of what is true. So do without it once."""
-        best, without, left = self.theory, self.theory.without(suspect), self._judged(action)
-        changed = self.evidence.effect(without.causes, best.causes, action).changed
-        if (changed & left.wrong).any():
-            self._banned = frozenset(each.head for each in (suspect.first, *suspect.rivals))
-            self.theory, failures = without, self.failures
-            self.failures = {each: failures[each] for each in failures if each.action != action}
-            self._descend(action)
-            self._banned, self.failures = frozenset(), failures
-            if 2 * self._judged(action).cost > left.cost:
-                self.theory = best
+        best, failures, cost = self.theory, self.failures, self._judged(action).cost
+        self._banned = frozenset(each.head for each in (suspect.first, *suspect.rivals))
+        self.theory = best.without(suspect)
+        self.failures = {each: failures[each] for each in failures if each.action != action}
+        self._descend(action)
+        self._banned = frozenset()
+        if 2 * self._judged(action).cost > cost:
+            self.theory, self.failures = best, failures
 
     def _improve(self, focus: Focus) -> bool:
         """The cheap ways first. Asking for better cases counts as progress, twice."""
@@ -127,7 +131,7 @@ class Explainer:
         allowed = (each for each in fresh if each.added.first.head not in self._banned)
         if self._make(focus, self._ranked(focus, chain(known, allowed))):
             return True
-        if asked > 1 or not focus.is_of_command:
+        if asked > 1 or not focus.is_of_command or any(e.action == focus.action for e in self.failures):
             return False
         self._asked[focus.output] = 2
         near = thinned(wrong, sorted(focus.cone.inputs), _NEAR, self.rng)
@@ -136,18 +140,23 @@ class Explainer:
     def _ranked(self, focus: Focus, some: Iterable[Move]) -> list[Move]:
         return moves.ranked(self.evidence, self.theory, focus, list(some))
 
+    def _is_blocked(self, focus: Focus) -> bool:
+        """A value that stays wrong inside a command spoils its flags and its FIFOs too."""
+        failed = [e for e in self.failures if e.action == focus.action and e.bits == WHOLE]
+        inner = {e for e in focus.cone.nodes if e.op == "named" and e.stage != "decode"}
+        if focus.bits == WHOLE:
+            vertices = {each.vertex for each in inner}
+            return bool(failed and vertices & {0, 1}) and focus.output not in (e.output for e in failed)
+        return any(not inner.isdisjoint(each.cone.nodes) for each in failed)
+
     def _is_futile(self, focus: Focus) -> bool:
         """A bug that no edit expresses would be searched for in every command that shares it."""
-        here = [each for each in self.failures if each.action == focus.action]
         if focus.output in self.hopeless or (self._tries(focus) and focus.is_of_command):
             return True
-        if focus.bits != WHOLE:  # an inner value that is wrong sets flags wrongly too
-            tested = {e for e in focus.cone.nodes if e.op == "named" and e.stage != "decode"}
-            if any(not tested.isdisjoint(each.cone.nodes) for each in here if each.bits == WHOLE):
-                return True
         alike = [e for e in self.failures if family_of(e.register) == family_of(focus.register)]
-        return sum(each in here for each in alike) >= _MOST_FAILURES or any(
-            each not in here
+        here = {each.output for each in alike if each.action == focus.action}
+        return len(here - {focus.output}) >= _MOST_FAILURES or any(
+            each.action != focus.action
             and each.bits == focus.bits
             and set() < each.stages <= focus.stages
             and focus.wrong.mean() < 2 * each.wrong.mean()
@@ -155,25 +164,35 @@ class Explainer:
         )
 
     def _make(self, focus: Focus, best: list[Move], is_exacting: bool = False) -> bool:
-        """The first move that does here what its sample promised, and no harm elsewhere."""
-        now = self.theory.causes
-        telling = _TELLING_ONCE_THINNED if self._asked[focus.output] > 1 else _TELLING
+        """The first move that mends the output wholly; or else the plainest that does nearly as
+        much as any. It must do what its sample promised, and no harm elsewhere."""
+        now, worth = self.theory.causes, dict[Theory, float]()
         for move in best[:_TRIED]:
             theory = move.made(self.theory)
             effect = self.evidence.effect(now, theory.causes, focus.action)
             mended = 1 - focus.left_in(effect.after) / focus.wrong.sum()
             is_precise = effect.misses.sum() <= effect.matters.sum() / 2
-            is_new = not move.is_known and move.added.first.edit
             elsewhere = {e for each in (*move.dropped, move.added) for e in each.tried_in}
             if (
                 effect.helps(focus.register)
-                and mended > ((_TELLING_IF_ODD if is_new and move.added.first.is_odd else telling) if is_new else 0)
+                and mended > self._telling(focus, move)
                 and (is_precise or not is_exacting)
                 and self.evidence.is_no_worse(now, theory.causes, elsewhere - {focus.action})
             ):
-                self.theory = theory
-                return True
-        return False
+                worth[theory] = (effect.before.cost - effect.after.cost) * move.discount
+                if mended == 1 or is_exacting:
+                    worth = {theory: 1}
+                    break
+        self.theory = max(worth, key=worth.__getitem__, default=self.theory)
+        return bool(worth)
+
+    def _telling(self, focus: Focus, move: Move) -> float:
+        """Some edit mends a few cases of any bug."""
+        if move.is_known or not move.added.first.edit:
+            return 0
+        if move.added.first.is_odd:
+            return _TELLING_IF_ODD
+        return _TELLING_ONCE_THINNED if self._asked[focus.output] > 1 else _TELLING
 
     def _in_sequences(self) -> None:
         """A quirk may hide state, which only a later step shows."""

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
+import numpy as np
+
 from gtefuzz.fuzzer.diagnosis.evidence import Evidence
 from gtefuzz.fuzzer.diagnosis.theory import Suspect, Theory
 from gtefuzz.models.cases import REGISTER_MASK
@@ -15,12 +17,13 @@ from gtefuzz.models.edits.scope import COMMANDS
 from gtefuzz.models.graph.nodes import Node
 from gtefuzz.models.graph.sites import FAMILIES, family_of
 from gtefuzz.models.lanes import anywhere
-from gtefuzz.models.registers import FLAG
+from gtefuzz.models.registers import FLAG, FLAG_WRITABLE
 
 _CHANCE = 0.1  # of the cases that an edit changes, those in which another bug may undo it
 _NARROWEST = 16  # bits that a register has; two slips to a narrower type are likely one
 _COMMON = ("flag", "only", "op", "skipped", "unchecked")  # two such slips may well be unrelated
-_STATEMENTS = {"sum": "mac", "colour": "rgb", "screen": "sxy"}  # a check, and the store after it
+# A check and the store after it are one statement, and so is the decoding of the word.
+_STATEMENTS = {"sum": "mac", "colour": "rgb", "screen": "sxy", "lm": "sf"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,20 +33,22 @@ class _Traits:
     statements: set[tuple[str, str]]
     families: set[str]  # of the registers that it transfers
     loads: set[str]  # and of those that it takes
-    is_of_flags: bool
+    flags: int  # those that it changes, if it changes nothing else
 
     @classmethod
     def of(cls, evidence: Evidence, theory: Theory, suspect: Suspect) -> "_Traits":
         nodes = theory.nodes(*suspect.parts)
         reach = {node.action for node in nodes} or suspect.actions
-        effects = theory.effects(evidence, suspect, most=1).values()
+        changed = np.zeros(64, np.uint32)
+        for effect in theory.effects(evidence, suspect, most=1).values():
+            changed |= np.bitwise_or.reduce(effect.changed, axis=1)
         return cls(
             suspect,
             reach,
             {(node.stage, _statement(node)) for node in nodes},
             {family_of(each & REGISTER_MASK) for each in reach.difference(COMMANDS)},
             {family_of(node.operands[0]) for node in nodes if node.op == "load"},
-            not any(each.changed[:FLAG].any() for each in effects),
+            0 if changed[:FLAG].any() else int(changed[FLAG]) & FLAG_WRITABLE,
         )
 
 
@@ -82,8 +87,9 @@ def _are_alike(a: _Traits, b: _Traits) -> bool:
         return True
     changes, rows = {ours.edit.change, theirs.edit.change}, {ours.scope.rows, theirs.scope.rows}
     is_one_row = len(rows - {frozenset()}) < 2 or len(changes) == 1 or "from-row" in changes
-    is_one_kind = a.is_of_flags == b.is_of_flags or "skipped" in changes
-    return a.reach == b.reach and a.statements == b.statements and is_one_row and is_one_kind
+    is_one_kind = bool(a.flags) == bool(b.flags) or "skipped" in changes
+    is_one_line = a.statements == b.statements and is_one_row and is_one_kind
+    return a.reach == b.reach and (is_one_line or (a.flags == b.flags and a.flags.bit_count() == 1))
 
 
 def _is_one_helper(ours: Edit, theirs: Edit, is_nested: bool) -> bool:

@@ -24,6 +24,7 @@ from gtefuzz.models.lanes import Rows
 
 _ROUNDS = ((32, 32), (256, 384))  # wrong cases and right ones
 _KEPT, _MOST_RIVALS = 48, 24  # moves that go on to the next round; forms that a suspect keeps
+_A_LETTER = 0.995  # so the rarest kind of change must gain a third more than the plainest
 _FAVOUR = 1.1  # for a mistake that is known already, and against one that few would make
 
 
@@ -44,6 +45,11 @@ class Move:
         part = self.added.parts[-1]
         site, _, value, _ = part.edit or ("", "", 0, None)
         return part.length, abs(value), site in WIDE_SITES, len(site), part.name
+
+    @property
+    def discount(self) -> float:
+        """For a move that only mends a part, and so proves less."""
+        return _FAVOUR if self.is_known else float(_A_LETTER**self.added.first.length)
 
     @property
     def favour(self) -> float:
@@ -108,6 +114,8 @@ def quirks(theory: Theory, focus: Focus) -> Iterator[Move]:
     shows only in a command."""
     registers = {focus.register, *focus.cone.inputs}
     for quirk in (each for each in QUIRKS.values() if each.head not in theory.heads):
+        if any(each.scope.actions for each in quirk.whole_edits):
+            continue  # it is another mistake in each command, and only names them all
         forms = [Suspect((quirk,))]
         if not quirk.is_in_registers:
             found = Suspect((quirk.within(actions=focus.actions),))

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from gtefuzz.fuzzer.diagnosis.evidence import Evidence
 from gtefuzz.fuzzer.diagnosis.theory import Suspect, Theory
-from gtefuzz.models.causes import routes
+from gtefuzz.models.causes import NO_CAUSES, routes
 from gtefuzz.models.causes.cause import Cause
 from gtefuzz.models.causes.model import parts_of, reach_of
 from gtefuzz.models.causes.quirks import QUIRKS
@@ -18,7 +18,10 @@ _ANY: frozenset[int] = frozenset()
 
 def spelt(evidence: Evidence, theory: Theory, suspects: Sequence[Suspect]) -> str:
     alike: dict[object, list[Cause]] = defaultdict(list)
-    for part in (part for each in suspects for part in each.parts):
+    parts = [part for each in suspects for part in each.parts]
+    # One that was only expected may do nothing at all.
+    idle = [each for each in parts if len(parts) <= 2 * _FEW and _is_idle(evidence, theory, each)]
+    for part in [each for each in parts if each not in idle] or parts:
         alike[part.head, part.scope[1:4], part.scope.mode].append(part)
     causes, names = theory.causes, set[str]()
     for own in (Suspect(tuple(parts)) for parts in alike.values()):
@@ -32,6 +35,12 @@ def spelt(evidence: Evidence, theory: Theory, suspects: Sequence[Suspect]) -> st
                 break
         names |= own.names
     return "/".join(sorted(names))
+
+
+def _is_idle(evidence: Evidence, theory: Theory, part: Cause) -> bool:
+    pairs = (NO_CAUSES, frozenset({part.name})), (theory.causes - {part.name}, theory.causes)
+    tried = part.actions & {*evidence.actions} if part.actions <= {*COMMANDS} else ()
+    return bool(tried) and not any(evidence.effect(*e, a).matters.any() for e in pairs for a in tried)
 
 
 def _forms(suspect: Suspect, theory: Theory) -> Iterator[list[Cause]]:
@@ -55,17 +64,26 @@ def _forms(suspect: Suspect, theory: Theory) -> Iterator[list[Cause]]:
     yield [bare.within(stages=kept, actions=within) for kept, within in by_stages.items()]
 
 
-def with_mask(evidence: Evidence, theory: Theory) -> Theory:
-    """Many commands that run as others are one mask that is too narrow."""
+def renamed(evidence: Evidence, theory: Theory) -> Theory:
+    """Several suspects may add up to one quirk, or to one mask that is too narrow."""
     routed = [e for e in theory.suspects if not e.first.edits and e.first.head not in QUIRKS]
+    wholes = {
+        quirk: [e for e in theory.suspects if e.first.head in heads]
+        for quirk in QUIRKS.values()
+        if len(heads := {edit.head for edit in quirk.edits}) > 1 and heads <= theory.heads
+    }
     for bit in range(6):
         (mask,) = parts_of(f"{routes.MASK}={NUMBER_MASK ^ 1 << bit:#x}")
         lost = [each for each in routed if each.actions <= mask.home]
         is_moved = any(each.first.head.startswith(routes.RUNS_AS) for each in lost)
         if 2 * len(lost) > len(mask.home) and (is_moved or lost == routed):
-            masked = Theory((*theory.suspects, Suspect((mask,))))
-            for each in lost:
-                if evidence.is_no_worse(theory.causes, masked.without(each).causes, each.actions):
-                    masked = masked.without(each)
-            return masked if len(masked.suspects) < len(theory.suspects) else theory
+            wholes[mask] = lost
+    for whole, pieces in wholes.items():
+        named = Theory((*theory.suspects, Suspect((whole,))))
+        for each in pieces:
+            if evidence.is_no_worse(theory.causes, named.without(each).causes, each.tried_in):
+                named = named.without(each)
+        is_shorter = len(named.suspects) < len(theory.suspects)
+        if is_shorter and evidence.is_no_worse(theory.causes, named.causes, whole.actions):
+            theory = named
     return theory

@@ -102,6 +102,12 @@ class PlainStorage(Gte):
         return self.r[register]
 
 
+class RemembersWrite(PlainStorage):
+    def write(self, register: int, value: Lanes) -> None:
+        Gte.write(self, register, value)
+        self.r[register] = value
+
+
 class StaleSxyp(Gte):
     def push(self, oldest: int, newest: int, value: Lanes) -> None:
         super().push(oldest, newest, value)

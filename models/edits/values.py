@@ -289,6 +289,12 @@ CHANGES = (
         Layer.WHOLE,
     ),
     Change(
+        "masked",
+        _is("clamp"),
+        lambda spot, _: Node("and", spot.formula.operands[::2]),
+        layer=Layer.WHOLE,
+    ),
+    Change(
         "swapped",
         _is("sub", "shl", "shr", "div"),
         lambda spot, _: Node(spot.formula.op, spot.formula.operands[::-1]),

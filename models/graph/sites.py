@@ -42,7 +42,8 @@ _ALONE = (
     reg.FLAG,
 )
 _FIRSTS = _ARRAYS | {each: f"{reg.NAMES[each]}-type" for each in _ALONE}
-FAMILIES = frozenset(_FIRSTS.values())
+_TYPES = {"signed-operands": reg.SIGNED_16, "unsigned-operands": reg.UNSIGNED_16}
+FAMILIES = frozenset((*_FIRSTS.values(), *_TYPES))
 STATEMENTS = ("stage", "accumulation")  # of many nodes, which can only be left out
 
 
@@ -91,8 +92,9 @@ def _own_operands(node: Node, single: set[Node]) -> list[Node]:
             own = replace(node, op="constant", operands=(taken,), sites=(name,), label="")
         elif taken.op == "load":
             label = OPERAND_NAMES.get(taken.operands, "hidden")
-            own_name = [label] if node.action & KIND_MASK == COMMAND else []
-            sites = (name, *own_name, family_of(taken.operands[0]))
+            sites: tuple[str, ...] = (name, family_of(register := taken.operands[0]))
+            if node.action & KIND_MASK == COMMAND:
+                sites = (name, label, sites[1], *(e for e in _TYPES if register in _TYPES[e]))
             own = replace(node, op="load", operands=taken.operands, sites=sites, label=label)
         elif taken not in single:
             own = replace(node, op="use", operands=(taken,), sites=(name,), label="")
