@@ -9,7 +9,7 @@ from gtefuzz.corpora.records import Difference, Finding, RunResult
 from gtefuzz.models import registers as reg
 from gtefuzz.models.cases import COMMAND, KIND_MASK, READ, Case, Step
 from gtefuzz.models.causes import Causes
-from gtefuzz.models.causes.sentences import listed
+from gtefuzz.models.causes.places import listed
 from gtefuzz.models.graph.nodes import NOWHERE, TARGET_NAMES
 from gtefuzz.reports.differences import one_line
 from gtefuzz.reports.marking import BEFORE_ALL, Mark, Parting, Working, sources

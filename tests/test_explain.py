@@ -44,16 +44,16 @@ def marks_in(output):
         (
             "IR2:reads=IR1@SQR",
             SQR,
-            "MAC2 = (IR2 * IR2) >> sf*12 = (0x100 * 0x100) >> 12 = 16",
-            "MAC2 = (IR1 * IR1) >> sf*12 = (0x40 * 0x40) >> 12 = 1",
+            "MAC2 = (IR2*IR2) >> (sf*12) = (0x100*0x100) >> 12 = 16",
+            "MAC2 = (IR1*IR1) >> (sf*12) = (0x40*0x40) >> 12 = 1",
         ),
-        ("IR2:reads=IR1@SQR", TWO_COMMANDS, "MAC2 = (IR2 * IR2)", "MAC2 = (IR1 * IR1)"),
-        ("IR2:reads=IR1@GPF", TWO_COMMANDS, "MAC2 = (IR0 * IR2)", "MAC2 = (IR0 * IR1)"),
-        ("sum.mul:from-row=1@row2,SQR", SQR, "MAC2 = (IR2 * IR2)", "MAC2 = (IR1 * IR1)"),
+        ("IR2:reads=IR1@SQR", TWO_COMMANDS, "MAC2 = (IR2*IR2)", "MAC2 = (IR1*IR1)"),
+        ("IR2:reads=IR1@GPF", TWO_COMMANDS, "MAC2 = (IR0*IR2)", "MAC2 = (IR0*IR1)"),
+        ("sum.mul:from-row=1@row2,SQR", SQR, "MAC2 = (IR2*IR2)", "MAC2 = (IR1*IR1)"),
         (
             "distance:from-row=1@row2,DPCS",
             "write RFC 0x10; write IR0 0x1000; command dpcs sf=1, lm=0",
-            "distance2 = ((GFC << 12) - near-colour2)",
+            "distance2 = (GFC*0x1000 - near-colour2)",
             "distance2 = distance1",
         ),
         ("depth.shr.b:is=11", RTPS, "depth = ", ">> 11 = 0x800"),
@@ -71,12 +71,12 @@ def marks_in(output):
         ("lm.shr.b:is=11", NEGATIVE, "lm = (word >> 10) & 1", "(word >> 11) & 1"),
         ("ir:skipped@row2,SQR", SQR, "IR2 = MAC2", "does not store this"),
         ("ir:to=IR0@row2,SQR", SQR, "IR2 = MAC2", "IR0 = MAC2"),
-        ("GFC:reads=RFC@cv=2", FAR.replace("0x1;", "0x100000;"), "IR2 limit = ((GFC", "((RFC"),
+        ("GFC:reads=RFC@cv=2", FAR.replace("0x1;", "0x100000;"), "IR2 limit = (GFC", "(RFC"),
         ("write.in:wraps=u16@write-TRX", "write TRX 0x12345", "TRX = value", "u16(value)"),
         ("write.in:plus=1@write-TRX", SQR, "every case first writes 0", "other than 0 in TRX"),
         ("read.in:reads=OFY@read-OFX", "write OFX 0x5", "result = OFX", "result = OFY"),
-        ("single-overflow-check", SUMS, "row 1 sum after product 1 = ", "no such check"),
-        ("far-colour-added", FAR, "MAC2 = ", "(GFC << 12)"),
+        ("single-overflow-check", SUMS, "row 1 sum after product 1 = ", "no flag"),
+        ("far-colour-added", FAR, "MAC2 = ", "GFC*0x1000"),
         ("otz-write-dropped", "write OTZ 0x5", "OTZ = value", "does not store this"),
         ("not-implemented@GPF", TWO_COMMANDS.replace("0x1000", "0x0"), "command gpf", "not impl"),
         ("runs-as=OP@SQR", TWO_COMMANDS, "command sqr", "runs OP instead"),
@@ -90,7 +90,7 @@ def test_with_a_cause_the_mark_is_on_the_row_that_is_wrong(cause, case, ours, th
 
 def test_a_step_that_only_the_target_takes_is_marked_by_itself():
     (note,) = marked(worked(f"write IR0 0x1000; {SQR}", "sqr-squares-ir0"))
-    assert note.startswith("the target also has MAC0 = (IR0 * IR0)")
+    assert note.startswith("the target also has MAC0 = (IR0*IR0)")
 
 
 @pytest.mark.parametrize(
@@ -128,13 +128,13 @@ def test_a_cause_that_does_not_give_the_targets_answer_is_not_believed(suspect):
 
 def test_a_mistake_is_followed_back_through_a_long_chain_of_commands():
     case = "; ".join([SQR, "write IR0 0x0", *["command gpl sf=1, lm=0"] * 300])
-    assert marked(worked(case, "IR2:reads=IR1@SQR"))[0].startswith("MAC2 = (IR2 * IR2)")
+    assert marked(worked(case, "IR2:reads=IR1@SQR"))[0].startswith("MAC2 = (IR2*IR2)")
 
 
 def test_explain_takes_the_cause_from_a_models_name(cli):
     file = CASES / "ares-float-product.gte"
     explained = cli("explain", file, "--target", "model:screen-x-through-float")
-    assert "float(IR1 * quotient)" in marks_in(explained.out)
+    assert "float(IR1*quotient)" in marks_in(explained.out)
     assert not marks_in(cli("explain", file).out)
 
 

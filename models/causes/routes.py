@@ -1,6 +1,8 @@
 """Mistakes of the decoder, which sends a command or a write to other code than its own."""
 
 import re
+from dataclasses import replace
+from typing import Any
 
 from gtefuzz.models import registers as reg
 from gtefuzz.models.cases import COMMAND, KIND_MASK, REGISTER_MASK, WRITE, command_names
@@ -13,13 +15,13 @@ from gtefuzz.models.reference import Gte
 
 NOTHING, CLEARS_FLAG = "not-implemented", "only-clears-flag"
 RUNS_AS, FALLS_INTO, MASK = "runs-as", "falls-into", "opcode-mask"
-_BREAK = "Look for a missing break."
+_BREAK = "End the case of {} before that of {}: look for a missing break."
 _LENGTH = 16  # a little more than a store that is left out, which it may only stand in for
 _MODELS: dict[tuple[str, int], Model] = {}  # a tape is traced once for each class
 
 
-def all_of(names: list[str] | tuple[str, ...]) -> str:
-    return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
+def all_of(names: list[str] | tuple[str, ...], word: str = "and") -> str:
+    return f" {word} ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
 
 
 def parse_route(head: str, scope: Scope) -> Cause | None:
@@ -36,10 +38,9 @@ def parse_route(head: str, scope: Scope) -> Cause | None:
     return None
 
 
-def _route(head: str, scope: Scope, mistake: str, fix: str, **rewrite: object) -> Cause:
-    return Cause(
-        head, scope, home=scope.actions, own_length=_LENGTH, mistake=mistake, fix=fix, **rewrite
-    )  # type: ignore[arg-type]
+def _route(head: str, scope: Scope, mistake: str, fix: str, **rewrite: Any) -> Cause:
+    told = Cause(head, scope, home=scope.actions, own_length=_LENGTH, mistake=mistake, fix=fix)
+    return replace(told, **rewrite)
 
 
 def _lost_by(mask: int) -> frozenset[int]:
@@ -66,7 +67,7 @@ def _missing(kind: str, scope: Scope) -> Cause:
     which, is_one = all_of(command_names(scope.actions)), len(scope.actions) == 1
     does = "changes no register" if kind == NOTHING else "only clears FLAG"
     mistake = f"{which} {'is' if is_one else 'are'} not implemented: your code {does}."
-    fix = f"Write {'it' if is_one else 'them'}. Until then, --commands picks the rest."
+    fix = f"Write {which}. Until then, --commands picks the rest."
     # Where the commands that a narrow mask leads to are missing too, no case shows the mask.
     if _lost_by(0x1F) <= scope.actions:
         fix += " No opcode above 0x1f runs: if you wrote one, see that the mask is 0x3f."
@@ -85,8 +86,9 @@ def _of_commands(kind: str, other: Command, scope: Scope) -> Cause:
     if kind == FALLS_INTO:
         mistake = f"{which}: your code goes on to run {other.name} too."
         override = _MODELS.setdefault((kind, COMMAND | other), FallsInto)
-        return _route(head, scope, mistake, _BREAK, override=override)
-    fix = f"Look at where opcode {min(scope.actions) ^ COMMAND:#04x} is dispatched."
+        return _route(head, scope, mistake, _BREAK.format(which, other.name), override=override)
+    cases = (f"{e ^ COMMAND:#04x} to {Command(e ^ COMMAND).name}" for e in sorted(scope.actions))
+    fix = f"Send opcode {all_of(list(cases))}."
     mistake = f"{which}: your code runs {other.name} instead."
     return _route(head, scope, mistake, fix, runs=(other,) * 64)
 
@@ -97,13 +99,11 @@ def _of_writes(kind: str, other: int, scope: Scope) -> Cause:
             for each in (register, other)[kind == RUNS_AS :]:
                 super().write(each, value)
 
-    which = all_of([reg.NAMES[each & REGISTER_MASK] for each in sorted(scope.actions)])
-    does, fix = f"goes on to write {reg.NAMES[other]} too", _BREAK
+    own = {reg.NAMES[e & REGISTER_MASK]: e & REGISTER_MASK for e in sorted(scope.actions)}
+    which, name = all_of(list(own), "or"), reg.NAMES[other]
+    does, fix = f"goes on to write {name} too", _BREAK.format(which, name)
     if kind == RUNS_AS:
-        does, fix = (
-            f"writes {reg.NAMES[other]} instead",
-            "Look at the number of that register's case.",
-        )
+        cases = [f"{number} to {each}" for each, number in own.items()]
+        does, fix = f"goes to {name} instead", f"Send a write of register {all_of(cases)}."
     override = _MODELS.setdefault((kind, WRITE | other), Astray)
-    head = f"{kind}={reg.NAMES[other]}"
-    return _route(head, scope, f"Writing {which}: your code {does}.", fix, override=override)
+    return _route(f"{kind}={name}", scope, f"A write to {which} {does}.", fix, override=override)

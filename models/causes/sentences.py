@@ -1,36 +1,43 @@
-"""A cause in an author's words: where the mistake is, and what it does in place of what."""
+"""A cause in an author's words: its id, what it does in place of what, and how to fix it.
+
+All three are worded against a console, whatever else the target gets wrong.
+"""
 
 import re
+import tomllib
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from importlib.resources import files
+from itertools import takewhile
+from typing import NamedTuple
 
 from gtefuzz.models import registers as reg
-from gtefuzz.models.cases import KIND_MASK, READ, REGISTER_MASK, WRITE, action_name, command_names
-from gtefuzz.models.causes import Causes
+from gtefuzz.models.cases import KIND_MASK, READ, REGISTER_MASK, WRITE, command_names
+from gtefuzz.models.causes import places
 from gtefuzz.models.causes.cause import Cause
-from gtefuzz.models.causes.model import parts_of, reach_of, tape_of
+from gtefuzz.models.causes.model import parts_of
+from gtefuzz.models.causes.places import listed, statement, subject, tape_with, together
 from gtefuzz.models.causes.quirks import QUIRKS
 from gtefuzz.models.causes.routes import all_of
-from gtefuzz.models.commands import OPTIONS, Command
+from gtefuzz.models.commands import OPTIONS
 from gtefuzz.models.edits.change import Contrast, Spot
 from gtefuzz.models.edits.edit import CHANGES, Edit, rewrites
-from gtefuzz.models.edits.scope import COMMANDS
-from gtefuzz.models.edits.stores import name_of
-from gtefuzz.models.graph.formulas import formula, noun
-from gtefuzz.models.graph.nodes import Node, Tape
+from gtefuzz.models.edits.flags import setting
+from gtefuzz.models.edits.scope import COMMANDS, Scope
+from gtefuzz.models.graph.formulas import CLOSE, OPEN, formula, noun, number
+from gtefuzz.models.graph.nodes import Node
 from gtefuzz.models.graph.sites import STATEMENTS
 
-_MOST_NAMES, _MOST_STAGES, _MOST_SENTENCES = 5, 2, 3  # so that a summary reads at a glance
-_COLOURS, _AXES = ("red", "green", "blue"), ("X", "Y", "Z")
-_ROWS = dict.fromkeys(("light-colour", "source-colour", "tint", "far-colour-distance"), _COLOURS)
-_ROWS |= {"depth-cue": _COLOURS, "colour": _COLOURS, "transform": _AXES, "project": _AXES}
-_CLASSES = {"signed-16": "signed 16-bit", "unsigned-16": "unsigned 16-bit", "whole": "32-bit"}
-_CLASSES |= {"halves": "two-part", "bytes": "colour"}
-_NO_STAGES = ("main", "z", "decode", "flags", *_CLASSES)
-_WHOLESALE = ("check", "limiter", *STATEMENTS)
-_CHECKED = {"sum": "a 44-bit sum", "mac0-sum": "a 32-bit sum", "overflow": "H minus twice SZ3"}
-_CHECKED |= {"ir3-flag": "the depth", "quotient-cap": "the quotient"}
+_MOST_SENTENCES, _MOST_IN_AN_ID = 3, 2  # so that both read at a glance
+_BRACKETS = str.maketrans(OPEN + CLOSE, "[]")
+_LINES = {"output": "returns {1}", "flag": "flags by {1}", "ir3-flag": "flags by {1}"}
+_LINES |= {"overflow": "computes overflow = {1} >= 0", "limit": "computes {} = limit({})"}
+_KEPT = dict.fromkeys(reg.SIGNED_16, "16 bits, sign-extended")
+_KEPT |= dict.fromkeys(reg.UNSIGNED_16, "16 bits, zero-extended")
+_KEPT |= dict.fromkeys((reg.IRGB, reg.ORGB), "five bits for each of IR1-3")
+_KEPT |= {reg.FLAG: "bits 12-30, and computes bit 31", reg.LZCR: "the count of LZCS's leading bits"}
+
+_IDS = tomllib.loads(files(__package__).joinpath("ids.toml").read_text("utf-8"))
 
 
 class Told(NamedTuple):
@@ -39,130 +46,205 @@ class Told(NamedTuple):
 
 
 def id_of(cause: str) -> str:
+    """Where, and then what. A cause in several parts goes by its first."""
     part = parts_of(cause)[0]
-    if not part.edit:
-        return part.head.partition("=")[0]
-    actions = sorted(part.scope.actions)
-    place = action_name(actions[0]) if len(actions) == 1 else min(part.scope.stages, default="")
-    words = f"{place} {part.edit.site.partition('.')[0]} {part.edit.change}".lower()
-    return "-".join(dict.fromkeys(re.findall(r"[a-z0-9]+", words)))
+    if part.head in QUIRKS:
+        return part.head
+    nodes = places.changed_by(part.edits)
+    words = (
+        _id_words(part.edits[0], nodes) if nodes else f"{_steps(part.scope.actions)} {part.head}"
+    )
+    for pattern, better in _IDS["wording"].items():
+        words = re.sub(pattern, better, " ".join(words.split()))
+    return "-".join(re.findall(r"[a-z0-9]+", words.lower()))
+
+
+def _steps(actions: Collection[int]) -> str:
+    kind = {WRITE: "write", READ: "read"}.get(min(actions, default=0) & KIND_MASK, "")
+    registers = places.registers_in(actions, WRITE) or places.registers_in(actions, READ)
+    names = command_names(actions) or together(registers)
+    steps = " ".join(names) if len(names) <= _MOST_IN_AN_ID else f"{names[0]} etc"
+    return steps if command_names(actions) or not names else f"{steps} {kind}"
+
+
+def _id_words(edit: Edit, nodes: Sequence[Node]) -> str:
+    node, actions, scope = nodes[0], {each.action for each in nodes}, edit.scope
+    is_few = node.action not in COMMANDS or len(actions) <= _MOST_IN_AN_ID
+    where = _steps(actions) if is_few or (scope.actions and not scope.stages) else ""
+    names = together(subject(each) for each in nodes if each.op != "input")
+    what = " ".join(names) if len(names) <= _MOST_IN_AN_ID else edit.site.partition(".")[0]
+    # A stage says nothing where the step has such values in no other.
+    stages = {each.stage for each in tape_with(node) if edit.site in each.sites}
+    only = sorted(scope.stages)[: node.action in COMMANDS and (len(stages) > 1 or not where)]
+    only += [f"{name}{value}" for name, value in scope.mode]
+    only += [f"v{''.join(map(str, sorted(scope.vertices)))}"] * bool(scope.vertices)
+    only += [f"col{each + 1}" for each in sorted(scope.columns) if node.role == "sum"]
+    change = f"{edit.change} {node.op}" if edit.change == "skipped" else edit.change
+    does = _IDS["changes"].get(change, f"{{term}} {edit.change} {{}}")
+    if edit.site in STATEMENTS:
+        what, does = f"{edit.site} {''.join(f'row{e + 1}' for e in scope.rows)}", "skipped"
+    value = edit.head.partition("=")[2]
+    return " ".join([where, *only, what, does.format(value, term=_term(node))])
+
+
+def _term(node: Node) -> str:
+    """What it is within its line of code. Nothing, if it is all of that."""
+    user, root = places.taker(node), statement(node)
+    if node.sites[0].endswith(".tested"):
+        return "flag test"
+    if not user or node is root or node.op in ("flag", "limit", "register", "input"):
+        return ""
+    if node.op == "constant":
+        return str(_IDS["constants"].get(user.op, "constant"))
+    if user is root or node.sites[0].endswith((".value", ".in")):
+        return "" if node.op not in ("shr", "shl", "mul") else str(_IDS["terms"][node.op])
+    while node.op == "use":
+        node = node.operands[0]
+    count = re.sub(r"\D", "", "".join(node.sites[:1]).partition(".")[2])
+    name = noun(node) if node.label else _IDS["terms"].get(node.op, node.op) + count
+    return name.replace("sf*12", "shift")
 
 
 def tell(cause: str, shown: Collection[int] = ()) -> Told:
-    """Against a console, whatever else the target gets wrong. Of the commands that it reaches,
-    only those in which it was `shown` are named."""
+    """Of the commands that it reaches, only those in which it was `shown` are named."""
     alike: dict[object, list[Cause]] = defaultdict(list)
     for part in parts_of(cause):
-        alike[part.head, part.scope.mode].append(part)
-    told = [_part(each, frozenset({cause}), shown) for each in alike.values()]
+        is_route = not part.edit and part.head not in QUIRKS
+        alike[part.name if is_route else (part.head, part.scope.mode)].append(part)
+    told = [_part(each, shown, len(alike) > 1) for each in alike.values()]
     mistakes = list(dict.fromkeys(each.mistake for each in told))
     if more := len(mistakes[_MOST_SENTENCES:]):
         mistakes[_MOST_SENTENCES:] = [f"It shows in {more} more place{'s' * (more > 1)}."]
     return Told(" ".join(mistakes), " ".join(dict.fromkeys(each.fix for each in told)))
 
 
-def listed(names: Sequence[str], many: str) -> str:
-    return f"{len(names)} {many}" if len(names) > _MOST_NAMES else all_of(list(names))
-
-
-def _part(alike: Sequence[Cause], causes: Causes, shown: Collection[int]) -> Told:
-    part = alike[0]
-    if part.edit:
-        return _edits(alike, causes, shown)
-    names = command_names(action for each in alike for action in each.scope.actions)
-    only = f" That is so only in {listed(names, 'commands')}." if names else ""
-    return Told(part.mistake + only * (part.head in QUIRKS), part.fix)
-
-
-def _edits(parts: Sequence[Cause], causes: Causes, shown: Collection[int]) -> Told:
+def _part(alike: Sequence[Cause], shown: Collection[int], is_one_of_several: bool) -> Told:
     """They differ only in where they are made."""
-    reach = frozenset[int]().union(*(reach_of(each, causes) for each in parts))
-    idle = {*COMMANDS} - {*shown} if reach.intersection(shown) else set()
-    tapes = [tape_of(causes, action) for action in sorted(reach - idle)]
-    tape, alike = min(tapes, key=len), [each.edits[0] for each in parts]
-    edit = next(each for each in alike if each.nodes(tape))
-    nodes = edit.nodes(tape)
-    yours, consoles = _contrast(edit, nodes, tape)
-    everywhere = (node for each in tapes for e in alike for node in e.nodes(each))
-    where = ", ".join(_place(edit, list(everywhere)))
-    is_one = len({node.row for node in nodes}) == 1 or edit.site in _WHOLESALE
-    rest = "" if is_one else ", and likewise in the other rows"
-    mistake = (
-        f"{where[0].upper()}{where[1:]}: your code {yours} where the console {consoles}{rest}."
-    )
-    return Told(mistake, f"Do as the console does: it {consoles}.")
+    part, edits = alike[0], [each.edit for each in alike if each.edit]
+    if not edits:
+        names = command_names(action for each in alike for action in each.scope.actions)
+        only = f" That is so only in {listed(names, 'commands')}." if names else ""
+        return Told(part.mistake + only * (part.head in QUIRKS), part.fix)
+    if not (nodes := places.changed_by(edits)):
+        mistake = f"Code that a console does not have is itself wrong ({part.name})."
+        return Told(mistake, "Fix the finding that names that code, and this one goes with it.")
+    if any(each.action in shown for each in nodes):
+        nodes = [each for each in nodes if each.action in shown or each.action not in COMMANDS]
+    where = ", ".join(places.place(edits[0], nodes))
+    yours, consoles, fix = _contrast(edits[0], nodes)
+    # A transfer is short enough to be the subject: "A write to OFX keeps only its high half".
+    is_transfer = all(each.action not in COMMANDS for each in nodes) and ", only" not in where
+    lead = where if is_transfer and "such as" not in where else f"{where}: your code"
+    if yours.startswith("always reads"):
+        lead = lead.removeprefix("a read of ")
+    fix = f"in {where}, {fix}" if is_one_of_several or is_transfer else fix
+    return Told(_sentence(f"{lead} {yours}, where the console {consoles}"), _sentence(fix))
 
 
-def _place(edit: Edit, nodes: Sequence[Node]) -> Iterator[str]:
-    def common(axis: str) -> Any:
-        places = {getattr(node, axis) for node in nodes}
-        return places.pop() if len(places) == 1 else None
-
-    actions, stage = sorted({node.action for node in nodes}), common("stage")
-    if commands := command_names(actions):
-        yield "every command" if len(commands) == len(Command) else listed(commands, "commands")
-    many = f"{_CLASSES.get(stage, '')} registers".strip()
-    for verb, kind in (("writing", WRITE), ("reading", READ)):
-        if some := [reg.NAMES[a & REGISTER_MASK] for a in actions if a & KIND_MASK == kind]:
-            yield f"{verb} {listed(some, many)}"
-    stages = dict.fromkeys(node.stage for node in nodes)
-    if len(stages) <= _MOST_STAGES and stages.keys().isdisjoint(_NO_STAGES):
-        yield f"{all_of(list(stages)).replace('-', ' ')} stage{'s' * (len(stages) > 1)}"
-    if common("role") == "bit31":
-        yield "FLAG bit 31"
-    if (row := common("row")) is not None:
-        yield _ROWS[stage][row] if stage in _ROWS else f"row {row + 1}"
-    if (column := common("column")) is not None and nodes[0].role == "sum":
-        yield f"product {column + 1}"
-    vertices = {node.vertex for node in nodes}
-    if edit.scope.vertices and vertices < {0, 1, 2}:
-        yield all_of([f"vertex {each}" for each in sorted(map(str, vertices))])
-    yield from (f"only with {name}={value}" for name, value in edit.scope.mode)
+def _sentence(text: str) -> str:
+    text = re.sub(r"H - 2\*SZ3 (out of range|above the limit)", "H >= 2*SZ3", text)
+    return f"{text[0].upper()}{text[1:]}.".translate(_BRACKETS)
 
 
-def _shown_with(node: Node, tape: Tape) -> Node:
-    """An operand means little alone, so it is shown in the operation that takes it."""
-    if node.op not in ("constant", "use", "load"):
-        return node
-    return next(each for each in tape if any(operand is node for operand in each.operands))
+def _order(consoles: str) -> str:
+    """From "saturates it and sets" to "saturate it and set"."""
+    return re.sub(r"(^|\band )([a-z]+)s\b", r"\1\2", consoles)
 
 
-def _checked(edit: Edit, node: Node, tape: Tape) -> str:
-    if node.op not in ("flag", "limit") or edit.site in _WHOLESALE:
-        return "a value"
-    limit = next(each for each in tape[tape.index(node) :] if each.op == "limit")
-    return _CHECKED.get(node.role) or limit.label.removesuffix(" limit")
-
-
-def _contrast(edit: Edit, nodes: Sequence[Node], tape: Tape) -> Contrast:
+def _contrast(edit: Edit, nodes: Sequence[Node]) -> tuple[str, str, str]:
+    """What your code does, what the console does, and the fix."""
+    node = nodes[0]
     if edit.site in OPTIONS and edit.change == "is":
-        return f"always acts as if {edit.site}={edit.value}", f"takes {edit.site} from the word"
+        bit, bits = OPTIONS[edit.site]
+        consoles = f"takes {edit.site} = (word >> {bit}) & {(1 << bits) - 1}"
+        return f"always acts as if {edit.site}={edit.value}", consoles, _order(consoles)
     if edit.site in STATEMENTS:
-        stored = [name_of(node.operands[0]) for node in nodes if node.op == "register"]
-        return (
-            "leaves this out",
-            f"stores {listed(list(dict.fromkeys(stored)), 'values') or 'flags'}",
-        )
-    if says := CHANGES[edit.change].says:
-        likely = sorted(
-            nodes, key=lambda node: ("limiter" not in node.sites, node.op != "register")
-        )
-        said = [says(Spot(n, tape, n), edit.value, _checked(edit, n, tape)) for n in likely]
-        # In one of the rows, what is wrong for the others may be right.
-        return min(said, key=lambda each: each[1].split()[-1] in each[0].split())
-    changed = rewrites(tape, [edit._replace(scope=edit.scope._replace(mode=()))])
-    node = max(nodes, key=lambda each: formula(each, changed) != formula(each))
-    if node.op == "load" and changed[node].op == "load":
-        return f"reads {formula(node, changed)}", f"reads {noun(node)}"
-    shown = _shown_with(node, tape)
-    if shown.op == "flag":
-        return f"sets the flag by {formula(node, changed)}", f"sets it by {formula(node)}"
-    yours, consoles = formula(shown, changed), formula(shown)
+        stored = together(subject(each) for each in nodes if each.op == "register")
+        consoles = f"computes and stores {all_of(stored)}" if stored else "sets the flags of this"
+        return "leaves this out", consoles, _order(consoles)
+    is_word = edit.change == "is" and not _term(node) and node.role in ("read", "write")
+    if node.action not in COMMANDS and (is_word or (edit.change, edit.value) == ("masks", 0)):
+        _, consoles, fix = _said(edit._replace(change="masks"), nodes)
+        does = "reads" if node.action & KIND_MASK == READ else "stores"
+        return f"always {does} {number(edit.value)}", consoles, fix
+    if CHANGES[edit.change].says:
+        yours, consoles, fix = _said(edit, nodes)
+        return yours, consoles, f"{fix}: {_order(_line(node, nodes))}" if node.op == "shr" else fix
+    # In one of the rows, what is wrong for the others may be right.
+    own = [each for each in nodes if each.action == node.action]
+    node = next((each for each in own if _line(each, [each], edit) != _line(each, [each])), node)
+    yours, consoles = _narrowed(_line(node, own, edit), _line(node, own))
+    marked = (re.findall(f"{OPEN}(.*?){CLOSE}", each) for each in (yours, consoles))
+    pairs = list(zip(*marked, strict=False)) or [("", "")]
+    mine, right = max(pairs, key=lambda pair: pair[0] != pair[1])
+    others = together(subject(each) for each in own if subject(each) != subject(node))
+    rest = f", and likewise for {listed(others, 'others')}" * bool(others)
+    fix = _order(consoles) + rest
     if yours == consoles:
-        axis = edit.change.removeprefix("from-")
-        other = CHANGES[edit.change].words[edit.value]
-        return f"takes {formula(node)} from another {axis} ({other})", f"stays with one {axis}"
-    start = (
-        "returns" if shown.op == "output" else f"sets {noun(shown)} to" if shown.label else "has"
-    )
-    return f"{start} {yours}", f"{start} {consoles}"
+        axis, other = edit.change.removeprefix("from-"), edit.head.partition("=")[2]
+        return f"takes {right} from another {axis} ({other})", f"stays with one {axis}", fix
+    if node.op == "load" and mine.isidentifier():
+        return f"reads {mine}", f"reads {right}{rest}", fix
+    return yours, f"has {OPEN}{right}{CLOSE}{rest}", fix
+
+
+def _said(edit: Edit, nodes: Sequence[Node]) -> tuple[str, str, str]:
+    """Checks that share a line each have bits and limits of their own, so all are given."""
+    says, said = CHANGES[edit.change].says, dict[str, Contrast]()
+    assert says
+    # A check's flag knows more than its limit does, unless it has no bit.
+    flagging = [e for e in nodes if e.op == "flag" and setting(e) != "sets no flag"]
+    for node in [*flagging, *(e for e in nodes if e.op != "flag")] or nodes:
+        name, about = subject(node), "{}"
+        if edit.change == "masks" and node.action not in COMMANDS:
+            name = reg.NAMES[node.action & REGISTER_MASK]
+        if edit.change == "masks":
+            about = _KEPT.get(reg.NAMES.index(name), "all 32 bits")
+        said.setdefault(name, says(Spot(node, tape_with(node), node), edit.value, about))
+    names = listed(together(said), "")
+    if names[0].isdigit():
+        names = "any limited value" if edit.site == "limiter" else "each value there"
+    yours, consoles = (_merged({k: v[at] for k, v in said.items()}) for at in (0, 1))
+    fix = re.sub(r"\bit\b", names, _order(consoles), count=1)
+    consoles = re.sub(r" for it (out of range|\w+ the limit)$", "", consoles)
+    consoles = re.sub(r"\bit\b", "each", consoles) if len(said) > 1 else consoles
+    return yours.format(names), consoles.format(names), fix.format(names)
+
+
+def _merged(phrases: Mapping[str, str]) -> str:
+    """Such as "sets FLAG bit 14 (SX) and 13 (SY) for it"."""
+    names: dict[tuple[str, ...], list[str]] = defaultdict(list)
+    for name, phrase in phrases.items():
+        names[tuple(phrase.split())].append(name)
+    start, end = _shared(names), _shared(each[::-1] for each in names)[::-1]
+    each = [
+        f"{' '.join(words[len(start) : len(words) - len(end)])} ({', '.join(together(some))})"
+        for words, some in names.items()
+    ]
+    return " ".join([*start, all_of(each), *end] if len(names) > 1 else start)
+
+
+def _shared(phrases: Iterable[Sequence[str]]) -> list[str]:
+    return [e[0] for e in takewhile(lambda e: len({*e}) == 1, zip(*phrases, strict=False))]
+
+
+def _line(node: Node, marked: Collection[Node], edit: Edit | None = None) -> str:
+    """What the line of code that it is in does, on a console or else with the edit."""
+    root, tape = statement(node), tape_with(node)
+    own = [each for each in marked if each.action == node.action]
+    changes = rewrites(tape, [edit._replace(scope=Scope())]) if edit else {}
+    value = root.operands[root.op == "flag"] if root.op in ("flag", "limit") else root
+    text = formula(value, {each: changes[each] for each in own if edit}, marked=own)
+    form = _LINES.get(root.role if root.op == "limit" else "") or _LINES.get(root.op)
+    return (form or "computes {} = {}").format(subject(root), text)
+
+
+def _narrowed(yours: str, consoles: str) -> Contrast:
+    """Where only an operator differs, the mark starts at that."""
+    start = "".join(_shared([yours, consoles]))
+    before, _, same = start.partition(OPEN)
+    rests = yours[len(start) :], consoles[len(start) :]
+    is_left = same.endswith(" ") and CLOSE not in same and same.count("(") == same.count(")")
+    if is_left and all(re.match(r"[-+<>&|^]+ ", each) for each in rests):
+        return before + same + OPEN + rests[0], before + same + OPEN + rests[1]
+    return yours, consoles

@@ -1,5 +1,7 @@
 """Changes to what a check does to FLAG."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from gtefuzz.models.edits.change import NEIGHBOURS, Change, Contrast, Spot
@@ -8,7 +10,7 @@ from gtefuzz.models.lanes import Lanes
 
 NO_BIT = -1  # since 0 is a bit's number
 _BITS = {**{bit: str(bit) for bit in range(32)}, NO_BIT: "none"}
-_WHEN = {"": "out of range", "low-": "below its limit", "high-": "above its limit"}
+_WHEN = {"": "out of range", "low-": "below the limit", "high-": "above the limit"}
 _ASSIGNMENTS = dict(zip(JOINS, ("|=", "=", "^=", "+=", "&="), strict=True))
 
 
@@ -20,8 +22,15 @@ def _positions(ending: str) -> list[int]:
     return [at for at, name in enumerate(FLAG_OPERANDS) if name.endswith(ending)]
 
 
-def _setting(bit: int) -> str:
-    return f"sets FLAG bit {bit}" if bit >= 0 else "sets no flag"
+def _bits(low: int, high: int, place: Callable[[int], int] = lambda e: e.bit_length() - 1) -> str:
+    """What a check with these two masks sets."""
+    bits = [str(e) for e in dict.fromkeys(map(place, filter(None, (high, low)))) if e >= 0]
+    return f"sets FLAG bit {' or '.join(bits)}" if bits else "sets no flag"
+
+
+def setting(check: Node) -> str:
+    """For a value out of its range."""
+    return _bits(*(check.operands[at] for at in _positions("bit")))
 
 
 def _moved(side: str, relative: bool) -> Change:
@@ -37,9 +46,9 @@ def _moved(side: str, relative: bool) -> Change:
         )
 
     def says(spot: Spot, value: int, subject: str) -> Contrast:
-        bit = spot.node.operands[positions[-1]]
-        yours = f"{_setting(place(bit, value))} for {subject} {_WHEN[side]}"
-        return yours, _setting(bit.bit_length() - 1) if value != NO_BIT or side else "sets one"
+        low, high = (spot.node.operands[positions[end]] for end in (0, -1))
+        yours, consoles = _bits(low, high, lambda bit: place(bit, value)), _bits(low, high)
+        return f"{yours} for {subject} {_WHEN[side]}", f"{consoles} for it {_WHEN[side]}"
 
     values = NEIGHBOURS if relative else (NO_BIT, *range(11, 32))
     name, words = f"{side}flag{'-by' if relative else ''}", {} if relative else _BITS
@@ -53,7 +62,8 @@ def _joined(side: str) -> Change:
         return spot.with_operands(dict.fromkeys(_positions(f"{side}joins"), way))
 
     def says(_: Spot, way: int, subject: str) -> Contrast:
-        return f"flags {subject} {_WHEN[side]} with FLAG {_ASSIGNMENTS[ways[way]]} bit", "uses |="
+        yours = f"flags {subject} {_WHEN[side]} with FLAG {_ASSIGNMENTS[ways[way]]} bit"
+        return yours, "flags it with FLAG |= bit"
 
     return Change(f"{side}joins", _is_flag, rewrite, lambda _: list(ways), ways, says=says)
 
@@ -69,9 +79,9 @@ RARE = (
         "flags-swapped",
         _is_flag,
         _swapped,
-        says=lambda _, __, subject: (
-            f"swaps the two overflow bits of {subject}",
-            "has the higher bit for a positive overflow",
+        says=lambda spot, _, subject: (
+            f"swaps the two overflow flags of {subject}",
+            f"{setting(spot.node)} for it, the first when it is too high",
         ),
     ),
     *map(_joined, _WHEN),
@@ -79,7 +89,7 @@ RARE = (
         "forgets",
         _is_flag,
         lambda spot, _: spot.with_operands({0: 0}),
-        says=lambda _, __, subject: (f"clears FLAG when it checks {subject}", "only adds to it"),
+        says=lambda _, __, subject: (f"clears FLAG at the check of {subject}", "keeps FLAG there"),
     ),
     Change(
         "sets-flag",
@@ -87,7 +97,7 @@ RARE = (
         lambda spot, bit: spot.with_operands(dict.fromkeys(_positions("bit"), np.int64(1) << bit)),
         lambda _: range(12, 31),
         _BITS,
-        says=lambda _, bit, subject: (f"{_setting(bit)} for {subject} out of range", "sets none"),
+        says=lambda _, bit, subject: (f"sets FLAG bit {bit} for {subject}", "sets no flag for it"),
     ),
     *(_moved(side, relative=True) for side in _WHEN),
 )

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from gtefuzz.models.edits.change import Change, Contrast, Layer, Spot, near, one_of
+from gtefuzz.models.edits.flags import setting
 from gtefuzz.models.graph.formulas import SIGNS, number
 from gtefuzz.models.graph.nodes import CLAMPED, FLAG_OPERANDS, KEPT, LIMIT_OPERANDS, Node
 from gtefuzz.models.lanes import Lanes
@@ -45,7 +46,7 @@ def _operand(spot: Spot, name: str) -> Lanes:
 def _spoken(limit: Lanes, step: int = 0) -> str:
     if not isinstance(limit, Node):
         return number(limit + step)
-    return f"{abs(step)} {'above' if step > 0 else 'below'} lm's floor" if step else "lm's floor"
+    return f"(lm ? {number(step)} : {number(step - 0x8000)})"
 
 
 def _other(side: str) -> str:
@@ -83,13 +84,13 @@ def _moved(side: str, part: str, relative: bool) -> Change:
         own, new = _spoken(old), _spoken(old, value) if relative else number(value)
         if part == "-result":
             return f"saturates {subject} to {new}", f"saturates it to {own}"
-        if abs(value) >= _NEVER:
-            return f"has no {SIDES[side]} limit for {subject}", f"limits it to {own}"
-        does = {
-            "-test": f"tests {subject} against",
-            "-flag-test": f"sets the flag of {subject} by the {SIDES[side]} limit",
-        }.get(part, f"gives {subject} the {SIDES[side]} limit")
-        return f"{does} {new}", f"uses {own}"
+        beyond = "above" if side == "high" else "below"
+        does = {"-test": "counts {} as out of range", "-flag-test": "flags {}"}.get(part)
+        does = f"{does} {beyond}" if does else f"gives {{}} the {SIDES[side]} limit"
+        yours = f"{does.format(subject)} {new}" + " and then cuts it to its type" * (part == "-cut")
+        if value * (1 if side == "high" else -1) >= _NEVER:
+            yours = f"has no {SIDES[side]} limit for {'the flag of ' * ('flag' in part)}{subject}"
+        return yours, f"{does.format('it')} {own}"
 
     name = f"{side}{part}{'-by' if relative else ''}"
     layer = Layer.WHOLE if part == "-cut" else Layer.PARTS
@@ -113,11 +114,11 @@ def _compared(side: str) -> Change:
         tests = [*(Node(op, (value, limit)) for op in _COMPARISONS), Node(own, (value, other))]
         return _tested_by(spot, {side: one_of(which, tests)})
 
-    def says(_: Spot, which: int, subject: str) -> Contrast:
+    def says(spot: Spot, which: int, subject: str) -> Contrast:
         op, limit = (words[which], side) if words[which] in SIGNS else (own, _other(side))
         return (
-            f"tests whether {subject} is {SIGNS[op]} its {SIDES[limit]} limit",
-            f"tests whether it is {SIGNS[own]} its {SIDES[side]} limit",
+            f"tests {subject} for {SIGNS[op]} {_spoken(_operand(spot, limit))}",
+            f"tests it for {SIGNS[own]} {_spoken(_operand(spot, side))}",
         )
 
     return Change(f"{side}-compare", _is_check, rewrite, lambda _: list(words), words, says=says)
@@ -132,9 +133,9 @@ def _gives(side: str) -> Change:
         return spot.with_operands({_position(spot.node, f"{side}-result"): one_of(which, options)})
 
     def says(spot: Spot, which: int, subject: str) -> Contrast:
-        other = f"saturates it to {_spoken(_operand(spot, words[1]))}"
-        yours = ("keeps it", other, "keeps its low bits")[which]
-        yours = f"finds {subject} beyond its {SIDES[side]} limit and {yours}"
+        other = f"gives the {SIDES[words[1]]} limit to"
+        yours = ("keeps the value of", other, "keeps the low bits of")[which]
+        yours = f"{yours} {subject} beyond the {SIDES[side]} limit"
         return yours, f"saturates it to {_spoken(_operand(spot, side))}"
 
     return Change(f"{side}-gives", _is_clamp, rewrite, lambda _: list(words), words, says=says)
@@ -160,17 +161,21 @@ def _unsigned(sides: Sequence[str]) -> Change:
         tests = {side: Node(_OPS[side], (flipped("value"), flipped(side))) for side in sides}
         return _tested_by(spot, tests)
 
-    def says(_: Spot, __: int, subject: str) -> Contrast:
-        limit = "its limits" if len(sides) > 1 else f"its {SIDES[sides[0]]} limit"
-        return f"compares {subject} with {limit} as unsigned", "compares them as signed"
+    def says(_: Spot, bits: int, subject: str) -> Contrast:
+        limit = "the limits" if len(sides) > 1 else f"the {SIDES[sides[0]]} limit"
+        return f"compares {subject} with {limit} as u{bits}", "compares it as a signed number"
 
     name, words = "unsigned" if len(sides) > 1 else f"{sides[0]}-unsigned", {32: "32", 64: "64"}
     return Change(name, _is_check, rewrite, lambda _: list(words), words, says=says)
 
 
+def _range(spot: Spot) -> str:
+    return "..".join(_spoken(_operand(spot, side)) for side in ("low", "high"))
+
+
 def _tell_excess(spot: Spot, excess: int, subject: str) -> Contrast:
     def fate(each: int, of: str) -> str:
-        known = {KEPT: f"keeps all bits of {of}", CLAMPED: f"saturates {of}"}
+        known = {KEPT: f"keeps all bits of {of}", CLAMPED: f"saturates {of} to {_range(spot)}"}
         return known.get(each, f"wraps {of} to {_EXCESSES[each]}")
 
     return fate(excess, subject), fate(_operand(spot, "excess"), "it")
@@ -184,8 +189,9 @@ def _unchecked(spot: Spot, excess: Lanes) -> Node:
 
 def _tell_unchecked(spot: Spot, excess: int, subject: str) -> Contrast:
     cut = f", and cuts it to {_EXCESSES[excess]}" * (excess != KEPT)
-    does = "saturates it" if "limiter" in spot.node.sites else "checks it"
-    return f"takes {subject} with no limit and no flag{cut}", f"{does}, and sets its flag"
+    does = "saturates it to" if "limiter" in spot.node.sites else "checks it against"
+    flag = f" and {setting(spot.node)}" if spot.node.op == "flag" else ""
+    return f"takes {subject} with no limit and no flag{cut}", f"{does} {_range(spot)}{flag}"
 
 
 USUAL = (
@@ -202,9 +208,9 @@ USUAL = (
         "low-follows-lm",
         _is_check,
         _follows_lm,
-        says=lambda _, __, subject: (
+        says=lambda spot, _, subject: (
             f"lets lm set the lower limit of {subject}",
-            "ignores lm there",
+            f"gives it the lower limit {_spoken(_operand(spot, 'low'))}, whatever lm is",
         ),
     ),
 )

@@ -7,6 +7,7 @@ import numpy as np
 from gtefuzz.models import registers as reg
 from gtefuzz.models.cases import KIND_MASK, WRITE
 from gtefuzz.models.edits.change import NEIGHBOURS, Change, Contrast, Layer, Spot
+from gtefuzz.models.edits.flags import setting
 from gtefuzz.models.graph.nodes import FIELD_OPERANDS, FIELD_TARGETS, NOWHERE, TARGET_NAMES, Node
 from gtefuzz.models.lanes import Lanes
 
@@ -44,9 +45,10 @@ def _redirection(
         is_target = _is_target(spot.node)
         return Node("register", (target(spot.node.operands[0], value) if is_target else 0,))
 
-    def says(spot: Spot, value: int, _: str) -> Contrast:
-        home = spot.node.operands[0]
-        return f"stores to {name_of(int(target(home, value)))}", f"stores to {name_of(home)}"
+    def says(spot: Spot, value: int, subject: str) -> Contrast:
+        other = name_of(int(target(spot.node.operands[0], value)))
+        yours = f"stores the result for {subject} in {other}".replace("in nowhere", "nowhere")
+        return yours, f"stores the result in {subject}"
 
     values, words = ((lambda _: steps), {}) if steps else (_targets, TARGET_NAMES)
     return Change(name, applies, rewrite, values, words, Layer.WHOLE, says=says)
@@ -60,8 +62,8 @@ def _skipped(spot: Spot, _: Lanes) -> Node:
 
 def _tell_skipped(spot: Spot, _: int, subject: str) -> Contrast:
     if _is_target(spot.node):
-        return f"leaves {name_of(spot.node.operands[0])} as it was", "stores it"
-    return f"sets no flag for {subject}", "checks it"
+        return f"does not store {subject}", "stores it"
+    return f"sets no flag for {subject}", f"{setting(spot.node)} for it out of range"
 
 
 USUAL = (

@@ -231,7 +231,7 @@ def _counted(name: str, when: str, unless: Callable[[Spot], Node]) -> Change:
         _these(*range(-1, 32), 33),
         {},
         Layer.WHOLE,
-        says=lambda _, count, __: (f"counts {count} leading bits when {when}", "counts 32"),
+        says=lambda _, count, __: (f"counts {count} when {when}", f"counts 32 when {when}"),
     )
 
 
@@ -308,7 +308,16 @@ CHANGES = (
         Layer.WHOLE,
     ),
     Change(
-        "rounds", _is("shr"), _rounded, _these(0, 1), {0: "to-zero", 1: "to-nearest"}, Layer.WHOLE
+        "rounds",
+        _is("shr"),
+        _rounded,
+        _these(0, 1),
+        {0: "to-zero", 1: "to-nearest"},
+        Layer.WHOLE,
+        says=lambda _, way, subject: (
+            f"rounds {subject} {('toward zero, as a division does', 'to nearest')[way]}",
+            "rounds down, by an arithmetic shift",
+        ),
     ),
     *map(_taken_from, ("row", "column", "vertex")),
     Change(
@@ -359,7 +368,7 @@ CHANGES = (
         lambda node: node.op == "load" and node.operands[2] == 16,
         lambda spot, _: spot.with_operands({1: spot.formula.operands[1] ^ 16}),
     ),
-    _counted("of-zero", "all 32 are alike", lambda spot: spot.formula.operands[0]),
+    _counted("of-zero", "LZCS is 0 or -1", lambda spot: spot.formula.operands[0]),
     _counted("of-all-zeros", "LZCS is 0", lambda _: _LZCS),
     _counted("of-all-ones", "LZCS is -1", lambda _: Node("add", (_LZCS, 1))),
     Change(
@@ -375,7 +384,7 @@ CHANGES = (
         bounds=range(len(RECIPROCALS) << 8),
         says=lambda _, packed, __: (
             f"has {packed & 0xFF:#04x} at index {packed >> 8:#x} of its table",
-            f"has {RECIPROCALS[packed >> 8]:#04x}",
+            f"uses {RECIPROCALS[packed >> 8]:#04x} at index {packed >> 8:#x}",
         ),
     ),
     Change(

@@ -9,6 +9,7 @@ from gtefuzz.models.graph.nodes import Node
 from gtefuzz.models.lanes import Lanes
 
 _PACKED = ("sxy", "rgb")  # the roles of what a command puts together from fields
+_HALVES = {0xFFFF: "its low half", 0xFFFF0000: "its high half"}
 
 
 def _is_word(node: Node) -> bool:
@@ -44,7 +45,10 @@ CHANGES = (
         _halves,
         {},
         Layer.AROUND,
-        says=lambda _, mask, __: (f"keeps only the bits {mask:#010x}", "keeps the others too"),
+        says=lambda spot, mask, kept: (
+            f"keeps only {_HALVES.get(mask, f'the bits {mask:#010x}')}",
+            f"{'returns' if spot.node.op == 'output' else 'keeps'} {kept}",
+        ),
     ),
     Change(
         "sets",
@@ -53,20 +57,20 @@ CHANGES = (
         lambda _: (),
         {},
         Layer.AROUND,
-        says=lambda _, bits, __: (f"always sets the bits {bits:#010x}", "leaves them as they come"),
+        says=lambda _, bits, __: (f"always sets the bits {bits:#010x}", "forces no bit to 1"),
     ),
     Change(
         "halves-swapped",
         _is_word,
         _exchanging(0xFFFF, 16),
         layer=Layer.AROUND,
-        says=lambda *_: ("swaps the two halves", "has the first field in bits 0-15"),
+        says=lambda *_: ("swaps the two halves", "leaves both halves in place"),
     ),
     Change(
         "red-blue-swapped",
         _is_word,
         _exchanging(0xFF, 16),
         layer=Layer.AROUND,
-        says=lambda *_: ("swaps red and blue", "has red in bits 0-7 and blue in bits 16-23"),
+        says=lambda *_: ("swaps red and blue", "puts red in bits 0-7 and blue in bits 16-23"),
     ),
 )
