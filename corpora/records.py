@@ -234,6 +234,14 @@ class Progressed(Event):
 
 
 @dataclass(frozen=True)
+class Noted(Event):
+    """What triage is doing. It is only for show: some pools send none."""
+
+    symptom: str  # the wrong output that it is working on, if any
+    doing: str
+
+
+@dataclass(frozen=True)
 class Found(Event):
     finding: Finding
     original: str  # the case as first found

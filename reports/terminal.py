@@ -7,13 +7,23 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
-from gtefuzz.corpora.records import Event, Finding, Finished, Found, RunResult, Started, Withdrawn
+from gtefuzz.corpora.records import (
+    Event,
+    Finding,
+    Finished,
+    Found,
+    Noted,
+    RunResult,
+    Started,
+    Withdrawn,
+)
 from gtefuzz.reports import wording
 from gtefuzz.reports.console import SECONDS_A_LINE, for_log
 from gtefuzz.reports.differences import one_line
 from gtefuzz.reports.rivals import rivals
 
 _NEXT_LINE = "\n" + " " * 13  # under the start of a detail
+_MOST_SYMPTOMS = 12  # with a line each; twenty bugs have a hundred, and the rest are counted
 _COLOURS = {"new": "red", "known": "yellow", "fixed": "green"}
 
 
@@ -33,9 +43,13 @@ class Terminal:
         )
         self._last_line = 0.0
         self._told: set[str] = set()
+        self._symptoms: set[str] = set()
+        self._note = ""
 
     def __call__(self, event: Event) -> None:
         result = event.result
+        if result.phase != "triage" or isinstance(event, Found):
+            self._note = ""
         if isinstance(event, Started):
             self._last_line = result.seconds
             version = f" ({result.target_version})" if result.target_version else ""
@@ -48,6 +62,12 @@ class Terminal:
                 self._print("This is not the build that the sweep began on, so it starts again.")
             if self._live:
                 self._live.start()
+        elif isinstance(event, Noted):
+            self._note = ": ".join(filter(None, (event.symptom, event.doing)))
+            if event.symptom and event.symptom not in self._symptoms:
+                self._symptoms.add(event.symptom)
+                if len(self._symptoms) <= _MOST_SYMPTOMS:
+                    self._print(f"{result.seconds:6.1f} s  seen: {event.symptom}", "dim")
         elif isinstance(event, Found):
             news = f"{event.finding.status}: {event.finding.id}"
             if news not in self._told:
@@ -62,7 +82,7 @@ class Terminal:
                 self._live.stop()
             self._summarise(result)
         elif self._live:
-            self._live.update(Text(self._progress(result), "cyan"))
+            self._live.update(Text(for_log(self._progress(result)), "cyan"))
         elif result.seconds - self._last_line >= SECONDS_A_LINE:
             self._last_line = result.seconds
             self._print(self._progress(result))
@@ -77,11 +97,14 @@ class Terminal:
             else (result.cases, result.case_limit)
         )
         share = f" ({done / total:.1%})" if total else ""
-        findings = wording.counted(len(result.findings), "finding")
         cases = f"{result.cases:,} cases{share}"
-        return (
-            f"{result.seconds:6.1f} s  {result.phase}  {cases}  {wording.rate(result)}  {findings}"
-        )
+        findings = wording.counted(len(result.findings), "finding")
+        facts = [wording.rate(result), findings]
+        if result.phase == "triage":  # no cases count then, and something is wrong for sure
+            wrong = f"{wording.counted(len(self._symptoms), 'output')} wrong so far"
+            doing = self._note or "looking into a case that failed"
+            facts = [*[findings] * bool(result.findings), *[wrong] * bool(self._symptoms), doing]
+        return "  ".join([f"{result.seconds:6.1f} s", result.phase, cases, *facts])
 
     def _summarise(self, result: RunResult) -> None:
         if result.outcome == "failed" and not result.cases and not result.findings:

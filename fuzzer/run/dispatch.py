@@ -12,7 +12,7 @@ from concurrent.futures import Future, wait
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from gtefuzz.corpora.records import Ending, Reach
+from gtefuzz.corpora.records import Ending, Noted, Reach
 from gtefuzz.fuzzer.clock import Deadline
 from gtefuzz.fuzzer.execution.oracle import Oracle, Problem
 from gtefuzz.fuzzer.ledger.ledger import Ledger
@@ -78,6 +78,9 @@ class Dispatcher:
     def wait(self, future: Future[Result]) -> Result:
         while not self._stop.is_set():
             done, _ = wait([future], timeout=0.1)
+            for note in self.pool.notes():
+                symptom, _, doing = note.rpartition(": ")
+                self._results.emit(Noted, symptom, doing)
             self._results.tick()
             if done:
                 return future.result()

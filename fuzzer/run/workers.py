@@ -52,6 +52,10 @@ def worker_oracle(settings: Settings) -> Oracle:
 class Pool(ABC):
     size: int
 
+    def notes(self) -> list[str]:
+        """What tasks have told their oracles since the last call."""
+        return []
+
     @abstractmethod
     def submit(
         self,
@@ -70,6 +74,7 @@ class LocalPool(Pool):
     def __init__(self, settings: Settings, size: int) -> None:
         self.size = size
         self._tasks: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self._notes: queue.SimpleQueue[str] = queue.SimpleQueue()
         self._workers: list[_Worker] = []
         with contextlib.ExitStack() as on_failure:
             for _ in range(size):
@@ -93,12 +98,15 @@ class LocalPool(Pool):
         self._tasks.put((future, (task, arguments, options)))
         return future
 
+    def notes(self) -> list[str]:
+        return [self._notes.get() for _ in range(self._notes.qsize())]
+
     def _serve(self, worker: "_Worker") -> None:
         while job := self._tasks.get():
             future, call = job
             if future.set_running_or_notify_cancel():
                 try:
-                    future.set_result(worker.call(call))
+                    future.set_result(worker.call(call, self._notes.put))
                 except Exception as problem:
                     future.set_exception(problem)
 
@@ -127,13 +135,13 @@ class _Worker:
             self._process.start()
         theirs.close()
 
-    def call(self, call: object) -> Any:
+    def call(self, call: object, tell: Callable[[str], None]) -> Any:
         for _ in range(_DEATHS_A_TASK):
             with contextlib.suppress(EOFError, OSError):
                 self._pipe.send(call)
-                if self._pipe in wait([self._pipe, self._process.sentinel]):
-                    succeeded, value = self._pipe.recv()
-                    break
+                while isinstance(reply := self._receive(), str):
+                    tell(reply)
+                break
             if self._dismissed:
                 raise TargetError("the run has ended")
             self.bury()
@@ -142,9 +150,16 @@ class _Worker:
             raise TargetError(
                 f"a worker was killed {_DEATHS_A_TASK} times on one task; is memory short?"
             )
+        succeeded, value = reply
         if not succeeded:
             raise value
         return value
+
+    def _receive(self) -> Any:
+        """A note, or else the task's reply."""
+        if self._pipe not in wait([self._pipe, self._process.sentinel]):
+            raise EOFError
+        return self._pipe.recv()
 
     def dismiss(self) -> None:
         self._dismissed = True
@@ -176,6 +191,7 @@ def _work(settings: Settings, pipe: Any) -> None:
     oracle, broken = None, None
     try:
         oracle = worker_oracle(settings)
+        oracle.tell = pipe.send
     except Exception as problem:
         broken = problem
     with contextlib.suppress(EOFError, OSError):
