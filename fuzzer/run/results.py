@@ -21,14 +21,22 @@ from gtefuzz.corpora.records import (
 )
 from gtefuzz.fuzzer import clock
 from gtefuzz.fuzzer.ledger.ledger import Ledger
+from gtefuzz.fuzzer.ledger.ways import RESERVED
 from gtefuzz.fuzzer.run.shards import Tally
 from gtefuzz.models import registers as reg
 from gtefuzz.models.cases import COMMAND, KIND_MASK, action_name, command_names
+from gtefuzz.models.causes.cause import Cause
+from gtefuzz.models.causes.model import parts_of
+from gtefuzz.models.causes.quirks import QUIRKS
+from gtefuzz.models.commands import OPTIONS
 from gtefuzz.models.edges import all_edges
+from gtefuzz.models.edits.scope import COMMANDS
 from gtefuzz.models.lanes import Mask
+from gtefuzz.models.outputs import FAMILIES
 
 Listener = Callable[[Event], None]
 _MOMENTS = 200  # enough for a chart, and report.json stays small however long the run
+_DECODED = (*OPTIONS, "shift", "floor")
 _NO_COMMAND = "no command"
 
 
@@ -44,12 +52,30 @@ def _added(by_command: dict[str, int], by_action: Counter[int]) -> dict[str, int
 
 
 def _urgency(finding: Finding) -> tuple[object, ...]:
-    """A register that reads back wrongly misleads about every command, so it is fixed first,
-    after whatever changes a traced program."""
+    """The order in which to fix them: what a program meets, and then from the inputs inward."""
     statuses, kinds = ("new", "known", "fixed"), ("crash", "hang", "mismatch", "flaky")
     ranks = statuses.index(finding.status), kinds.index(finding.kind)
     changed = finding.changes.operations if finding.changes else 0
-    return *ranks, -changed, "\ncommand " in finding.case, -finding.impact, finding.id
+    return *ranks, -changed, _depth(finding), -finding.impact, finding.id
+
+
+def _depth(finding: Finding) -> int:
+    """A register or the decoder misleads about every command, and a value about its flags."""
+    parts = parts_of(finding.cause) if finding.cause else ()
+    has_command = "\ncommand " in f"\n{finding.case}"
+    if not has_command or any(each.actions.isdisjoint(COMMANDS) for each in parts):
+        return -2
+    if finding.claim.way == RESERVED or any(map(_is_in_decoder, parts)):
+        return -1
+    spoilt = {*finding.registers, *(each.name for each in finding.differences)}
+    families = enumerate(FAMILIES.values())
+    return next((at for at, e in families if not spoilt.isdisjoint(e.names)), len(FAMILIES))
+
+
+def _is_in_decoder(part: Cause) -> bool:
+    if part.edits:
+        return all(each.site.partition(".")[0] in _DECODED for each in part.edits)
+    return part.head not in QUIRKS  # a route
 
 
 class Results:
