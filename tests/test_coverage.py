@@ -10,7 +10,7 @@ from gtefuzz.fuzzer.generation.recipes import Recipe, expand
 from gtefuzz.fuzzer.generation.states import Style
 from gtefuzz.models import registers as reg
 from gtefuzz.models.batch import Batch
-from gtefuzz.models.cases import Case, command, write
+from gtefuzz.models.cases import COMMAND, Case, command, write
 from gtefuzz.models.causes import model_with
 from gtefuzz.models.causes.quirks import QUIRKS
 from gtefuzz.models.commands import Command
@@ -56,10 +56,12 @@ def test_the_corpus_is_small_and_covers_what_it_claims():
 
 def test_the_corpus_exposes_every_quirk():
     cases = edge_corpus.load().cases
-    right = run_batch(cases)
-    assert [
-        q for q in QUIRKS if not (run_batch(cases, model_with(frozenset({q}))) ^ right).words.any()
-    ] == []
+    hidden = list(QUIRKS)
+    for some in (cases[::32], cases):  # most show in a few cases
+        right = run_batch(some)
+        answers = ((each, run_batch(some, model_with(frozenset({each})))) for each in hidden)
+        hidden = [each for each, gave in answers if not (gave ^ right).words.any()]
+    assert hidden == []
 
 
 def test_aiming_lands_on_an_edge_that_chance_misses():
@@ -85,24 +87,36 @@ def test_target_steers_hypothesis_toward_higher_scores():
 
 
 @pytest.mark.parametrize(
-    "bug",
+    ("commands", "bug"),
     [
         # A matrix that is cached until any of its registers but the last is written.
-        [
-            ("static int shift; ", "static int32_t corner; static int shift; "),
-            (
-                "    if (SIGNED_16 >> reg & 1)",
-                "    if (reg == FLAG) corner = r[44];\n    if (SIGNED_16 >> reg & 1)",
-            ),
-            ("    return m;", "    if (first == LIGHT) m.row[2].at[2] = corner;\n    return m;"),
-        ],
-        [("switch (word & 0x3f)", "switch (word & 0x103f)")],
-        [("entry < 0 ? 0 : entry", "entry < 0 ? 0 : entry + (index == 200)")],
-        [("if (cv == 2) {", "if (cv == 2 && (mx != 1 || index != 3 || shift || !ir_low)) {")],
+        (
+            "ncs",
+            [
+                ("static int shift; ", "static int32_t corner; static int shift; "),
+                (
+                    "    if (SIGNED_16 >> reg & 1)",
+                    "    if (reg == FLAG) corner = r[44];\n    if (SIGNED_16 >> reg & 1)",
+                ),
+                (
+                    "    return m;",
+                    "    if (first == LIGHT) m.row[2].at[2] = corner;\n    return m;",
+                ),
+            ],
+        ),
+        ("sqr,nclip", [("switch (word & 0x3f)", "switch (word & 0x103f)")]),
+        ("rtps", [("entry < 0 ? 0 : entry", "entry < 0 ? 0 : entry + (index == 200)")]),
+        (
+            "mvmva",
+            [("if (cv == 2) {", "if (cv == 2 && (mx != 1 || index != 3 || shift || !ir_low)) {")],
+        ),
     ],
     ids=["stale cache", "reserved bit", "table entry", "one MVMVA mode"],
 )
-def test_each_kind_of_fault_is_found_at_once_and_told_briefly(cli, tmp_path, bug):
-    run = cli.fuzz(build_example(tmp_path, *bug))
+def test_each_kind_of_fault_is_found_at_once_and_told_briefly(cli, tmp_path, commands, bug):
+    last = edge_corpus.load().cases.last_actions()
+    of_others = [COMMAND | each for each in Command if each.name.lower() not in commands.split(",")]
+    cases = np.count_nonzero(~np.isin(last, of_others))  # so that none is generated
+    run = cli.fuzz(build_example(tmp_path, *bug), "--commands", commands, cases=cases)
     assert 1 <= len(run.findings) <= 3
     assert {finding["kind"] for finding in run.findings.values()} == {"mismatch"}

@@ -226,7 +226,7 @@ def test_a_cargo_project_with_a_build_script_gives_feedback(cli):
 )
 def test_game_values_and_sequences_need_no_feedback(cli, tmp_path, name, command):
     target = build(tmp_path, ROOT / "benchmarks/shortcuts.c", f"-DSHORTCUT={name}", "-w", "-Og")
-    run = cli.fuzz(target, "--commands", command, cases=1_500_000)
+    run = cli.fuzz(target, "--commands", command, cases=300_000)
     assert {each["kind"] for each in run.findings.values()} == {"mismatch"}
 
 

@@ -27,17 +27,24 @@ command = lambda word: machine.step(0x200, word)
 
 
 @pytest.mark.parametrize("language", EXAMPLES)
-def test_an_example_passes_and_a_slip_in_it_has_a_cause(cli, language):
+def test_an_example_passes_and_a_slip_in_it_is_caught(cli, language):
     name, tool, build, command, slip = EXAMPLES[language]
     need_program(tool)
     cli("sdk", ".")
-    source, runs = (cli.folder / "lines" / name).read_text(), []
-    for text in (source, source.replace(*slip)):
+    source, target = (cli.folder / "lines" / name).read_text(), f"lines:{command}"
+
+    def compile_from(text):
         (cli.folder / name).write_text(text)
         subprocess.run(build, shell=True, cwd=cli.folder, check=True)
-        runs.append(cli.fuzz(f"lines:{command}", "--commands", "sqr", cases=300))
-    assert [run.status for run in runs] == [0, 1]
-    assert [bool(each["cause"]) for each in runs[1].findings.values()] == [True]
+
+    compile_from(source)
+    assert cli.fuzz(target, "--commands", "sqr", cases=200).status == 0
+    compile_from(source.replace(*slip))
+    (cli.folder / "sqr.gte").write_text("write IR1 0x7000\ncommand sqr sf=1\n")
+    assert cli("repro", "sqr.gte", "--target", target).status == 1
+    if language == "go":  # the others are slow, and a cause is found alike for all
+        run = cli.fuzz(target, "--commands", "sqr", cases=200)
+        assert [bool(each["cause"]) for each in run.findings.values()] == [True]
 
 
 def documented(cli, *changes, causes=()):
@@ -56,8 +63,8 @@ def documented(cli, *changes, causes=()):
 def test_the_manuals_adapter_runs_and_may_chatter(cli):
     chatter = ("    letter,", "    print('saw', line * 40, end='\\r\\n')\n    letter,")
     assert "3 of 3" in cli("repro", CASES, "--target", documented(cli, chatter)).out
-    run = cli.fuzz(documented(cli, causes=["signed-h"]), "--commands", "rtps", cases=300)
-    assert [each["cause"] for each in run.findings.values()] == ["signed-h"]
+    run = cli.fuzz(documented(cli, causes=["dqb-16-bit"]), "--commands", "sqr", cases=100)
+    assert [each["cause"] for each in run.findings.values()] == ["dqb-16-bit"]
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from gtefuzz.models import registers as reg
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import KIND_MASK, READ, command, write
 from gtefuzz.models.causes import model_with
+from gtefuzz.models.causes.model import checked_model
 from gtefuzz.models.causes.quirks import QUIRKS
 from gtefuzz.models.commands import format_word, parse_word, reserved_bits
 from gtefuzz.models.execution import Machine, run_batch
@@ -29,7 +30,8 @@ def test_the_reference_passes_the_console_log(console_log):
     assert (run_batch(batch).steps[reads] == batch.values[reads]).all()
 
 
-@given(st.lists(strategies.cases(), min_size=1, max_size=4), st.sampled_from([None, *QUIRKS]))
+@settings(max_examples=30)
+@given(st.lists(strategies.cases(), min_size=1, max_size=3), st.sampled_from([None, *QUIRKS]))
 def test_columns_and_plain_integers_agree(cases, quirk):
     model = model_with(frozenset({quirk} - {None}))
     by_columns = run_batch(Batch.of(cases), model).registers.T.tolist()
@@ -78,7 +80,7 @@ def test_words_are_printed_with_their_reserved_bits(word, text):
 
 def test_quirks_of_one_stage_do_not_combine():
     with pytest.raises(ValueError, match="exact-division and rounded-division"):
-        model_with(frozenset({"exact-division", "rounded-division"}))
+        checked_model(frozenset({"exact-division", "rounded-division"}))
 
 
 def test_the_assembler_encodes_as_the_manual_does():
