@@ -215,7 +215,8 @@ class _Writer:
         return self._terms.get(operand) or self._build(operand)
 
     def _build(self, node: Node) -> Term:
-        op, operands, value = node.op, node.operands, int(self._recording.seen[node])
+        values = self._recording.seen if node in self._recording.seen else self._recording.values
+        op, operands, value = node.op, node.operands, int(values[node])
         if op in (*_PASSING, "entry"):
             return self._term(operands[0])
         if op == "input":
