@@ -117,7 +117,7 @@ def test_a_cause_comes_with_its_rivals_and_a_command_that_looks_past_it(capsys):
     fixed = replace(finding, id="signed-h", cause="signed-h", rivals=(), status="fixed")
     for text in shown(RunResult(target="mame", seed=1, findings=(finding, fixed)), capsys):
         assert "gtefuzz run --against model:IR2:reads=IR1@SQR --target mame" in text
-        assert "your code reads IR3, where the console reads IR2" in text
+        assert "your code reads IR3 where the console reads IR2" in text
 
 
 def test_a_pass_rate_is_never_rounded_to_all_or_none(capsys):

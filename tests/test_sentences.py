@@ -57,7 +57,7 @@ def matters(cause, action):
 def test_every_edit_has_two_sides_that_differ_and_a_fix():
     for cause, action in sample().items():
         mistake, fix = tell(cause)
-        yours, consoles = mistake.removesuffix(".").split(", where the console ")
+        yours, consoles = mistake.removesuffix(".").split(" where the console ")
         assert re.fullmatch(r"[A-Z][ -~]+\.", fix), cause
         assert mistake.isprintable() and not re.search(r"[{}]|\[\]|  ", mistake + fix), cause
         assert not yours.endswith(f" {consoles}") or not matters(cause, action), cause
@@ -107,12 +107,12 @@ def test_an_id_says_where_and_what(cause, name):
     [
         (
             "IR2:reads=IR1@tint,NCDS",
-            "NCDS, tint stage, green: your code reads IR1, where the console reads IR2.",
+            "NCDS, tint stage, green: your code reads IR1 where the console reads IR2.",
             "Compute near-colour2 = (G*[IR2]) << 4.",
         ),
         (
             "sum.add:op=sub@row1,column3,RTPS",
-            "MAC1 = (TRX*0x1000 + RT11*VX0 + RT12*VY0 [- RT13*VZ0]) >> (sf*12), where",
+            "MAC1 = (TRX*0x1000 + RT11*VX0 + RT12*VY0 [- RT13*VZ0]) >> (sf*12) where",
             "Compute MAC1 = (TRX*0x1000 + RT11*VX0 + RT12*VY0 [+ RT13*VZ0]) >> (sf*12).",
         ),
         ("depth-limit.shr.b:is=11@AVSZ3", "(ZSF3*(SZ1 + SZ2 + SZ3)) >> [11]", ">> [12]"),

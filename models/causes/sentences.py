@@ -138,7 +138,7 @@ def _part(alike: Sequence[Cause], shown: Collection[int], is_one_of_several: boo
     if yours.startswith("always reads"):
         lead = lead.removeprefix("a read of ")
     fix = f"in {where}, {fix}" if is_one_of_several or is_transfer else fix
-    return Told(_sentence(f"{lead} {yours}, where the console {consoles}"), _sentence(fix))
+    return Told(_sentence(f"{lead} {yours} where the console {consoles}"), _sentence(fix))
 
 
 def _sentence(text: str) -> str:
