@@ -1,7 +1,7 @@
 """Look for causes, test each on fresh cases, and keep those that hold."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from gtefuzz.fuzzer.diagnosis.spelling import renamed, spelt
 from gtefuzz.fuzzer.diagnosis.theory import Suspect, Theory
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.causes import NO_CAUSES, Causes
+from gtefuzz.models.edits.scope import COMMANDS
 
 _ROUNDS = 4  # of searching and testing; a later one has only what the test refuted to do
 _MOST_RIVALS, _FEW_STEPS = 2, 3  # a cause in more steps is too particular to have a twin
@@ -53,6 +54,8 @@ def diagnose(
     proven = (e for e in theory.suspects if e.first.name in tested and holds(evidence, theory, e))
     # What is not proven is given no name, but may well be right enough to test the others by.
     unproven = theory.without(*proven).suspects
+    for suspect in (e for e in theory.suspects if e not in (*unproven, *start.suspects)):
+        theory = _plainest(evidence, theory, suspect)
     theory = renamed(evidence, theory)
     return [
         _explained(evidence, theory, each, start)
@@ -67,6 +70,20 @@ def _pruned(evidence: Evidence, theory: Theory, start: Theory) -> Theory:
         tried = suspect.tried_in if not suspect.first.is_in_registers else evidence.actions
         if evidence.is_no_worse(theory.causes, without.causes, tried):
             theory = without
+    return theory
+
+
+def _plainest(evidence: Evidence, theory: Theory, suspect: Suspect) -> Theory:
+    """In its shortest form that fits, and only in the commands where it mends something."""
+    shown = {action for action, each in theory.effects(evidence, suspect).items() if each.mended}
+    parts = tuple(e for e in suspect.parts if e.actions & shown or not e.actions <= {*COMMANDS})
+    forms = [e for e in suspect.as_rivals if e.first.length < suspect.first.length]
+    for form in (*sorted(forms, key=lambda each: each.first.length)[:_MOST_RIVALS], suspect):
+        kept = tuple(e for e in form.parts if e.is_in_registers or any(e.actions & own.actions for own in parts))
+        plain = Theory((*theory.without(suspect).suspects, replace(form, parts=kept)))
+        tried = COMMANDS if form.first.is_in_registers or not form.actions <= {*COMMANDS} else ()
+        if evidence.is_no_worse(theory.causes, plain.causes, {*suspect.tried_in, *(tried if form is not suspect else ())}):
+            return plain
     return theory
 
 

@@ -21,13 +21,16 @@ from gtefuzz.models.cases import COMMAND, KIND_MASK, REGISTER_MASK, WHOLE, WRITE
 from gtefuzz.models.causes import NO_CAUSES
 from gtefuzz.models.causes.model import destination_of
 from gtefuzz.models.causes.quirks import QUIRKS
-from gtefuzz.models.edits.scope import COMMANDS
+from gtefuzz.models.edits.scope import ACTIONS, COMMANDS
+from gtefuzz.models.outputs import MIRRORS
 from gtefuzz.models.graph.sites import family_of
 
 _TRIED, _RECONSIDERED = 6, 1  # a sample may flatter the first few moves
 _ENOUGH_WRONG, _NEAR = 48, 384  # with fewer cases, too many edits fit
 # A new edit mends this share of its output's wrong cases; or less, once some have few values.
 _TELLING, _TELLING_ONCE_THINNED, _TELLING_IF_ODD = 0.25, 0.1, 0.9
+_FEW_FAILURES = 8  # a GTE with more is written in other formulas, and no second try will fit
+_ONE_VERTEX = {ACTIONS[f"{e}T"]: ACTIONS[f"{e}S"] for e in ("RTP", "NC", "NCC", "NCD", "DPC")}
 _MOST_MOVES, _MOST_FAILURES = 40, 2  # of one step, and of its outputs in one family
 
 
@@ -57,16 +60,16 @@ class Explainer:
             start, failures = self.theory, len(self.failures)
             self._descend(action)
             found = [e for e in self.theory.suspects if e.names.isdisjoint(start.causes)]
-            doubtful = (each for each in found if len(self.failures) > failures and self._misses(action, each))
+            doubtful = (each for each in found if failures < len(self.failures) <= _FEW_FAILURES and self._misses(action, each))
             for suspect in islice(doubtful, _RECONSIDERED):
                 self._reconsider(action, suspect)
 
     def _runs_its_own_code(self, action: int) -> bool:
         if action not in self._visited:
             self._visited.add(action)
-            for hoped in [self.theory.expected_in(action, is_bold) for is_bold in (False, True)]:
+            for is_bold, hoped in enumerate([self.theory.expected_in(action, e) for e in (False, True)]):
                 cost = self._judged(action).cost
-                if cost and self.evidence.under(hoped.causes, action).cost <= cost:
+                if cost and self.evidence.under(hoped.causes, action).cost <= cost - is_bold:
                     self.theory = hoped
             if route := routes.of_command(self.evidence, self.theory.causes, action):
                 others = (each.placed(route.actions, None) for each in self.theory.suspects)
@@ -85,7 +88,8 @@ class Explainer:
     def _is_given_up(self, focus: Focus) -> bool:
         """Until another mistake is known that it may share."""
         news = (self.theory.heads - self.failures[each] for each in self._tries(focus))
-        return any(not any(self._may_share(focus, e) for e in heads) for heads in news)
+        is_idle = (not any(self._may_share(focus, e) for e in heads) for heads in news)
+        return focus.output in self.hopeless or any(is_idle)
 
     def _tries(self, focus: Focus) -> list[Focus]:
         """Those that failed on the same wrong cases."""
@@ -151,7 +155,9 @@ class Explainer:
 
     def _is_futile(self, focus: Focus) -> bool:
         """A bug that no edit expresses would be searched for in every command that shares it."""
-        if focus.output in self.hopeless or (self._tries(focus) and focus.is_of_command):
+        if focus.is_of_command and (self._tries(focus) or focus.register in MIRRORS):
+            return True
+        if any(e.action == _ONE_VERTEX.get(focus.action) and e.bits == WHOLE for e in self.failures):
             return True
         alike = [e for e in self.failures if family_of(e.register) == family_of(focus.register)]
         here = {each.output for each in alike if each.action == focus.action}

@@ -80,12 +80,12 @@ def foci(judged: Judged, action: int) -> Iterator[Focus]:
     for register in dict.fromkeys([*(e for e in stores if e < reg.FLAG), *range(64)]):
         is_flag = is_command and register == reg.FLAG
         for bits in _FLAG_BITS if is_flag else (WHOLE,):
-            if not spoilt[register] & bits or (is_command and register in MIRRORS):
+            if not spoilt[register] & bits:
                 continue
             cone = _cone(_tapes(causes, action, register), register, bits)
             upstream = range(reg.FLAG) if is_flag else sorted(cone.upstream - {register})
             known = [each for each in upstream if each in stores or each in cone.inputs]
-            is_sound = ~anywhere(wrong[known])
+            is_sound = ~anywhere(wrong[[*known, *MIRRORS.get(register, ()) * is_command]])
             if bits == _FLAG_BITS[-1]:
                 is_sound &= wrong[register] & reg.FLAG_ERRORS == 0
             is_wrong = wrong[register] & bits != 0

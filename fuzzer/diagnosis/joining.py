@@ -100,7 +100,7 @@ def _is_one_helper(ours: Edit, theirs: Edit, is_nested: bool) -> bool:
     if ours.change in _COMMON or (ours.change == "is" and abs(ours.value) <= 0xFF):
         return len(roles) == 1 and ours.scope == theirs.scope
     is_wide = ours.change == "is" or (ours.change == "wraps" and abs(ours.value) >= _NARROWEST)
-    return len(roles) == 1 or not is_wide
+    return len(roles) == 1 or (is_nested and not is_wide)
 
 
 def _needs(evidence: Evidence, theory: Theory, own: _Traits, other: _Traits) -> bool:

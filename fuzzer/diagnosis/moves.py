@@ -75,7 +75,7 @@ def swaps(theory: Theory, focus: Focus) -> Iterator[Move]:
         is_near = bool(focus.actions & each.actions or own & registers)
         is_kin = is_near or focus.is_of_command or family_of(focus.register) in map(family_of, own)
         # A rival that happens to fit another register too is no reason to call two bugs one.
-        forms = [e for e in each.as_rivals if is_kin or "-by=" in e.first.head]
+        forms = [e for e in each.as_rivals if (is_kin or "-by=" in e.first.head) and not e.first.is_odd]
         if own and focus.is_of_command:  # which only tells a wrong write from a wrong read
             sides = {_side(theory, e): e for e in (*reversed(forms), each)}
             forms = [e for e in sides.values() if e is not each]
@@ -87,7 +87,7 @@ def swaps(theory: Theory, focus: Focus) -> Iterator[Move]:
 
 def _side(theory: Theory, suspect: Suspect) -> tuple[object, ...]:
     kinds = {node.action & KIND_MASK for node in theory.nodes(suspect.first)}
-    return WRITE in kinds, not kinds, _role(suspect.first) in FAMILIES
+    return WRITE in kinds, not kinds and suspect.first.head, _role(suspect.first) in FAMILIES
 
 
 def _role(part: Cause) -> str:

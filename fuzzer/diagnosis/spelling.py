@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from gtefuzz.fuzzer.diagnosis.evidence import Evidence
 from gtefuzz.fuzzer.diagnosis.theory import Suspect, Theory
-from gtefuzz.models.causes import NO_CAUSES, routes
+from gtefuzz.models.causes import routes
 from gtefuzz.models.causes.cause import Cause
 from gtefuzz.models.causes.model import parts_of, reach_of
 from gtefuzz.models.causes.quirks import QUIRKS
@@ -18,10 +18,7 @@ _ANY: frozenset[int] = frozenset()
 
 def spelt(evidence: Evidence, theory: Theory, suspects: Sequence[Suspect]) -> str:
     alike: dict[object, list[Cause]] = defaultdict(list)
-    parts = [part for each in suspects for part in each.parts]
-    # One that was only expected may do nothing at all.
-    idle = [each for each in parts if len(parts) <= 2 * _FEW and _is_idle(evidence, theory, each)]
-    for part in [each for each in parts if each not in idle] or parts:
+    for part in (part for each in suspects for part in each.parts):
         alike[part.head, part.scope[1:4], part.scope.mode].append(part)
     causes, names = theory.causes, set[str]()
     for own in (Suspect(tuple(parts)) for parts in alike.values()):
@@ -35,12 +32,6 @@ def spelt(evidence: Evidence, theory: Theory, suspects: Sequence[Suspect]) -> st
                 break
         names |= own.names
     return "/".join(sorted(names))
-
-
-def _is_idle(evidence: Evidence, theory: Theory, part: Cause) -> bool:
-    pairs = (NO_CAUSES, frozenset({part.name})), (theory.causes - {part.name}, theory.causes)
-    tried = part.actions & {*evidence.actions} if part.actions <= {*COMMANDS} else ()
-    return bool(tried) and not any(evidence.effect(*e, a).matters.any() for e in pairs for a in tried)
 
 
 def _forms(suspect: Suspect, theory: Theory) -> Iterator[list[Cause]]:

@@ -114,7 +114,7 @@ class Theory:
                 known = {node.stage for node in self.nodes(*each.parts)}
                 if is_bold and is_common:
                     each = each.placed(here)
-                elif stages := stages & (known if is_common else known - ANY_COMMAND):
+                elif stages := stages & (known - ANY_COMMAND | known & {"main"} if is_common else known - ANY_COMMAND):
                     each = each.placed(here, stages)
             suspects.append(each)
         return Theory(suspects)

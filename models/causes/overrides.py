@@ -118,6 +118,10 @@ class StaleSxyp(Gte):
         return self.r[register]
 
 
+class CopiedSxyp(StaleSxyp, PlainStorage):
+    pass
+
+
 class CountsZeros(Gte):
     def leading_bits(self, value: Lanes) -> Lanes:
         return select(value < 0, 0, 32 - bit_length(value))
