@@ -25,7 +25,7 @@ from gtefuzz.models.edits.scope import ACTIONS, COMMANDS
 from gtefuzz.models.outputs import MIRRORS
 from gtefuzz.models.graph.sites import family_of
 
-_TRIED, _RECONSIDERED = 6, 1  # a sample may flatter the first few moves
+_TRIED, _RECONSIDERED = 8, 1  # a sample may flatter the first few moves
 _ENOUGH_WRONG, _NEAR = 48, 384  # with fewer cases, too many edits fit
 # A new edit mends this share of its output's wrong cases; or less, once some have few values.
 _TELLING, _TELLING_ONCE_THINNED, _TELLING_IF_ODD = 0.25, 0.1, 0.9
@@ -73,7 +73,7 @@ class Explainer:
                     self.theory = hoped
             if route := routes.of_command(self.evidence, self.theory.causes, action):
                 others = (each.placed(route.actions, None) for each in self.theory.suspects)
-                self.theory = Theory((*others, Suspect((route,))))
+                self.theory = Theory((*others, Suspect((route,), routes.rivals_of(route))))
         return destination_of(self.theory.causes, action & REGISTER_MASK) == action & REGISTER_MASK
 
     def _descend(self, action: int) -> None:
@@ -145,7 +145,12 @@ class Explainer:
         return moves.ranked(self.evidence, self.theory, focus, list(some))
 
     def _is_blocked(self, focus: Focus) -> bool:
-        """A value that stays wrong inside a command spoils its flags and its FIFOs too."""
+        """A value that stays wrong inside a command spoils its flags and its FIFOs too, and a
+        register that is read wrongly does so in every command."""
+        steps = {e.action for e in self.failures if e.register == focus.register} - {focus.action}
+        is_stored = any(e.op == "store" for e in focus.cone.nodes) or not focus.is_of_command
+        if steps - {*COMMANDS} and (len(steps & {*COMMANDS}) >= _MOST_FAILURES or not is_stored):
+            return True
         failed = [e for e in self.failures if e.action == focus.action and e.bits == WHOLE]
         inner = {e for e in focus.cone.nodes if e.op == "named" and e.stage != "decode"}
         if focus.bits == WHOLE:

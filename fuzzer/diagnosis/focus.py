@@ -18,6 +18,7 @@ from gtefuzz.models.causes.model import tape_of
 from gtefuzz.models.graph.nodes import FLAG_OPERANDS, Node, Tape
 from gtefuzz.models.lanes import Mask, anywhere
 from gtefuzz.models.outputs import MIRRORS
+from gtefuzz.models.register_file import HIDDEN
 
 _FLAG_BITS = [1 << bit for bit in (*range(30, -1, -1), 31)]  # the last comes from the others
 ANY_COMMAND = {"main", "decode", "flags"}  # stages that say nothing of which code is shared
@@ -128,7 +129,7 @@ def _cone(tapes: tuple[Tape, ...], register: int, bits: int) -> Cone:
     """A transfer is short, so all of it is suspect."""
     nodes = [node for tape in tapes for node in tape]
     if nodes[0].action & KIND_MASK != COMMAND:
-        loads = frozenset(node.operands[0] for node in tapes[-1] if node.op == "load")
+        loads = frozenset(e.operands[0] for e in tapes[-1] if e.op == "load" and e.operands[0] < HIDDEN)
         return Cone(tapes, Tape(nodes), frozenset(), loads)
     finals, latest, sources = _final_stores(tapes[0]), dict[int, Node](), dict[Node, Node | None]()
     for node in nodes:
@@ -146,7 +147,7 @@ def _cone(tapes: tuple[Tape, ...], register: int, bits: int) -> Cone:
             continue
         inside.add(node)
         operands = [sources[node]] if node.op == "load" else node.operands
-        if node.op == "load" and not sources[node]:
+        if node.op == "load" and not sources[node] and node.operands[0] < HIDDEN:
             inputs.add(node.operands[0])
         elif node.op == "flag" and not any(node.operands[at] & bits for at in _OWNED):
             operands = operands[:1]

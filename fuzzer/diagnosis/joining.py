@@ -21,6 +21,7 @@ from gtefuzz.models.registers import FLAG, FLAG_WRITABLE
 
 _CHANCE = 0.1  # of the cases that an edit changes, those in which another bug may undo it
 _NARROWEST = 16  # bits that a register has; two slips to a narrower type are likely one
+_SMALL = 0xFF  # no two slips arrive at the same greater number by chance
 _COMMON = ("flag", "only", "op", "skipped", "unchecked")  # two such slips may well be unrelated
 # A check and the store after it are one statement, and so is the decoding of the word.
 _STATEMENTS = {"sum": "mac", "colour": "rgb", "screen": "sxy", "lm": "sf"}
@@ -85,6 +86,8 @@ def _are_alike(a: _Traits, b: _Traits) -> bool:
         return False
     if ours.edit[1:3] == theirs.edit[1:3] and _is_one_helper(ours.edit, theirs.edit, is_nested):
         return True
+    if ours.edit.value == theirs.edit.value and abs(ours.edit.value) > _SMALL and a.reach & b.reach:
+        return True
     changes, rows = {ours.edit.change, theirs.edit.change}, {ours.scope.rows, theirs.scope.rows}
     is_one_row = len(rows - {frozenset()}) < 2 or len(changes) == 1 or "from-row" in changes
     is_one_kind = bool(a.flags) == bool(b.flags) or "skipped" in changes
@@ -97,7 +100,7 @@ def _is_one_helper(ours: Edit, theirs: Edit, is_nested: bool) -> bool:
     roles, _, operations = map(set, zip(*(e.site.partition(".") for e in (ours, theirs)), strict=True))
     if not FAMILIES.isdisjoint(roles) or (is_nested and len(operations - {""}) == len(operations) == 1):
         return True
-    if ours.change in _COMMON or (ours.change == "is" and abs(ours.value) <= 0xFF):
+    if ours.change in _COMMON or (ours.change == "is" and abs(ours.value) <= _SMALL):
         return len(roles) == 1 and ours.scope == theirs.scope
     is_wide = ours.change == "is" or (ours.change == "wraps" and abs(ours.value) >= _NARROWEST)
     return len(roles) == 1 or (is_nested and not is_wide)

@@ -19,11 +19,12 @@ from gtefuzz.models.cases import KIND_MASK, READ, REGISTER_MASK, WRITE
 from gtefuzz.models.causes.cause import Cause
 from gtefuzz.models.causes.quirks import QUIRKS
 from gtefuzz.models.edits.scope import COMMANDS
-from gtefuzz.models.graph.sites import FAMILIES, family_of
+from gtefuzz.models.graph.sites import FAMILIES, STATEMENTS, family_of
 from gtefuzz.models.lanes import Rows
 
 _ROUNDS = ((32, 32), (256, 384))  # wrong cases and right ones
 _KEPT, _MOST_RIVALS = 48, 24  # moves that go on to the next round; forms that a suspect keeps
+_TRIED_ALIKE = 4  # of those that gain the same here, since some may do harm elsewhere
 _A_LETTER = 0.995  # so the rarest kind of change must gain a third more than the plainest
 _FAVOUR = 1.1  # for a mistake that is known already, and against one that few would make
 
@@ -103,6 +104,9 @@ def _placings(theory: Theory, focus: Focus, suspect: Suspect, is_thorough: bool)
     nodes = theory.could_change(first, here)
     is_felt = here & suspect.actions or not {*focus.cone.nodes}.isdisjoint(nodes)
     if (nodes and is_felt) or (first.override and here <= first.home):
+        if _role(first) in STATEMENTS:  # which mean other code in each stage
+            yield suspect.placed(here, first.scope.stages)
+            return
         yield suspect.placed(here)
         stages = sorted({node.stage for node in nodes})
         for size in range(1, len(stages) if is_thorough else min(2, len(stages))):
@@ -188,5 +192,5 @@ def _with_rivals(focus: Focus, tied: Sequence[Move]) -> list[Move]:
     parts = sorted(parts, key=turns.__getitem__)[:_MOST_RIVALS]
     return [
         replace(e, added=Suspect(e.added.parts, tuple(p for p in parts if p is not e.added.first)))
-        for e in moves[:2]
+        for e in moves[:_TRIED_ALIKE]
     ]

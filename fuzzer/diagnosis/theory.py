@@ -14,6 +14,7 @@ from gtefuzz.models.causes.cause import Cause
 from gtefuzz.models.causes.model import parts_of, reach_of, tape_of
 from gtefuzz.models.edits.scope import COMMANDS
 from gtefuzz.models.graph.nodes import Node, Tape
+from gtefuzz.models.graph.sites import STATEMENTS
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,7 +113,7 @@ class Theory:
             if commands and command not in commands and stages:
                 is_common = len(commands) > 1 or not each.first.edit
                 known = {node.stage for node in self.nodes(*each.parts)}
-                if is_bold and is_common:
+                if is_bold and is_common and not each.first.head.startswith(STATEMENTS):
                     each = each.placed(here)
                 elif stages := stages & (known - ANY_COMMAND | known & {"main"} if is_common else known - ANY_COMMAND):
                     each = each.placed(here, stages)

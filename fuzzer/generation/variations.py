@@ -34,7 +34,7 @@ def variations(cases: Batch, count: int, rng: Generator) -> Batch:
 def thinned(cases: Batch, registers: Sequence[int], count: int, rng: Generator) -> Batch:
     """Each has lost the values of some fields of these registers: a few of them, or most."""
     some, share = cases[rng.integers(len(cases), size=count)], rng.uniform(0.3, 0.9, count)
-    for field in (field for register in registers for field in reg.FIELDS[register % 64]):
+    for field in (field for register in registers for field in reg.FIELDS[register]):
         some.state[field.register, rng.random(count) < share] &= ~np.uint32(field.mask)
     return some
 
