@@ -152,7 +152,7 @@ OTZ_BUG = (
     "r[OTZ] = saturate(sum >> 12, 0, 0xffff, 18)",
     "r[OTZ] = saturate(sum >> 12, 0, 0xfffe, 18)",
 )
-OTZ_ID, OTZ_CAUSE = "depth-limit-high", "depth-limit:high=0xfffe@AVSZ3,AVSZ4"
+OTZ_ID, OTZ_CAUSE = "avsz-otz-max-0xfffe", "depth-limit:high=0xfffe@AVSZ3,AVSZ4"
 NCLIP_BUG = ("r[MAC0] = (int32_t)sum32(area)", "r[MAC0] = (int32_t)sum32(area) | 1")
 # No edit to the datapath makes a hash, so this has no cause and goes by its symptom.
 HASH_BUG = (NCLIP_BUG[0], f"{NCLIP_BUG[0]} ^ (int32_t)((uint32_t)area * 0x9e3779b1u >> 8 | 4)")

@@ -1,7 +1,7 @@
 """Bugs that are in no catalogue get one finding each, with a cause that is true of the target."""
 
 import pytest
-from conftest import build_example
+from conftest import CORPUS_CASES, build_example
 
 from gtefuzz.fuzzer.run.phases import Run
 from gtefuzz.fuzzer.settings import Settings
@@ -15,7 +15,7 @@ READ = ("case SXYP: return (uint32_t)r[SXY2];", "case SXYP: return (uint32_t)r[S
 BUGS = {
     "an operand": (OPERAND, "green: your code reads IR3 where the console reads IR2"),
     "a flag's bit": (FLAG_BIT, "sets FLAG bit 13 for IR0"),
-    "a read": (READ, "Reading SXYP: your code reads S"),
+    "a read": (READ, "A read of SXYP reads S"),
     "one mode": (
         ("if (cv == 2) {", "if (cv == 1) ir_low = 0;\n    if (cv == 2) {"),
         "only with cv=1",
@@ -34,13 +34,13 @@ BUGS = {
             "    if (SIGNED_16 >> reg & 1)",
             "    if (reg == MAC0) return;\n    if (SIGNED_16 >> reg & 1)",
         ),
-        "leaves MAC0 as it was",
+        "does not store MAC0",
     ),
 }
 
 
 def findings_of(target, seed=1, **settings):
-    result = Run(Settings(target, cases=16_000, seed=seed, workers=1, **settings)).execute()
+    result = Run(Settings(target, cases=CORPUS_CASES, seed=seed, workers=1, **settings)).execute()
     assert result.outcome == "complete", result.error
     return result.findings
 
@@ -101,9 +101,9 @@ def test_a_write_that_goes_astray_does_not_cost_another_bug_its_cause(cli):
     ("right", "wrong", "words"),
     [
         ("* r[IR1 + i] * 16", "* 16 + r[IR1 + i]", "(R << 4) + IR1"),
-        ("(h << zeros) * reciprocal", "(h << zeros) * guess + 0 * reciprocal", "dividend * guess"),
-        ("value & 0x7ffff000", "value & 0x5ffff000", "value & 0x5ffff000"),
-        ("r[reg] = (int32_t)(value & 0x7ffff000)", "(void)0", "leaves FLAG as it was"),
+        ("(h << zeros) * reciprocal", "(h << zeros) * guess + 0 * reciprocal", "dividend*[guess]"),
+        ("value & 0x7ffff000", "value & 0x5ffff000", "value & [0x5ffff000]"),
+        ("r[reg] = (int32_t)(value & 0x7ffff000)", "(void)0", "does not store FLAG"),
     ],
     ids=["+ for *", "another local", "FLAG's mask", "FLAG's write"],
 )
@@ -154,5 +154,8 @@ def test_a_lost_write_to_ir0_is_no_flake(cli, tmp_path):
 def test_a_register_that_always_reads_back_wrongly_hides_no_command_that_spoils_it(cli, tmp_path):
     read = ("return (uint32_t)r[reg];", "return r[reg] ^ (reg == H && r[H] < 0) * r[H] * 77u << 4;")
     spoil = ("case 0x28: /* SQR   */", "case 0x28: r[H] ^= 1;")
-    run = cli.fuzz(build_example(tmp_path, read, spoil), "--commands", "sqr,op", cases=500)
-    assert sorted(each["commands"] for each in run.findings.values()) == [[], ["SQR"]]
+    options = "--commands", "sqr,op"
+    first = cli.fuzz(build_example(tmp_path, read), *options, cases=500)
+    cli("accept", first.folder, "--baseline", "baseline.toml")
+    both = build_example(tmp_path, read, spoil)
+    assert cli.fuzz(both, *options, "--baseline", "baseline.toml", cases=500).status == 1

@@ -8,20 +8,24 @@ import numpy as np
 import pytest
 
 from gtefuzz.corpora import edge_corpus
+from gtefuzz.corpora.fixed_set import fixed_cases
+from gtefuzz.models.batch import Batch
+from gtefuzz.models.cases import STEPS
 from gtefuzz.models.causes import model_with
-from gtefuzz.models.causes.model import _Edited, tape_of
+from gtefuzz.models.causes.model import caused, graph_of, tape_of
 from gtefuzz.models.causes.quirks import QUIRKS
+from gtefuzz.models.commands import Command
 from gtefuzz.models.edits.scope import ACTIONS
 from gtefuzz.models.execution import run_batch
 from gtefuzz.models.graph.formulas import formula
 
 
 def on_the_graph(quirks):
-    members = {"causes": quirks, "_is_edited": lambda *_: True}
-    return type("OnTheGraph", (_Edited, model_with(quirks)), members)
+    members = {"_edited": lambda _, action: graph_of(quirks, action)}
+    return type("OnTheGraph", (caused(quirks),), members)
 
 
-@pytest.mark.parametrize("quirk", ["", *QUIRKS])
+@pytest.mark.parametrize("quirk", ["", *(each.name for each in QUIRKS.values() if each.override)])
 def test_the_graph_computes_what_the_datapath_does(quirk):
     quirks = frozenset(filter(None, [quirk]))
     cases = edge_corpus.load().cases
@@ -29,6 +33,16 @@ def test_the_graph_computes_what_the_datapath_does(quirk):
     cases = cases[np.flatnonzero(differs)[: 500 if quirk else None]]
     graph, datapath = (run_batch(cases, each(quirks)) for each in (on_the_graph, model_with))
     assert len(cases) and not (graph ^ datapath).words.any()
+
+
+def test_the_causes_of_a_release_answer_as_they_did():
+    """That release wrote these checksums."""
+    steps = ["transfer", *(f"write-{e}" for e in ("SXYP", "IRGB", "ORGB", "LZCS", "LZCR"))]
+    cases = Batch.join([fixed_cases(STEPS[e])[:1000] for e in (*steps, *Command.__members__)])
+    for line in (Path(__file__).parent / "released/d60e95b/causes.txt").read_text().splitlines():
+        causes, checksum = line.split()
+        answers = run_batch(cases, model_with(frozenset(causes.split("+")))).words
+        assert (causes, f"{zlib.crc32(answers.astype('<u4').tobytes()):08x}") == (causes, checksum)
 
 
 def sites():

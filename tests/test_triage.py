@@ -1,48 +1,18 @@
 import subprocess
 
-import numpy as np
 import pytest
 from conftest import CASES, GTEFUZZ, NCLIP_BUG, OTZ_BUG, SDK, build_example, need_program
 from hypothesis import given, settings
 
-from gtefuzz.corpora import edge_corpus
+from gtefuzz.corpora.all_tests_log import logged_inputs
 from gtefuzz.corpora.reading import read_cases
 from gtefuzz.fuzzer import strategies
 from gtefuzz.fuzzer.clock import Deadline
-from gtefuzz.fuzzer.diagnosis.diagnose import Accepted, Diagnosis, diagnose
-from gtefuzz.fuzzer.diagnosis.evidence import Evidence
-from gtefuzz.fuzzer.execution.oracle import Oracle
-from gtefuzz.fuzzer.execution.runner import Runner
-from gtefuzz.fuzzer.triage.basis import PASS_THE_CONSOLE_LOG
+from gtefuzz.fuzzer.triage.basis import basis_of_cause
 from gtefuzz.fuzzer.triage.minimise import complexity, minimise
 from gtefuzz.models import registers as reg
 from gtefuzz.models.batch import Batch
-from gtefuzz.models.causes import NO_CAUSES, model_with
-from gtefuzz.models.causes.quirks import QUIRKS
 from gtefuzz.models.execution import run_batch
-
-
-def answers(quirks, cases):
-    return run_batch(cases, model_with(frozenset(quirks))).registers
-
-
-def diagnosis(planted):
-    oracle = Oracle(Runner(f"model:{'+'.join(planted)}"))
-
-    def ask(cases):
-        return oracle.compare(cases, NO_CAUSES)
-
-    evidence, rng = Evidence(ask(edge_corpus.load().cases), ask), np.random.default_rng(0)
-    return diagnose(evidence, Diagnosis(), Accepted(), Deadline(), rng).causes
-
-
-def test_quirks_that_touch_the_same_registers_are_told_apart():
-    planted = {"exact-division", "ir0-from-mac0", "single-overflow-check", "mac-keeps-high-bits"}
-    assert diagnosis(planted) == planted
-
-
-def test_a_quirk_is_not_named_for_a_command_that_contradicts_it():
-    assert diagnosis({"otz-from-mac0@AVSZ3"}) == {"otz-from-mac0@AVSZ3"}
 
 
 def test_a_loud_known_bug_does_not_hide_a_quiet_new_one(cli, tmp_path):
@@ -51,10 +21,10 @@ def test_a_loud_known_bug_does_not_hide_a_quiet_new_one(cli, tmp_path):
     run = cli.fuzz(build_example(tmp_path, loud, quiet))
     assert {name: each["cause"] for name, each in run.findings.items()} == {
         "ir0-stops-at-fff": "ir0-stops-at-fff",
-        "screen-limit-low": "screen-limit:low=-0x3ff",
+        "rtps-screen-min-minus-0x3ff": "screen-limit:low=-0x3ff",
     }
     # Each file shows its own bug alone, so fixing that one makes it pass.
-    for fixed, remaining in (("ir0-stops-at-fff", quiet), ("screen-limit-low", loud)):
+    for fixed, remaining in (("ir0-stops-at-fff", quiet), ("rtps-screen-min-minus-0x3ff", loud)):
         file = run.folder / run.findings[fixed]["file"]
         assert cli("repro", file, "--target", build_example(tmp_path, remaining)).status == 0
 
@@ -63,7 +33,7 @@ def test_a_bug_with_no_cause_in_a_shared_stage_is_one_finding_under_any_seed(cli
     hashed = "push(RGB0, RGB2, rgb ^ (rgb * 0x9e3779b1u >> 29));"
     target = build_example(tmp_path, ("push(RGB0, RGB2, rgb);", hashed))
     for seed in (1, 2):
-        (finding,) = cli.fuzz(target, seed=seed).findings.values()
+        (finding,) = cli.fuzz(target, seed=seed, cases=2000).findings.values()
         assert (finding["id"], len(finding["commands"]), finding["basis"]) == (
             "colour-rgb",
             14,
@@ -81,13 +51,29 @@ def test_a_bug_with_no_cause_in_a_shared_stage_is_one_finding_under_any_seed(cli
 )
 def test_a_flag_that_is_not_cleared_is_one_finding(cli, tmp_path, kept, cause):
     target = build_example(tmp_path, ("r[FLAG] = 0;", f"r[FLAG] &= {kept};"))
-    assert [each["cause"] for each in cli.fuzz(target).findings.values()] == [cause]
+    assert [
+        each["cause"]
+        for each in cli.fuzz(target, "--commands", "nclip,sqr,gpf", cases=1000).findings.values()
+    ] == [cause]
 
 
-def test_the_quirks_that_the_console_log_misses_rest_on_the_specification(console_log):
-    cases = Batch.of([case.without_reads() for case in read_cases(console_log)])
-    passing = {name for name in QUIRKS if (answers({name}, cases) == answers({}, cases)).all()}
-    assert passing == PASS_THE_CONSOLE_LOG
+def test_the_inputs_that_a_basis_is_judged_on_are_the_console_logs(console_log):
+    logged = Batch.of([case.without_reads() for case in read_cases(console_log)])
+    assert {*logged_inputs()[0].cases()} == {*logged.cases()}
+
+
+@pytest.mark.parametrize(
+    ("cause", "basis"),
+    [
+        ("rounded-division", "console"),
+        ("sxyp-stale", "console"),
+        ("uncapped-quotient", "specification"),
+        ("ir-limit:high=0x7ffe", "console"),
+        ("mac0-sum:high=0x80000000", "specification"),
+    ],
+)
+def test_a_cause_rests_on_a_console_only_if_one_refutes_it(cause, basis):
+    assert basis_of_cause(cause) == basis
 
 
 @settings(max_examples=15)

@@ -12,7 +12,9 @@ from gtefuzz.models.lanes import Lanes, Mask, Words, anywhere
 _PACKED = [register for register in range(64) if len(reg.FIELDS[register]) > 1]
 # A flag is right by chance every other time, and a mirror only repeats its source.
 WEIGHTS = np.array([1 if e in (reg.FLAG, reg.SXYP, reg.IRGB, reg.ORGB) else 4 for e in range(64)])
-SPOILING = 3  # times its weight, for a cell of the output in question: a true cause seldom spoils it
+SPOILING = (
+    3  # times its weight, for a cell of the output in question: a true cause seldom spoils it
+)
 _BY_CHANCE = 0.08  # of what a true cause mends, it may spoil, where two bugs had cancelled
 
 

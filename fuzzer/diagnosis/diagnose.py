@@ -10,11 +10,12 @@ from gtefuzz.fuzzer.diagnosis.cells import Effect
 from gtefuzz.fuzzer.diagnosis.evidence import Evidence
 from gtefuzz.fuzzer.diagnosis.explaining import Explainer
 from gtefuzz.fuzzer.diagnosis.focus import Focus, Output
-from gtefuzz.fuzzer.diagnosis.joining import mistakes
+from gtefuzz.fuzzer.diagnosis.joining import idea, mistakes
 from gtefuzz.fuzzer.diagnosis.proof import fresh_cases, holds
 from gtefuzz.fuzzer.diagnosis.spelling import renamed, spelt
 from gtefuzz.fuzzer.diagnosis.theory import Suspect, Theory
 from gtefuzz.models.batch import Batch
+from gtefuzz.models.cases import NOTHING
 from gtefuzz.models.causes import NO_CAUSES, Causes
 from gtefuzz.models.edits.scope import COMMANDS
 
@@ -58,8 +59,7 @@ def diagnose(
         theory = _plainest(evidence, theory, suspect)
     theory = renamed(evidence, theory)
     return [
-        _explained(evidence, theory, each, start)
-        for each in mistakes(evidence, theory, unproven)
+        _explained(evidence, theory, each, start) for each in mistakes(evidence, theory, unproven)
     ]
 
 
@@ -77,31 +77,55 @@ def _plainest(evidence: Evidence, theory: Theory, suspect: Suspect) -> Theory:
     """In its shortest form that fits, and only in the commands where it mends something."""
     shown = {action for action, each in theory.effects(evidence, suspect).items() if each.mended}
     parts = tuple(e for e in suspect.parts if e.actions & shown or not e.actions <= {*COMMANDS})
-    forms = [e for e in suspect.as_rivals if e.first.length < suspect.first.length]
-    for form in (*sorted(forms, key=lambda each: each.first.length)[:_MOST_RIVALS], suspect):
-        kept = tuple(e for e in form.parts if e.is_in_registers or any(e.actions & own.actions for own in parts))
+    ideas = {idea(e.first) for e in theory.without(suspect).suspects if e.actions & suspect.actions}
+
+    def rank(form: Suspect) -> tuple[bool, int]:
+        """The same change as another's may well be the same line."""
+        return idea(form.first) not in ideas, form.first.length
+
+    forms = sorted((each for each in suspect.as_rivals if rank(each) < rank(suspect)), key=rank)
+    for form in (*forms[:_MOST_RIVALS], suspect):
+        kept = tuple(
+            e
+            for e in form.parts
+            if e.is_in_registers or any(e.actions & own.actions for own in parts)
+        )
         plain = Theory((*theory.without(suspect).suspects, replace(form, parts=kept)))
-        tried = COMMANDS if form.first.is_in_registers or not form.actions <= {*COMMANDS} else ()
-        if evidence.is_no_worse(theory.causes, plain.causes, {*suspect.tried_in, *(tried if form is not suspect else ())}):
+        tried = suspect.tried_in if form is suspect else _telling(evidence, suspect, form)
+        if evidence.is_no_worse(theory.causes, plain.causes, tried):
             return plain
     return theory
 
 
-def _explained(evidence: Evidence, theory: Theory, parts: list[Suspect], start: Theory) -> Explained:
+def _explained(
+    evidence: Evidence, theory: Theory, parts: list[Suspect], start: Theory
+) -> Explained:
     effects = {action: e for action, e in theory.effects(evidence, *parts).items() if e.mended}
     impact = evidence.share({action: each.matters for action, each in effects.items()})
     if {*parts} == {each for each in start.suspects if each.origin == parts[0].origin}:
         return Explained(parts[0].origin, (), effects, impact)
-    twins = _twins(evidence, theory, *parts) if len(parts) == 1 and len(effects) <= _FEW_STEPS else ()
+    twins = (
+        _twins(evidence, theory, *parts) if len(parts) == 1 and len(effects) <= _FEW_STEPS else ()
+    )
     return Explained(spelt(evidence, theory, parts), tuple(twins), effects, impact)
+
+
+def _telling(evidence: Evidence, *forms: Suspect) -> list[int]:
+    """The actions that may tell them apart. Any command may, where a register is at fault."""
+    tried = {action for each in forms for action in each.tried_in}
+    return [e for e in evidence.actions if e in tried or (e in COMMANDS and NOTHING in tried)]
+
+
+def _roles(theory: Theory, suspect: Suspect) -> set[tuple[str, bool]]:
+    return {(node.role, node.op == "flag") for node in theory.nodes(suspect.first)}
 
 
 def _twins(evidence: Evidence, theory: Theory, suspect: Suspect) -> Iterator[str]:
     """Two edits to one formula are mostly two ways to say the same, so each is in another."""
-    roles, others = {node.role for node in theory.nodes(suspect.first)}, theory.without(suspect)
+    roles, others = _roles(theory, suspect), theory.without(suspect)
     for twin in suspect.as_rivals[: 2 * _MOST_RIVALS]:
-        if not twin.first.is_odd and (own := {e.role for e in theory.nodes(twin.first)} - roles):
+        if not twin.first.is_odd and (own := _roles(theory, twin) - roles):
             roles |= own
-            swapped, steps = others.causes | twin.names, theory.effects(evidence, suspect)
+            swapped, steps = others.causes | twin.names, _telling(evidence, suspect, twin)
             if not any(evidence.effect(theory.causes, swapped, e).matters.any() for e in steps):
                 yield spelt(evidence, Theory((*others.suspects, twin)), [twin])

@@ -14,9 +14,9 @@ from gtefuzz.models.causes import NO_CAUSES, Causes
 from gtefuzz.models.causes.model import Parts, by_action, destination_of, tape_of
 from gtefuzz.models.commands import CYCLES
 from gtefuzz.models.edits.edit import steps_in
-from gtefuzz.models.graph.nodes import Tape
 from gtefuzz.models.edits.scope import COMMANDS
 from gtefuzz.models.execution import groups
+from gtefuzz.models.graph.nodes import Tape
 from gtefuzz.models.lanes import Mask, anywhere
 from gtefuzz.models.ways import VIA_MASK
 
@@ -88,7 +88,12 @@ def _bearing_on(causes: Causes, action: int) -> Hashable:
     if action & KIND_MASK != COMMAND:
         return _in_transfers(causes)
     destination = destination_of(causes, action & REGISTER_MASK)
-    return _in_transfers(causes), destination, _in(causes, COMMAND | destination), _in(causes, action)
+    return (
+        _in_transfers(causes),
+        destination,
+        _in(causes, COMMAND | destination),
+        _in(causes, action),
+    )
 
 
 @lru_cache(maxsize=1 << 10)

@@ -22,8 +22,8 @@ from gtefuzz.models.causes import NO_CAUSES
 from gtefuzz.models.causes.model import destination_of
 from gtefuzz.models.causes.quirks import QUIRKS
 from gtefuzz.models.edits.scope import ACTIONS, COMMANDS
-from gtefuzz.models.outputs import MIRRORS
 from gtefuzz.models.graph.sites import family_of
+from gtefuzz.models.outputs import MIRRORS
 
 _TRIED, _RECONSIDERED = 8, 1  # a sample may flatter the first few moves
 _ENOUGH_WRONG, _NEAR = 48, 384  # with fewer cases, too many edits fit
@@ -60,14 +60,20 @@ class Explainer:
             start, failures = self.theory, len(self.failures)
             self._descend(action)
             found = [e for e in self.theory.suspects if e.names.isdisjoint(start.causes)]
-            doubtful = (each for each in found if failures < len(self.failures) <= _FEW_FAILURES and self._misses(action, each))
+            doubtful = (
+                each
+                for each in found
+                if failures < len(self.failures) <= _FEW_FAILURES and self._misses(action, each)
+            )
             for suspect in islice(doubtful, _RECONSIDERED):
                 self._reconsider(action, suspect)
 
     def _runs_its_own_code(self, action: int) -> bool:
         if action not in self._visited:
             self._visited.add(action)
-            for is_bold, hoped in enumerate([self.theory.expected_in(action, e) for e in (False, True)]):
+            for is_bold, hoped in enumerate(
+                [self.theory.expected_in(action, e) for e in (False, True)]
+            ):
                 cost = self._judged(action).cost
                 if cost and self.evidence.under(hoped.causes, action).cost <= cost - is_bold:
                     self.theory = hoped
@@ -135,7 +141,11 @@ class Explainer:
         allowed = (each for each in fresh if each.added.first.head not in self._banned)
         if self._make(focus, self._ranked(focus, chain(known, allowed))):
             return True
-        if asked > 1 or not focus.is_of_command or any(e.action == focus.action for e in self.failures):
+        if (
+            asked > 1
+            or not focus.is_of_command
+            or any(e.action == focus.action for e in self.failures)
+        ):
             return False
         self._asked[focus.output] = 2
         near = thinned(wrong, sorted(focus.cone.inputs), _NEAR, self.rng)
@@ -155,14 +165,18 @@ class Explainer:
         inner = {e for e in focus.cone.nodes if e.op == "named" and e.stage != "decode"}
         if focus.bits == WHOLE:
             vertices = {each.vertex for each in inner}
-            return bool(failed and vertices & {0, 1}) and focus.output not in (e.output for e in failed)
+            return bool(failed and vertices & {0, 1}) and focus.output not in (
+                e.output for e in failed
+            )
         return any(not inner.isdisjoint(each.cone.nodes) for each in failed)
 
     def _is_futile(self, focus: Focus) -> bool:
         """A bug that no edit expresses would be searched for in every command that shares it."""
         if focus.is_of_command and (self._tries(focus) or focus.register in MIRRORS):
             return True
-        if any(e.action == _ONE_VERTEX.get(focus.action) and e.bits == WHOLE for e in self.failures):
+        if any(
+            e.action == _ONE_VERTEX.get(focus.action) and e.bits == WHOLE for e in self.failures
+        ):
             return True
         alike = [e for e in self.failures if family_of(e.register) == family_of(focus.register)]
         here = {each.output for each in alike if each.action == focus.action}

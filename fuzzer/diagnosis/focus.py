@@ -129,7 +129,9 @@ def _cone(tapes: tuple[Tape, ...], register: int, bits: int) -> Cone:
     """A transfer is short, so all of it is suspect."""
     nodes = [node for tape in tapes for node in tape]
     if nodes[0].action & KIND_MASK != COMMAND:
-        loads = frozenset(e.operands[0] for e in tapes[-1] if e.op == "load" and e.operands[0] < HIDDEN)
+        loads = frozenset(
+            e.operands[0] for e in tapes[-1] if e.op == "load" and e.operands[0] < HIDDEN
+        )
         return Cone(tapes, Tape(nodes), frozenset(), loads)
     finals, latest, sources = _final_stores(tapes[0]), dict[int, Node](), dict[Node, Node | None]()
     for node in nodes:

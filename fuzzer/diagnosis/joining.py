@@ -11,6 +11,7 @@ from gtefuzz.fuzzer.diagnosis.evidence import Evidence
 from gtefuzz.fuzzer.diagnosis.theory import Suspect, Theory
 from gtefuzz.models.cases import REGISTER_MASK
 from gtefuzz.models.causes import NO_CAUSES, routes
+from gtefuzz.models.causes.cause import Cause
 from gtefuzz.models.causes.quirks import QUIRKS
 from gtefuzz.models.edits.edit import Edit
 from gtefuzz.models.edits.scope import COMMANDS
@@ -58,7 +59,16 @@ def _statement(node: Node) -> str:
     return _STATEMENTS.get(role, role)
 
 
-def mistakes(evidence: Evidence, theory: Theory, unproven: Sequence[Suspect]) -> list[list[Suspect]]:
+def idea(part: Cause) -> object:
+    """What it does, wherever that is."""
+    if not part.edit:
+        return part.head
+    return part.edit.change.replace("width", "wraps"), part.edit.value
+
+
+def mistakes(
+    evidence: Evidence, theory: Theory, unproven: Sequence[Suspect]
+) -> list[list[Suspect]]:
     groups = {each: [each] for each in theory.suspects if each not in unproven}
     for a, b in combinations([_Traits.of(evidence, theory, each) for each in groups], 2):
         ours, theirs = groups[a.suspect], groups[b.suspect]
@@ -80,11 +90,15 @@ def _are_alike(a: _Traits, b: _Traits) -> bool:
         return routes.NOTHING in heads and is_nested  # it leads those to no command
     if (a.reach | b.reach).isdisjoint(COMMANDS) and QUIRKS.keys().isdisjoint(heads):
         kinds = {each.rpartition(":")[2].partition("=")[0] for each in heads}
-        if a.families == b.families and (a.reach & b.reach or len(kinds) == 1):
+        if a.families == b.families and (
+            a.reach & b.reach or len(kinds) == 1 or len(a.families) > 1
+        ):
             return True
+        if "skipped" in kinds and kinds & {routes.FALLS_INTO, routes.RUNS_AS}:
+            return True  # a wrong `case` label gives one register the code that another lacks
     if not (ours.edit and theirs.edit):
         return False
-    if ours.edit[1:3] == theirs.edit[1:3] and _is_one_helper(ours.edit, theirs.edit, is_nested):
+    if idea(ours) == idea(theirs) and _is_one_helper(ours.edit, theirs.edit, is_nested):
         return True
     if ours.edit.value == theirs.edit.value and abs(ours.edit.value) > _SMALL and a.reach & b.reach:
         return True
@@ -97,13 +111,18 @@ def _are_alike(a: _Traits, b: _Traits) -> bool:
 
 def _is_one_helper(ours: Edit, theirs: Edit, is_nested: bool) -> bool:
     """Whether the same change at both sites is likelier one line than two."""
-    roles, _, operations = map(set, zip(*(e.site.partition(".") for e in (ours, theirs)), strict=True))
-    if not FAMILIES.isdisjoint(roles) or (is_nested and len(operations - {""}) == len(operations) == 1):
+    roles, _, operations = map(
+        set, zip(*(e.site.partition(".") for e in (ours, theirs)), strict=True)
+    )
+    if not FAMILIES.isdisjoint(roles) or (
+        is_nested and len(operations - {""}) == len(operations) == 1
+    ):
         return True
     if ours.change in _COMMON or (ours.change == "is" and abs(ours.value) <= _SMALL):
         return len(roles) == 1 and ours.scope == theirs.scope
-    is_wide = ours.change == "is" or (ours.change == "wraps" and abs(ours.value) >= _NARROWEST)
-    return len(roles) == 1 or (is_nested and not is_wide)
+    if ours.change in ("wraps", "width"):
+        return len(roles) == 1 or abs(ours.value) < _NARROWEST
+    return len(roles) == 1 or (is_nested and ours.change != "is")
 
 
 def _needs(evidence: Evidence, theory: Theory, own: _Traits, other: _Traits) -> bool:
@@ -119,5 +138,7 @@ def _needs(evidence: Evidence, theory: Theory, own: _Traits, other: _Traits) -> 
     if changed or not actions:
         return spoilt > _CHANCE * changed
     everywhere = (each for each in evidence.actions if each in suspect.tried_in)
-    is_idle = not any(evidence.effect(NO_CAUSES, suspect.names, e).matters.any() for e in everywhere)
+    is_idle = not any(
+        evidence.effect(NO_CAUSES, suspect.names, e).matters.any() for e in everywhere
+    )
     return is_idle and not theory.without(other.suspect).effects(evidence, suspect, most=1)

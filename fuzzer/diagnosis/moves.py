@@ -76,7 +76,9 @@ def swaps(theory: Theory, focus: Focus) -> Iterator[Move]:
         is_near = bool(focus.actions & each.actions or own & registers)
         is_kin = is_near or focus.is_of_command or family_of(focus.register) in map(family_of, own)
         # A rival that happens to fit another register too is no reason to call two bugs one.
-        forms = [e for e in each.as_rivals if (is_kin or "-by=" in e.first.head) and not e.first.is_odd]
+        forms = [
+            e for e in each.as_rivals if (is_kin or "-by=" in e.first.head) and not e.first.is_odd
+        ]
         if own and focus.is_of_command:  # which only tells a wrong write from a wrong read
             sides = {_side(theory, e): e for e in (*reversed(forms), each)}
             forms = [e for e in sides.values() if e is not each]
@@ -95,11 +97,15 @@ def _role(part: Cause) -> str:
     return part.head.partition(":")[0].partition(".")[0]
 
 
-def _placings(theory: Theory, focus: Focus, suspect: Suspect, is_thorough: bool) -> Iterator[Suspect]:
+def _placings(
+    theory: Theory, focus: Focus, suspect: Suspect, is_thorough: bool
+) -> Iterator[Suspect]:
     first, here = suspect.first, focus.actions
     # Commands and transfers share only the types of registers, and FLAG's last bit.
     is_shared = _role(first) in (*FAMILIES, "bit31") and not first.scope.mode
-    if first.is_in_registers or not (is_shared or (first.actions <= {*COMMANDS}) == focus.is_of_command):
+    if first.is_in_registers or not (
+        is_shared or (first.actions <= {*COMMANDS}) == focus.is_of_command
+    ):
         return
     nodes = theory.could_change(first, here)
     is_felt = here & suspect.actions or not {*focus.cone.nodes}.isdisjoint(nodes)
@@ -174,7 +180,9 @@ def _gains(
     for move in (each for each in moves if each not in gains):
         after = evidence.under(move.made(theory).causes, focus.action).wrong[:, cases]
         before, own = now.wrong[:, cases], np.arange(64)[:, np.newaxis] == focus.register
-        gains[move] = weight(before) - weight(after) - (SPOILING - 1) * weight((after & ~before) * own)
+        gains[move] = (
+            weight(before) - weight(after) - (SPOILING - 1) * weight((after & ~before) * own)
+        )
     return [int(gains[each]) for each in moves]
 
 

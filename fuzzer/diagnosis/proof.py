@@ -74,4 +74,8 @@ def _has_shadow(effect: Effect) -> bool:
     if min(inside.sum(), (~inside).sum()) < _TELLING or not wrong.any():
         return False
     outputs = np.vstack([wrong[:FLAG] != 0, wrong[FLAG] >> np.arange(31)[:, np.newaxis] & 1])
-    return bool(((outputs[:, inside].mean(axis=1) > 0.5) & (outputs[:, ~inside].mean(axis=1) < _RARELY)).any())
+    return bool(
+        (
+            (outputs[:, inside].mean(axis=1) > 0.5) & (outputs[:, ~inside].mean(axis=1) < _RARELY)
+        ).any()
+    )

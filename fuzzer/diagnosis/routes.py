@@ -39,17 +39,19 @@ def of_command(evidence: Evidence, causes: Causes, action: int) -> Cause | None:
     if some.wrong.any().mean() < _MOSTLY_WRONG:
         return None
     own = some.actual.registers[some.compared]
-    idle = evidence.ask(some.cases.prefix(0)).actual.registers.copy()
-    if np.array_equal(own, idle[some.compared]):
+    start = evidence.ask(some.cases.prefix(0)).actual.registers.copy()
+    if np.array_equal(own, start[some.compared]):
         return _route(routes.NOTHING, action)
-    idle[reg.FLAG] = 0
-    if np.array_equal(own, idle[some.compared]):
+    start[reg.FLAG] = 0
+    if np.array_equal(own, start[some.compared]):
         return _route(routes.CLEARS_FLAG, action)
     for kind in (routes.RUNS_AS, routes.FALLS_INTO):
         other = _nearest(some[:_GLANCE], action, kind == routes.FALLS_INTO)
         route = _route(f"{kind}={other.name}", action)
         effect = Effect(Judged(some), Judged(some.under(some.causes | {route.name})))
-        if effect.after.cost >= effect.before.cost:
+        # Two commands that are broken alike answer alike too, but then fit doing nothing better.
+        idle = Judged(some.under(some.causes | {_route(routes.CLEARS_FLAG, action).name}))
+        if effect.after.cost >= min(effect.before.cost, idle.cost):
             continue
         if kind == routes.FALLS_INTO:
             return route if effect.after.cost < _LEFT_WRONG * effect.before.cost else None

@@ -54,7 +54,9 @@ class Suspect:
         forms = []
         for rival in self.rivals:
             others = [
-                rival.within(actions=e.actions, stages=e.scope.stages if rival.edits else frozenset())
+                rival.within(
+                    actions=e.actions, stages=e.scope.stages if rival.edits else frozenset()
+                )
                 for e in self.parts[1:]
                 if not rival.is_in_registers
             ]
@@ -84,7 +86,9 @@ class Theory:
     def without(self, *suspects: Suspect) -> "Theory":
         return Theory(each for each in self.suspects if each not in suspects)
 
-    def effects(self, evidence: Evidence, *suspects: Suspect, most: int | None = None) -> dict[int, Effect]:
+    def effects(
+        self, evidence: Evidence, *suspects: Suspect, most: int | None = None
+    ) -> dict[int, Effect]:
         """In the first steps where they matter. A wrong write that the read undoes only does so in commands."""
         without, tried = self.without(*suspects).causes, {e for s in suspects for e in s.tried_in}
         for actions in (tried, COMMANDS, [SEQUENCES]):
@@ -115,7 +119,9 @@ class Theory:
                 known = {node.stage for node in self.nodes(*each.parts)}
                 if is_bold and is_common and not each.first.head.startswith(STATEMENTS):
                     each = each.placed(here)
-                elif stages := stages & (known - ANY_COMMAND | known & {"main"} if is_common else known - ANY_COMMAND):
+                elif stages := stages & (
+                    known - ANY_COMMAND | known & {"main"} if is_common else known - ANY_COMMAND
+                ):
                     each = each.placed(here, stages)
             suspects.append(each)
         return Theory(suspects)

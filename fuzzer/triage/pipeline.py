@@ -91,7 +91,9 @@ def explain(session: Session, seen: Comparison) -> None:
     evidence, oracle = _gather(session), session.oracle
     if session.ledger.has_model:
         with oracle.runner.within_share(_SHARE_TO_DIAGNOSE) as deadline:
-            found = diagnose(evidence, session.ledger.causes, session.known.hopeless, deadline, session.tell_of)
+            found = diagnose(
+                evidence, session.ledger.causes, session.known.hopeless, deadline, session.tell_of
+            )
         report_causes(session, [e for e in found if e.cause not in session.known.refuted], seen)
     ledger = session.ledger
     judged = (evidence.under(ledger.causes, each).seen.mismatches for each in evidence.actions)

@@ -79,10 +79,7 @@ def _of_registers(left: Answers, cases: Mask) -> Symptom:
     name, family = next(
         e for e in FAMILIES.items() if e[1].spoilt_in(left.registers[:, cases]).any()
     )
-    if family.is_flags:
-        name, names = "flag", FLAG_CELLS
-    else:
-        names = tuple(each for each in names_of(left.registers[:, cases]) if each in family.names)
+    name, names = ("flag", FLAG_CELLS) if family.is_flags else (name, family.names)
     claim = Claim(steps=(step_name(NOTHING),), outputs=names)
     title = f"Wrong read-back of {FAMILIES[name].title}"
     return Symptom(

@@ -407,7 +407,14 @@ CHANGES = (
         Layer.AROUND,
         bounds=range(64),
     ),
-    Change("shifts", _is_computed, _shifted, _these(1, -1, 4, -4, 8, -8, 12, -12, 16, -16), {}, Layer.AROUND),
+    Change(
+        "shifts",
+        _is_computed,
+        _shifted,
+        _these(1, -1, 4, -4, 8, -8, 12, -12, 16, -16),
+        {},
+        Layer.AROUND,
+    ),
     Change(
         "sf-shifts",
         _once_decoded(_is_computed),

@@ -33,7 +33,9 @@ def _flag(before: Lanes, value: Lanes, *rest: Lanes) -> Lanes:
         below, above = value < low, value > high
         if not np.count_nonzero(outside := below | above):
             return before
-        return before | (outside * low_bit if low_bit is high_bit else below * low_bit | above * high_bit)
+        return before | (
+            outside * low_bit if low_bit is high_bit else below * low_bit | above * high_bit
+        )
     for outside, bit, joins in (
         (value < low, low_bit, low_joins),
         (value > high, high_bit, high_joins),
@@ -47,7 +49,12 @@ def _limit(value: Lanes, *rest: Lanes) -> Lanes:
     low, high, low_result, high_result, excess = rest
     if type(excess) is int and excess != CLAMPED:
         return value if excess == KEPT else _wrap(value, excess)
-    if type(excess) is int and low is low_result and high is high_result and _are_in_order(low, high):
+    if (
+        type(excess) is int
+        and low is low_result
+        and high is high_result
+        and _are_in_order(low, high)
+    ):
         return np.minimum(np.maximum(value, low), high)
     clamped = np.where(value < low, low_result, np.where(value > high, high_result, value))
     if type(excess) is int:
@@ -173,7 +180,9 @@ class Evaluation:
         """Its own value is what the next stage takes: as a rule, the register that was meant."""
         value, target = _wrap(np.asarray(self.value(value), np.int64), WHOLE), self.value(target)
         is_fixed = type(target) is int
-        for each in [target] if is_fixed else np.flatnonzero(np.bincount(np.ravel(target))).tolist():
+        for each in (
+            [target] if is_fixed else np.flatnonzero(np.bincount(np.ravel(target))).tolist()
+        ):
             register, word = each, value
             if field := FIELD_TARGETS.get(each):
                 register = field.register
