@@ -18,6 +18,7 @@ from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import NOTHING
 from gtefuzz.models.causes import NO_CAUSES, Causes
 from gtefuzz.models.edits.scope import COMMANDS
+from gtefuzz.models.graph.sites import FAMILIES
 
 _ROUNDS = 4  # of searching and testing; a later one has only what the test refuted to do
 _MOST_RIVALS, _FEW_STEPS = 2, 3  # a cause in more steps is too particular to have a twin
@@ -79,9 +80,10 @@ def _plainest(evidence: Evidence, theory: Theory, suspect: Suspect) -> Theory:
     parts = tuple(e for e in suspect.parts if e.actions & shown or not e.actions <= {*COMMANDS})
     ideas = {idea(e.first) for e in theory.without(suspect).suspects if e.actions & suspect.actions}
 
-    def rank(form: Suspect) -> tuple[bool, int]:
+    def rank(form: Suspect) -> tuple[bool, bool, int]:
         """The same change as another's may well be the same line."""
-        return idea(form.first) not in ideas, form.first.length
+        is_shared, is_type = idea(form.first) in ideas, form.first.head.split(":")[0] in FAMILIES
+        return not is_shared, not (is_shared and is_type), form.first.length
 
     forms = sorted((each for each in suspect.as_rivals if rank(each) < rank(suspect)), key=rank)
     for form in (*forms[:_MOST_RIVALS], suspect):

@@ -90,9 +90,8 @@ def _are_alike(a: _Traits, b: _Traits) -> bool:
         return routes.NOTHING in heads and is_nested  # it leads those to no command
     if (a.reach | b.reach).isdisjoint(COMMANDS) and QUIRKS.keys().isdisjoint(heads):
         kinds = {each.rpartition(":")[2].partition("=")[0] for each in heads}
-        if a.families == b.families and (
-            a.reach & b.reach or len(kinds) == 1 or len(a.families) > 1
-        ):
+        is_kin = a.families <= b.families or b.families <= a.families
+        if is_kin and (a.reach & b.reach or len(kinds) == 1):
             return True
         if "skipped" in kinds and kinds & {routes.FALLS_INTO, routes.RUNS_AS}:
             return True  # a wrong `case` label gives one register the code that another lacks

@@ -47,7 +47,7 @@ def _aimed(seen: Comparison, focus: Focus) -> Iterator[Block]:
     names = {each.name for register in wrong for each in reg.FIELDS[register]}
     targets = [*wrong, *(at for at, name in TARGET_NAMES.items() if name in names)]
     steps = np.subtract.outer(wrong, wrong)
-    worth = {"to": targets, "aside-to": targets, "to-by": steps}
+    worth: dict[str, Lanes] = {"to": targets, "aside-to": targets, "to-by": steps}
     for block in every_edit(focus.cone):
         values = worth.get(block.change.name)
         yield block if values is None else block[np.isin(block.value, values)]

@@ -15,6 +15,7 @@ from gtefuzz.models.causes.model import parts_of, reach_of, tape_of
 from gtefuzz.models.edits.scope import COMMANDS
 from gtefuzz.models.graph.nodes import Node, Tape
 from gtefuzz.models.graph.sites import STATEMENTS
+from gtefuzz.models.registers import SXY2, SXYP
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +53,7 @@ class Suspect:
     @cached_property
     def as_rivals(self) -> list["Suspect"]:
         forms = []
+        is_on_sxyp = READ | SXY2 in self.actions and READ | SXYP not in self.actions
         for rival in self.rivals:
             others = [
                 rival.within(
@@ -60,6 +62,8 @@ class Suspect:
                 for e in self.parts[1:]
                 if not rival.is_in_registers
             ]
+            # What a write does to SXY2 shows in SXYP, so a read that does the same must too.
+            others += [rival.within(actions=frozenset({READ | SXYP}))] * (is_on_sxyp and bool(rival.edit))
             rivals = (self.first, *(each for each in self.rivals if each is not rival))
             forms.append(Suspect((rival, *others), rivals))
         return forms
@@ -89,7 +93,7 @@ class Theory:
     def effects(
         self, evidence: Evidence, *suspects: Suspect, most: int | None = None
     ) -> dict[int, Effect]:
-        """In the first steps where they matter. A wrong write that the read undoes only does so in commands."""
+        """In the first steps where they matter. A write that the read undoes only does so later."""
         without, tried = self.without(*suspects).causes, {e for s in suspects for e in s.tried_in}
         for actions in (tried, COMMANDS, [SEQUENCES]):
             own = (each for each in evidence.actions if each in actions)

@@ -66,7 +66,8 @@ def _take_mismatch(session: Session, seen: Comparison, history: tuple[Batch, ...
         _take_mismatch(session, seen, history)
         return
     before = session.ledger
-    report_symptoms(session, seen, Evidence(session.ask))
+    idle = session.ask(seen.cases.prefix(0))  # lest a command be blamed for a register
+    report_symptoms(session, idle + seen, Evidence(session.ask))
     if session.ledger is before:
         left = before.beyond_entries(seen)[0]
         gone = left.registers & ~in_both(left, before.beyond_entries(steady)[0]).registers
