@@ -18,7 +18,7 @@ from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import NOTHING
 from gtefuzz.models.causes import NO_CAUSES, Causes
 from gtefuzz.models.edits.scope import COMMANDS
-from gtefuzz.models.graph.sites import FAMILIES
+from gtefuzz.models.graph.sites import FAMILIES, STATEMENTS
 
 _ROUNDS = 4  # of searching and testing; a later one has only what the test refuted to do
 _MOST_RIVALS, _FEW_STEPS = 2, 3  # a cause in more steps is too particular to have a twin
@@ -65,13 +65,27 @@ def diagnose(
 
 
 def _pruned(evidence: Evidence, theory: Theory, start: Theory) -> Theory:
-    """A later suspect may do the job of an earlier one."""
+    """Another suspect may do the job of one as it is, or if it takes in that one's commands."""
     for suspect in (each for each in theory.suspects if each not in start.suspects):
-        without = theory.without(suspect)
-        tried = suspect.tried_in if not suspect.first.is_in_registers else evidence.actions
-        if evidence.is_no_worse(theory.causes, without.causes, tried):
-            theory = without
+        tried = evidence.actions if suspect.first.is_in_registers else suspect.tried_in
+        for without in _stand_ins(theory, suspect) if suspect in theory.suspects else ():
+            if evidence.is_no_worse(theory.causes, without.causes, tried):
+                theory = without
+                break
     return theory
+
+
+def _stand_ins(theory: Theory, suspect: Suspect) -> Iterator[Theory]:
+    yield (others := theory.without(suspect))
+    roles = _roles(theory, suspect)
+    for other in others.suspects:
+        is_stage = other.first.head.startswith(STATEMENTS)
+        is_alike = bool(suspect.first.runs) if is_stage else roles & _roles(theory, other)
+        if is_alike and other.first.edits and suspect.actions | other.actions <= {*COMMANDS}:
+            wider = other
+            for part in suspect.parts:
+                wider = wider.placed(part.actions, other.first.scope.stages if is_stage else ())
+            yield Theory((*others.without(other).suspects, wider))
 
 
 def _plainest(evidence: Evidence, theory: Theory, suspect: Suspect) -> Theory:

@@ -79,7 +79,7 @@ class Explainer:
                     self.theory = hoped
             if route := routes.of_command(self.evidence, self.theory.causes, action):
                 others = (each.placed(route.actions, None) for each in self.theory.suspects)
-                self.theory = Theory((*others, Suspect((route,), routes.rivals_of(route))))
+                self.theory = Theory((*others, Suspect((route,))))
         return destination_of(self.theory.causes, action & REGISTER_MASK) == action & REGISTER_MASK
 
     def _descend(self, action: int) -> None:

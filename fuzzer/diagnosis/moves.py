@@ -18,7 +18,7 @@ from gtefuzz.fuzzer.diagnosis.theory import Suspect, Theory
 from gtefuzz.models.cases import KIND_MASK, READ, REGISTER_MASK, WRITE
 from gtefuzz.models.causes.cause import Cause
 from gtefuzz.models.causes.quirks import QUIRKS
-from gtefuzz.models.edits.scope import COMMANDS
+from gtefuzz.models.edits.scope import COMMANDS, Scope
 from gtefuzz.models.graph.sites import FAMILIES, STATEMENTS, family_of
 from gtefuzz.models.lanes import Rows
 
@@ -59,12 +59,14 @@ class Move:
 
 
 def refits(theory: Theory, focus: Focus) -> Iterator[Move]:
-    """Each suspect in other stages of this step, or in none, or in every mode."""
+    """Each suspect in other stages of this step, or in none, or in every row or mode."""
     for each in theory.suspects:
         forms = [*_placings(theory, focus, each, is_thorough=True)]
         if focus.actions & each.actions:
             forms.append(each.placed(focus.actions, None))
-            forms.append(replace(each, parts=tuple(e.within(mode=()) for e in each.parts)))
+            for axis in ("rows", "columns", "vertices", "mode"):
+                wide = {axis: getattr(Scope(), axis)}
+                forms.append(replace(each, parts=tuple(e.within(**wide) for e in each.parts)))
         yield from (Move(e, (each,), is_known=True) for e in forms if e.names != each.names)
 
 

@@ -62,12 +62,6 @@ def of_command(evidence: Evidence, causes: Causes, action: int) -> Cause | None:
     return None
 
 
-def rivals_of(route: Cause) -> tuple[Cause, ...]:
-    """A lighting command without its first stage is another command."""
-    stages = ("light", "light-colour") if route.head.startswith(routes.RUNS_AS) else ()
-    return tuple(parts_of(f"stage:skipped@{each},{route.scope}")[0] for each in stages)
-
-
 def _nearest(seen: Comparison, action: int, afterwards: bool) -> Command:
     """The other command whose answers are most like the target's."""
     others = [e for e in Command if COMMAND | e != action and destination_of(seen.causes, e) == e]

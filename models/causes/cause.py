@@ -69,7 +69,8 @@ class Cause:
     @cached_property
     def length(self) -> int:
         """The shorter, the likelier it is that somebody wrote it."""
-        length = _AN_AXIS * sum(map(bool, self.scope[:4])) + _A_MODE * len(self.scope.mode)
+        length = _AN_AXIS * sum(map(bool, self.scope[:4])) - bool(self.scope.stages)
+        length += _A_MODE * len(self.scope.mode)
         if not (edit := self.edit):
             return length + self.own_length
         ignores_option = edit.site in OPTIONS and edit.change == "is"
