@@ -11,7 +11,7 @@ from gtefuzz.fuzzer.diagnosis.evidence import Evidence
 from gtefuzz.fuzzer.diagnosis.explaining import Explainer
 from gtefuzz.fuzzer.diagnosis.focus import Focus, Output
 from gtefuzz.fuzzer.diagnosis.joining import idea, mistakes
-from gtefuzz.fuzzer.diagnosis.proof import fresh_cases, holds
+from gtefuzz.fuzzer.diagnosis.proof import fresh_cases, holds, on_sound_registers
 from gtefuzz.fuzzer.diagnosis.spelling import renamed, spelt
 from gtefuzz.fuzzer.diagnosis.theory import Suspect, Theory
 from gtefuzz.models.batch import Batch
@@ -55,7 +55,7 @@ def diagnose(
     hopeless.update(each.output for each in explainer.failures)
     proven = (e for e in theory.suspects if e.first.name in tested and holds(evidence, theory, e))
     # What is not proven is given no name, but may well be right enough to test the others by.
-    unproven = theory.without(*proven).suspects
+    unproven = theory.without(*on_sound_registers(evidence, Theory(proven))).suspects
     for suspect in (e for e in theory.suspects if e not in (*unproven, *start.suspects)):
         theory = _plainest(evidence, theory, suspect)
     theory = renamed(evidence, theory)

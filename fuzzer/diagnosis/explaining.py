@@ -29,6 +29,7 @@ _TRIED, _RECONSIDERED = 8, 1  # a sample may flatter the first few moves
 _ENOUGH_WRONG, _NEAR = 48, 384  # with fewer cases, too many edits fit
 # A new edit mends this share of its output's wrong cases; or less, once some have few values.
 _TELLING, _TELLING_ONCE_THINNED, _TELLING_IF_ODD = 0.25, 0.1, 0.9
+_MOST_FRUITLESS = 7  # searches in one command, which bounds the work on a GTE that nothing fits
 _FEW_FAILURES = 8  # a GTE with more is written in other formulas, and no second try will fit
 _ONE_VERTEX = {ACTIONS[f"{e}T"]: ACTIONS[f"{e}S"] for e in ("RTP", "NC", "NCC", "NCD", "DPC")}
 _MOST_MOVES, _MOST_FAILURES = 40, 2  # of one step, and of its outputs in one family
@@ -45,6 +46,7 @@ class Explainer:
     failures: dict[Focus, set[str]] = field(default_factory=dict)  # with the heads known by then
     _visited: set[int] = field(default_factory=set)
     _asked: Counter[Output] = field(default_factory=Counter)
+    _searches: Counter[int] = field(default_factory=Counter)  # that found nothing, by action
     _banned: frozenset[str] = frozenset()
 
     def _judged(self, action: int) -> Judged:
@@ -141,6 +143,7 @@ class Explainer:
         allowed = (each for each in fresh if each.added.first.head not in self._banned)
         if self._make(focus, self._ranked(focus, chain(known, allowed))):
             return True
+        self._searches[focus.action] += focus.is_of_command
         if (
             asked > 1
             or not focus.is_of_command
@@ -180,12 +183,17 @@ class Explainer:
             return True
         alike = [e for e in self.failures if family_of(e.register) == family_of(focus.register)]
         here = {each.output for each in alike if each.action == focus.action}
-        return len(here - {focus.output}) >= _MOST_FAILURES or any(
-            each.action != focus.action
-            and each.bits == focus.bits
-            and set() < each.stages <= focus.stages
-            and focus.wrong.mean() < 2 * each.wrong.mean()
-            for each in alike
+        is_tired = self._searches[focus.action] >= _MOST_FRUITLESS
+        return (
+            is_tired
+            or len(here - {focus.output}) >= _MOST_FAILURES
+            or any(
+                each.action != focus.action
+                and each.bits == focus.bits
+                and set() < each.stages <= focus.stages
+                and focus.wrong.mean() < 2 * each.wrong.mean()
+                for each in alike
+            )
         )
 
     def _make(self, focus: Focus, best: list[Move], is_exacting: bool = False) -> bool:
@@ -205,7 +213,7 @@ class Explainer:
                 and self.evidence.is_no_worse(now, theory.causes, elsewhere - {focus.action})
             ):
                 worth[theory] = (effect.before.cost - effect.after.cost) * move.discount
-                if mended == 1 or is_exacting:
+                if is_exacting or (mended == 1 and not effect.refutes.any()):
                     worth = {theory: 1}
                     break
         self.theory = max(worth, key=worth.__getitem__, default=self.theory)

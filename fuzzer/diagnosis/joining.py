@@ -22,6 +22,7 @@ from gtefuzz.models.registers import FLAG, FLAG_WRITABLE
 
 _CHANCE = 0.1  # of the cases that an edit changes, those in which another bug may undo it
 _NARROWEST = 16  # bits that a register has; two slips to a narrower type are likely one
+_MOST_IDEAS = 3  # more edits to one line are a patchwork that fits, and nothing that anyone wrote
 _SMALL = 0xFF  # no two slips arrive at the same greater number by chance
 _COMMON = ("flag", "only", "op", "skipped", "unchecked")  # two such slips may well be unrelated
 # A check and the store after it are one statement, and so is the decoding of the word.
@@ -78,7 +79,9 @@ def mistakes(
             is_one = _are_alike(a, b) or any(_needs(evidence, theory, *e) for e in ((a, b), (b, a)))
         if is_one and ours is not theirs:
             groups |= dict.fromkeys(joined := ours + theirs, joined)
-    return list({id(each): each for each in groups.values()}.values())
+    distinct = {id(each): each for each in groups.values()}.values()
+    ideas = (({idea(each.first) for each in some if each.first.edit}, some) for some in distinct)
+    return [some for own, some in ideas if len(own) <= _MOST_IDEAS or some[0].origin]
 
 
 def _are_alike(a: _Traits, b: _Traits) -> bool:

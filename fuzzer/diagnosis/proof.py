@@ -11,7 +11,9 @@ from gtefuzz.fuzzer.diagnosis.theory import Suspect, Theory
 from gtefuzz.fuzzer.generation.probes import probes, single_steps
 from gtefuzz.fuzzer.generation.variations import variations
 from gtefuzz.models.batch import Batch
+from gtefuzz.models.cases import NOTHING
 from gtefuzz.models.causes import model_with
+from gtefuzz.models.edits.scope import COMMANDS
 from gtefuzz.models.graph.sites import family_of
 from gtefuzz.models.lanes import anywhere
 from gtefuzz.models.registers import FLAG
@@ -51,6 +53,16 @@ def holds(evidence: Evidence, theory: Theory, suspect: Suspect) -> bool:
     allowed = 0 if suspect.first.is_odd else _RARELY
     is_whole = any(_leftovers(each) <= allowed * each.matters.sum() for each in effects)
     return is_whole and 2 * sum(map(_has_shadow, effects)) < len(effects)
+
+
+def on_sound_registers(evidence: Evidence, theory: Theory) -> Iterator[Suspect]:
+    """A register that stays wrong with no command may be why a command seems to take another."""
+    wrong = evidence.under(theory.causes, NOTHING).wrong if NOTHING in evidence.actions else []
+    unsound = {family_of(register) for register, cells in enumerate(wrong) if cells.any()}
+    for each in theory.suspects:
+        loads = (e for e in theory.nodes(*each.parts) if e.op == "load" and e.action in COMMANDS)
+        if each.origin or unsound.isdisjoint(family_of(node.operands[0]) for node in loads):
+            yield each
 
 
 def _refutes(effect: Effect) -> bool:

@@ -26,7 +26,7 @@ from gtefuzz.models.lanes import Lanes, Mask, Rows
 _OF_A_VALUE, _OF_A_FLAG = ((6, 1, 1200), (24, 24, 100)), ((8, 8, 1200), (48, 96, 100))
 _IN_EVERY_SCOPE = 48, 64, 40
 _CELLS_AT_ONCE = 1 << 15  # cases times candidates, so that a value stays in the cache
-_WITH_A_MODE = 0.85  # of its score counts, lest a mode be added only to dodge a few cases
+_WITH_A_MODE = 0.99  # of its score counts, so that a mode that makes no difference is left out
 _MOST_SEEN, _MOST_ENTRIES = 6, 3
 _MOVES_A_STORE = ("to", "to-by", "to-field-by", "aside-to")
 
@@ -67,7 +67,7 @@ def _best(
     some, modes = seen[sample(seen, focus, wrong, right)], _modes(focus.action)
     screen = Screen(some, focus, is_narrow)
     scores = np.hstack([screen.of_blocks(part) for part in _parts(blocks, len(some))])
-    inside = np.array([holds(each, some) * (_WITH_A_MODE if each else 1) for each in modes])
+    inside = np.array([holds(each, some) * _WITH_A_MODE ** len(each) for each in modes])
     by_mode = inside.astype(np.float32) @ scores.astype(np.float32)
     best, ends = by_mode.max(axis=0), np.cumsum(list(map(len, blocks)))
     chosen = np.zeros(len(best), bool)

@@ -41,15 +41,10 @@ def _forms(suspect: Suspect, theory: Theory) -> Iterator[list[Cause]]:
         by_stages[frozenset(e.stage for e in theory.nodes(part))] |= reach_of(part, theory.causes)
     stages, actions = frozenset[str]().union(*by_stages), _ANY.union(*by_stages.values())
     bare = first.within(stages=frozenset(), actions=_ANY)
-    widest = reach_of(bare, theory.causes)
-    # Few cases of a transfer have the values that tell, so no mismatch there proves little.
-    if actions <= {*COMMANDS} and (first.edit or first.head in QUIRKS):
-        wide = bare.within(actions=_ANY if widest <= {*COMMANDS} else widest & {*COMMANDS})
-        named = [[bare.within(actions=actions)], [wide.within(stages=stages)]]
-        yield [wide]
-        yield from named if len(actions) <= _FEW or "main" in stages else reversed(named)
-    elif first.head in QUIRKS or not first.scope.actions or (first.edit and widest == actions):
+    if first.edit or first.head in QUIRKS or not first.scope.actions:
         yield [bare]
+    if len(actions) > _FEW and stages and "main" not in stages and actions <= {*COMMANDS}:
+        yield [bare.within(stages=stages)]
     yield [bare.within(actions=actions)]
     yield [bare.within(stages=stages, actions=actions)]
     yield [bare.within(stages=kept, actions=within) for kept, within in by_stages.items()]

@@ -63,7 +63,9 @@ class Suspect:
                 if not rival.is_in_registers
             ]
             # What a write does to SXY2 shows in SXYP, so a read that does the same must too.
-            others += [rival.within(actions=frozenset({READ | SXYP}))] * (is_on_sxyp and bool(rival.edit))
+            others += [rival.within(actions=frozenset({READ | SXYP}))] * (
+                is_on_sxyp and bool(rival.edit)
+            )
             rivals = (self.first, *(each for each in self.rivals if each is not rival))
             forms.append(Suspect((rival, *others), rivals))
         return forms

@@ -26,15 +26,16 @@ def scrubber(runner: Runner, skips: Callable[[Batch], Mask]) -> tuple[Batch, Bat
     """That case, and some that the target gets wrong even after it; if the target needs it."""
     commands = [Step(COMMAND, each) for each in _COMMANDS]
     commands = [each for each in commands if not skips(Batch.of([Case((each,))]))[0]]
-    scrub, soil = (
-        Batch.of([Case((*(write(each, value) for each in _WRITTEN), *commands))])
-        for value in (0, 0x12345678)
+    scrub, empty = (
+        Batch.of([Case((*(write(each, 0) for each in _WRITTEN), *commands))]),
+        Batch.of([Case(())]),
     )
+    # Each command comes last in turn, so that one at least leaves a flag, whatever else is wrong.
+    writes = [write(each, 0x12345678) for each in _WRITTEN]
+    soils = Batch.of([Case((*writes, *commands[n:], *commands[:n])) for n in range(_PROBES)])
     states = probes([NOTHING], _PROBES, np.random.default_rng(0))
-    empty = Batch.of([Case(())])
-    soils = soil[np.zeros(_PROBES, int)]
     soils.state[:] = states.state
-    soils.state[reg.TRANSLATION + 2] = 0x12345678  # so that the last command sets a flag
+    soils.state[reg.TRANSLATION + 2] = 0x12345678  # so that the depths have a value
     soils.state[reg.DQA : reg.DQB + 1, 0] = 0, 0x123456  # and IR0, which mostly saturates to zero
     pairs = Batch.join([each for n in range(_PROBES) for each in (soils[n : n + 1], empty)])
     ends = runner.ask(Batch.join([scrub, empty, pairs])).answers.registers[:, 1::2]

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from gtefuzz.models import registers as reg
-from gtefuzz.models.cases import KIND_MASK, WHOLE, WRITE
+from gtefuzz.models.cases import KIND_MASK, REGISTER_MASK, WHOLE, WRITE
 from gtefuzz.models.edits.change import Change, Layer, Spot
 from gtefuzz.models.graph.nodes import Node
 from gtefuzz.models.lanes import Lanes
@@ -58,6 +58,13 @@ CHANGES = (
         {},
         Layer.AROUND,
         says=lambda _, bits, __: (f"always sets the bits {bits:#010x}", "forces no bit to 1"),
+    ),
+    Change(
+        "number",
+        lambda node: node.op == "input" and _is_word(node),
+        lambda spot, _: Node("constant", (spot.node.action & REGISTER_MASK,)),
+        layer=Layer.WHOLE,
+        says=lambda *_: ("takes the register's number", "takes the value that is written"),
     ),
     Change(
         "halves-swapped",
