@@ -3,7 +3,7 @@ would make."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, product
 
 import numpy as np
 
@@ -97,7 +97,8 @@ def _are_alike(a: _Traits, b: _Traits) -> bool:
         if is_kin and (a.reach & b.reach or len(kinds) == 1):
             return True
         if "skipped" in kinds and kinds & {routes.FALLS_INTO, routes.RUNS_AS}:
-            return True  # a wrong `case` label gives one register the code that another lacks
+            # A wrong `case` label gives a register the code that its neighbour lacks.
+            return any(abs(one - other) == 1 for one, other in product(a.reach, b.reach))
     if not (ours.edit and theirs.edit):
         return False
     if idea(ours) == idea(theirs) and _is_one_helper(ours.edit, theirs.edit, is_nested):

@@ -24,6 +24,8 @@ from gtefuzz.models.lanes import Rows
 
 _ROUNDS = ((32, 32), (256, 384))  # wrong cases and right ones
 _KEPT, _MOST_RIVALS = 48, 24  # moves that go on to the next round; forms that a suspect keeps
+_WIDER = [{axis: getattr(Scope(), axis)} for axis in ("rows", "columns", "vertices", "mode")]
+_NARROWER = [{"mode": ((name, value),)} for name in ("sf", "lm") for value in (0, 1)]
 _TRIED_ALIKE = 4  # of those that gain the same here, since some may do harm elsewhere
 _A_LETTER = 0.995  # so the rarest kind of change must gain a third more than the plainest
 _FAVOUR = 1.1  # for a mistake that is known already, and against one that few would make
@@ -59,14 +61,13 @@ class Move:
 
 
 def refits(theory: Theory, focus: Focus) -> Iterator[Move]:
-    """Each suspect in other stages of this step, or in none, or in every row or mode."""
+    """Each suspect in other stages of this step, or in none, or in other rows or modes."""
     for each in theory.suspects:
         forms = [*_placings(theory, focus, each, is_thorough=True)]
         if focus.actions & each.actions:
             forms.append(each.placed(focus.actions, None))
-            for axis in ("rows", "columns", "vertices", "mode"):
-                wide = {axis: getattr(Scope(), axis)}
-                forms.append(replace(each, parts=tuple(e.within(**wide) for e in each.parts)))
+            scopes = _WIDER + _NARROWER * (each.actions <= {*COMMANDS} and bool(each.first.edit))
+            forms += (replace(each, parts=tuple(e.within(**s) for e in each.parts)) for s in scopes)
         yield from (Move(e, (each,), is_known=True) for e in forms if e.names != each.names)
 
 

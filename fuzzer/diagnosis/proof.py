@@ -14,6 +14,7 @@ from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import NOTHING
 from gtefuzz.models.causes import model_with
 from gtefuzz.models.edits.scope import COMMANDS
+from gtefuzz.models.graph.nodes import FIELD_TARGETS
 from gtefuzz.models.graph.sites import family_of
 from gtefuzz.models.lanes import anywhere
 from gtefuzz.models.registers import FLAG
@@ -61,7 +62,13 @@ def on_sound_registers(evidence: Evidence, theory: Theory) -> Iterator[Suspect]:
     unsound = {family_of(register) for register, cells in enumerate(wrong) if cells.any()}
     for each in theory.suspects:
         loads = (e for e in theory.nodes(*each.parts) if e.op == "load" and e.action in COMMANDS)
-        if each.origin or unsound.isdisjoint(family_of(node.operands[0]) for node in loads):
+        taken = [node.operands[0] for node in loads]
+        taken += (
+            FIELD_TARGETS[e.value].register if e.value in FIELD_TARGETS else e.value
+            for e in each.first.edits
+            if e.change == "to"
+        )
+        if each.origin or unsound.isdisjoint(map(family_of, taken)):
             yield each
 
 
