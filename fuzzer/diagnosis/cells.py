@@ -87,6 +87,11 @@ class Effect:
         """The cases where the target does not do what the new causes say."""
         return anywhere(self.changed & self.after.wrong)
 
+    @property
+    def is_precise(self) -> bool:
+        """Whether the target mostly does what they say."""
+        return bool(2 * self.misses.sum() <= self.matters.sum())
+
     @cached_property
     def refutes(self) -> Mask:
         """Those where it does just what it would without them."""

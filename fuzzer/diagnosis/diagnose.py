@@ -21,6 +21,7 @@ from gtefuzz.models.edits.scope import COMMANDS
 from gtefuzz.models.graph.sites import FAMILIES, STATEMENTS
 
 _ROUNDS = 4  # of searching and testing; a later one has only what the test refuted to do
+_AS_PLAIN = 30  # in length, for a twin to be worth an author's time
 _MOST_RIVALS, _FEW_STEPS = 2, 3  # a cause in more steps is too particular to have a twin
 
 
@@ -81,7 +82,7 @@ def _stand_ins(theory: Theory, suspect: Suspect) -> Iterator[Theory]:
     for other in others.suspects:
         is_stage = other.first.head.startswith(STATEMENTS)
         is_alike = bool(suspect.first.runs) if is_stage else roles & _roles(theory, other)
-        if is_alike and other.first.edits and suspect.actions | other.actions <= {*COMMANDS}:
+        if is_alike and other.first.edits and suspect.actions | other.actions <= COMMANDS:
             wider = other
             for part in suspect.parts:
                 wider = wider.placed(part.actions, other.first.scope.stages if is_stage else ())
@@ -89,9 +90,13 @@ def _stand_ins(theory: Theory, suspect: Suspect) -> Iterator[Theory]:
 
 
 def _plainest(evidence: Evidence, theory: Theory, suspect: Suspect) -> Theory:
-    """In its shortest form that fits, and only in the commands where it mends something."""
-    shown = {action for action, each in theory.effects(evidence, suspect).items() if each.mended}
-    parts = tuple(e for e in suspect.parts if e.actions & shown or not e.actions <= {*COMMANDS})
+    """In its shortest form that fits, and only in the commands where it was seen to hold."""
+    shown = {
+        action for action, each in theory.effects(evidence, suspect).items() if each.is_precise
+    }
+    parts = tuple(
+        e for e in suspect.parts if e.actions & shown or not shown or not e.actions <= COMMANDS
+    )
     ideas = {idea(e.first) for e in theory.without(suspect).suspects if e.actions & suspect.actions}
 
     def rank(form: Suspect) -> tuple[int, ...]:
@@ -117,7 +122,8 @@ def _plainest(evidence: Evidence, theory: Theory, suspect: Suspect) -> Theory:
 def _explained(
     evidence: Evidence, theory: Theory, parts: list[Suspect], start: Theory
 ) -> Explained:
-    effects = {action: e for action, e in theory.effects(evidence, *parts).items() if e.mended}
+    effects = theory.effects(evidence, *parts)
+    effects = {action: each for action, each in effects.items() if each.is_precise} or effects
     impact = evidence.share({action: each.matters for action, each in effects.items()})
     if {*parts} == {each for each in start.suspects if each.origin == parts[0].origin}:
         return Explained(parts[0].origin, (), effects, impact)
@@ -141,7 +147,9 @@ def _twins(evidence: Evidence, theory: Theory, suspect: Suspect) -> Iterator[str
     """Two edits to one formula are mostly two ways to say the same, so each is in another."""
     roles, others = _roles(theory, suspect), theory.without(suspect)
     for twin in suspect.as_rivals[: 2 * _MOST_RIVALS]:
-        if not twin.first.is_odd and (own := _roles(theory, twin) - roles):
+        if twin.first.length < suspect.first.length + _AS_PLAIN and (
+            own := _roles(theory, twin) - roles
+        ):
             roles |= own
             swapped, steps = others.causes | twin.names, _telling(evidence, suspect, twin)
             if not any(evidence.effect(theory.causes, swapped, e).matters.any() for e in steps):

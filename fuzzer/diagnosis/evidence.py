@@ -25,7 +25,7 @@ SEQUENCES = 0x3FF  # stands for the action of a case that has several
 ORDER = (
     *range(WRITE, WRITE + 64),
     NOTHING,
-    *sorted(COMMANDS, key=lambda each: CYCLES[each ^ COMMAND]),
+    *sorted(COMMANDS, key=lambda each: (CYCLES[each ^ COMMAND], each)),
     SEQUENCES,
 )
 _REMEMBERED = 512  # verdicts on an action, each of a few hundred kB

@@ -162,7 +162,7 @@ class Explainer:
         register that is read wrongly does so in every command."""
         steps = {e.action for e in self.failures if e.register == focus.register} - {focus.action}
         is_stored = any(e.op == "store" for e in focus.cone.nodes) or not focus.is_of_command
-        if steps - {*COMMANDS} and (len(steps & {*COMMANDS}) >= _MOST_FAILURES or not is_stored):
+        if steps - COMMANDS and (len(steps & COMMANDS) >= _MOST_FAILURES or not is_stored):
             return True
         failed = [e for e in self.failures if e.action == focus.action and e.bits == WHOLE]
         inner = {e for e in focus.cone.nodes if e.op == "named" and e.stage != "decode"}
@@ -204,12 +204,11 @@ class Explainer:
             theory = move.made(self.theory)
             effect = self.evidence.effect(now, theory.causes, focus.action)
             mended = 1 - focus.left_in(effect.after) / focus.wrong.sum()
-            is_precise = effect.misses.sum() <= effect.matters.sum() / 2
             elsewhere = {e for each in (*move.dropped, move.added) for e in each.tried_in}
             if (
                 effect.helps(focus.register)
                 and mended > self._telling(focus, move)
-                and (is_precise or not is_exacting)
+                and (effect.is_precise or not is_exacting)
                 and self.evidence.is_no_worse(now, theory.causes, elsewhere - {focus.action})
             ):
                 worth[theory] = (effect.before.cost - effect.after.cost) * move.discount
@@ -229,7 +228,7 @@ class Explainer:
 
     def _in_sequences(self) -> None:
         """A quirk may hide state, which only a later step shows."""
-        for quirk in (e for e in QUIRKS.values() if e.is_in_registers and e.home > {*COMMANDS}):
+        for quirk in (e for e in QUIRKS.values() if e.is_in_registers and e.home > COMMANDS):
             theory = Move(Suspect((quirk,))).made(self.theory)
             if self.evidence.effect(self.theory.causes, theory.causes, SEQUENCES).helps():
                 self.theory = theory

@@ -22,7 +22,7 @@ from gtefuzz.models.registers import FLAG, FLAG_WRITABLE
 
 _CHANCE = 0.1  # of the cases that an edit changes, those in which another bug may undo it
 _NARROWEST = 16  # bits that a register has; two slips to a narrower type are likely one
-_MOST_IDEAS = 3  # more edits to one line are a patchwork that fits, and nothing that anyone wrote
+_MOST_IDEAS = 3
 _SMALL = 0xFF  # no two slips arrive at the same greater number by chance
 _COMMON = ("flag", "only", "op", "skipped", "unchecked")  # two such slips may well be unrelated
 # A check and the store after it are one statement, and so is the decoding of the word.
@@ -80,8 +80,14 @@ def mistakes(
         if is_one and ours is not theirs:
             groups |= dict.fromkeys(joined := ours + theirs, joined)
     distinct = {id(each): each for each in groups.values()}.values()
-    ideas = (({idea(each.first) for each in some if each.first.edit}, some) for some in distinct)
-    return [some for own, some in ideas if len(own) <= _MOST_IDEAS or some[0].origin]
+    return [each for each in distinct if each[0].origin or not _is_patchwork(each)]
+
+
+def _is_patchwork(suspects: list[Suspect]) -> bool:
+    """It fits, but nobody wrote it: many edits to one line, or a quirk that an edit corrects."""
+    ideas = {idea(each.first) for each in suspects if each.first.edit}
+    quirks = (e.first for e in suspects if e.first.head in QUIRKS and not e.first.is_in_registers)
+    return len(ideas) > _MOST_IDEAS * (not any(quirks))
 
 
 def _are_alike(a: _Traits, b: _Traits) -> bool:
@@ -132,12 +138,14 @@ def _needs(evidence: Evidence, theory: Theory, own: _Traits, other: _Traits) -> 
     """Whether it does nothing, or spoils values, unless the other is there too."""
     suspect, tried = own.suspect, own.suspect.tried_in
     if not other.families & (own.families | own.loads):
-        tried &= other.reach & {*COMMANDS}
+        tried &= other.reach & COMMANDS
     actions = [each for each in evidence.actions if each in tried][:2]
     without, changed, spoilt = theory.without(suspect, other.suspect).causes, 0, 0
     for effect in (evidence.effect(without, without | suspect.names, each) for each in actions):
         changed += int(effect.matters.sum())
-        spoilt += int((anywhere(effect.changed[:FLAG]) & ~anywhere(effect.before.wrong)).sum())
+        # A flag is undone by chance far more often than a value is.
+        is_sound, values = ~anywhere(effect.before.wrong), anywhere(effect.changed[:FLAG])
+        spoilt += (is_sound * np.where(values, 1, effect.matters / 4)).sum()
     if changed or not actions:
         return spoilt > _CHANCE * changed
     everywhere = (each for each in evidence.actions if each in suspect.tried_in)

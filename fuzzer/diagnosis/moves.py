@@ -66,7 +66,7 @@ def refits(theory: Theory, focus: Focus) -> Iterator[Move]:
         forms = [*_placings(theory, focus, each, is_thorough=True)]
         if focus.actions & each.actions:
             forms.append(each.placed(focus.actions, None))
-            scopes = _WIDER + _NARROWER * (each.actions <= {*COMMANDS} and bool(each.first.edit))
+            scopes = _WIDER + _NARROWER * (each.actions <= COMMANDS and bool(each.first.edit))
             forms += (replace(each, parts=tuple(e.within(**s) for e in each.parts)) for s in scopes)
         yield from (Move(e, (each,), is_known=True) for e in forms if e.names != each.names)
 
@@ -75,7 +75,7 @@ def swaps(theory: Theory, focus: Focus) -> Iterator[Move]:
     """Each suspect in the form of a rival. This step may tell them apart."""
     registers = {focus.register, *focus.cone.inputs}
     for each in theory.suspects:
-        own = {action & REGISTER_MASK for action in each.actions - {*COMMANDS}}
+        own = {action & REGISTER_MASK for action in each.actions - COMMANDS}
         is_near = bool(focus.actions & each.actions or own & registers)
         is_kin = is_near or focus.is_of_command or family_of(focus.register) in map(family_of, own)
         # A rival that happens to fit another register too is no reason to call two bugs one.
@@ -107,7 +107,7 @@ def _placings(
     # Commands and transfers share only the types of registers, and FLAG's last bit.
     is_shared = _role(first) in (*FAMILIES, "bit31") and not first.scope.mode
     if first.is_in_registers or not (
-        is_shared or (first.actions <= {*COMMANDS}) == focus.is_of_command
+        is_shared or (first.actions <= COMMANDS) == focus.is_of_command
     ):
         return
     nodes = theory.could_change(first, here)
@@ -133,7 +133,7 @@ def quirks(theory: Theory, focus: Focus) -> Iterator[Move]:
         if not quirk.is_in_registers:
             found = Suspect((quirk.within(actions=focus.actions),))
             forms = [*_placings(theory, focus, found, is_thorough=False)]
-        elif not quirk.home & focus.actions - {*COMMANDS}:
+        elif not quirk.home & focus.actions - COMMANDS:
             forms *= any({WRITE | each, READ | each} <= quirk.home for each in registers)
         for form in forms:
             rivals = (e for e in theory.suspects if e.first.replaces & quirk.replaces)
@@ -172,7 +172,7 @@ def _gains(
 
     def bearing(*suspects: Suspect) -> dict[str, Cause]:
         parts = (part for each in suspects for part in each.parts)
-        return {e.name: e for e in parts if focus.action in e.actions or e.actions - {*COMMANDS}}
+        return {e.name: e for e in parts if focus.action in e.actions or e.actions - COMMANDS}
 
     for move in moves:
         old, new = bearing(*move.dropped), bearing(move.added)

@@ -58,8 +58,8 @@ def holds(evidence: Evidence, theory: Theory, suspect: Suspect) -> bool:
 
 def on_sound_registers(evidence: Evidence, theory: Theory) -> Iterator[Suspect]:
     """A register that stays wrong with no command may be why a command seems to take another."""
-    wrong = evidence.under(theory.causes, NOTHING).wrong if NOTHING in evidence.actions else []
-    unsound = {family_of(register) for register, cells in enumerate(wrong) if cells.any()}
+    judged = [evidence.under(theory.causes, each) for each in evidence.actions if each == NOTHING]
+    unsound = {family for each in judged for family in _FAMILIES[each.wrong.any(axis=1)]}
     for each in theory.suspects:
         loads = (e for e in theory.nodes(*each.parts) if e.op == "load" and e.action in COMMANDS)
         taken = [node.operands[0] for node in loads]

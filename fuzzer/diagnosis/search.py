@@ -16,9 +16,9 @@ from gtefuzz.fuzzer.diagnosis.screen import Scores, Screen
 from gtefuzz.fuzzer.execution.comparison import Comparison
 from gtefuzz.models import registers as reg
 from gtefuzz.models.cases import COMMAND, KIND_MASK, WHOLE
-from gtefuzz.models.commands import OPTIONS, Command, option
+from gtefuzz.models.commands import OPTIONS, option
 from gtefuzz.models.edits.edit import Edit
-from gtefuzz.models.edits.scope import Mode
+from gtefuzz.models.edits.scope import MVMVA, Mode
 from gtefuzz.models.graph.nodes import TARGET_NAMES
 from gtefuzz.models.lanes import Lanes, Mask, Rows
 
@@ -67,7 +67,7 @@ def _best(
     some, modes = seen[sample(seen, focus, wrong, right)], _modes(focus.action)
     screen = Screen(some, focus, is_narrow)
     scores = np.hstack([screen.of_blocks(part) for part in _parts(blocks, len(some))])
-    inside = np.array([holds(each, some) * _WITH_A_MODE ** len(each) for each in modes])
+    inside = np.array([_is_in(each, some) * _WITH_A_MODE ** len(each) for each in modes])
     by_mode = inside.astype(np.float32) @ scores.astype(np.float32)
     best, ends = by_mode.max(axis=0), np.cumsum(list(map(len, blocks)))
     chosen = np.zeros(len(best), bool)
@@ -123,7 +123,7 @@ def _shuffled(cases: Mask) -> Rows:
     return np.random.default_rng(0).permutation(np.flatnonzero(cases))
 
 
-def holds(mode: Mode, seen: Comparison) -> Mask:
+def _is_in(mode: Mode, seen: Comparison) -> Mask:
     inside = np.ones(len(seen), bool)
     for name, value in mode:
         inside &= option(seen.cases.values[0], name) == value
@@ -133,7 +133,7 @@ def holds(mode: Mode, seen: Comparison) -> Mask:
 def _modes(action: int) -> list[Mode]:
     if action & KIND_MASK != COMMAND:
         return [()]
-    names = OPTIONS if action == COMMAND | Command.MVMVA else ("sf", "lm")
+    names = OPTIONS if action == MVMVA else ("sf", "lm")
     singles = [(name, value) for name in names for value in range(1 << OPTIONS[name][1])]
     both = product(*([each for each in singles if each[0] == name] for name in ("sf", "lm")))
     return [(), *((each,) for each in singles), *both]

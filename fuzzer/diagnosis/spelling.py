@@ -25,7 +25,7 @@ def spelt(evidence: Evidence, theory: Theory, suspects: Sequence[Suspect]) -> st
         for form in _forms(own, theory):
             wider = Suspect(tuple(each.within(actions=reach_of(each, causes)) for each in form))
             # An edit must not speak for a command that the run left out.
-            is_tested = wider.actions & {*COMMANDS} <= {*evidence.actions} or not form[0].edit
+            is_tested = wider.actions & COMMANDS <= {*evidence.actions} or not form[0].edit
             after = causes - own.names | {each.name for each in form}
             if is_tested and evidence.is_no_worse(causes, after, wider.tried_in | own.tried_in):
                 causes, own = after, Suspect(tuple(form))
@@ -41,9 +41,10 @@ def _forms(suspect: Suspect, theory: Theory) -> Iterator[list[Cause]]:
         by_stages[frozenset(e.stage for e in theory.nodes(part))] |= reach_of(part, theory.causes)
     stages, actions = frozenset[str]().union(*by_stages), _ANY.union(*by_stages.values())
     bare = first.within(stages=frozenset(), actions=_ANY)
-    if first.edit or first.head in QUIRKS or not first.scope.actions:
+    is_of_mvmva = any(name not in ("sf", "lm") for name, _ in first.scope.mode)
+    if (first.edit or first.head in QUIRKS or not first.scope.actions) and not is_of_mvmva:
         yield [bare]
-    if len(actions) > _FEW and stages and "main" not in stages and actions <= {*COMMANDS}:
+    if len(actions) > _FEW and stages and "main" not in stages and actions <= COMMANDS:
         yield [bare.within(stages=stages)]
     yield [bare.within(actions=actions)]
     yield [bare.within(stages=stages, actions=actions)]

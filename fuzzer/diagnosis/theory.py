@@ -12,7 +12,7 @@ from gtefuzz.models.cases import KIND_MASK, NOTHING, READ, REGISTER_MASK, WRITE
 from gtefuzz.models.causes import Causes
 from gtefuzz.models.causes.cause import Cause
 from gtefuzz.models.causes.model import parts_of, reach_of, tape_of
-from gtefuzz.models.edits.scope import COMMANDS
+from gtefuzz.models.edits.scope import COMMANDS, MVMVA
 from gtefuzz.models.graph.nodes import Node, Tape
 from gtefuzz.models.graph.sites import STATEMENTS
 from gtefuzz.models.registers import SXY2, SXYP
@@ -42,11 +42,14 @@ class Suspect:
     def tried_in(self) -> set[int]:
         """The actions whose cases show it."""
         own = {WRITE | e & REGISTER_MASK if e & KIND_MASK == READ else e for e in self.actions}
-        return own if own <= {*COMMANDS} else own | {NOTHING}
+        return own if own <= COMMANDS else own | {NOTHING}
 
     def placed(self, here: frozenset[int], stages: Iterable[str] | None = ()) -> "Suspect":
         """In these stages of those actions, or by default in all. With None, in no stage."""
-        part = None if stages is None else self.first.within(actions=here, stages=frozenset(stages))
+        # Outside MVMVA, its options are reserved bits.
+        mode = tuple(e for e in self.first.scope.mode if e[0] in ("sf", "lm") or MVMVA in here)
+        scope = {"actions": here, "stages": frozenset(stages or ()), "mode": mode}
+        part = None if stages is None else self.first.within(**scope)
         parts = [part if each.scope.actions == here else each for each in self.parts]
         return replace(self, parts=tuple(dict.fromkeys(filter(None, (*parts, part)))))
 

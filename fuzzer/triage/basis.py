@@ -8,6 +8,7 @@ from gtefuzz.fuzzer.execution.oracle import Oracle
 from gtefuzz.fuzzer.ledger.spread import excused
 from gtefuzz.models.cases import NOTHING
 from gtefuzz.models.causes import Causes, model_with
+from gtefuzz.models.causes.model import parts_of
 from gtefuzz.models.execution import run_batch
 
 # PCSX-Redux's tests, which were run on a console, refute these though the console log does not.
@@ -16,9 +17,9 @@ REFUTED_ELSEWHERE = frozenset({"quotient-cap-flags", "sxyp-stale"})
 
 def basis_of_cause(cause: str) -> Basis:
     """The reference gives the console's answer to each case of the log."""
-    cases, right = logged_inputs()
+    (cases, right), heads = logged_inputs(), {each.head for each in parts_of(cause)}
     is_refuted = (run_batch(cases, model_with(frozenset({cause}))) ^ right).words.any()
-    return "console" if is_refuted or cause in REFUTED_ELSEWHERE else "specification"
+    return "console" if is_refuted or heads & REFUTED_ELSEWHERE else "specification"
 
 
 def basis_of_symptom(oracle: Oracle, causes: Causes, claim: Claim) -> Basis:

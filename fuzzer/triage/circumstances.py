@@ -11,6 +11,7 @@ from gtefuzz.models.cases import COMMAND, KIND_MASK
 from gtefuzz.models.causes import model_with
 from gtefuzz.models.commands import LM, OPTIONS, SF, Command, option
 from gtefuzz.models.execution import run_batch
+from gtefuzz.models.outputs import STAGES
 
 _FEWEST = 12  # cases, lest chance put them all in one mode
 _NEARLY_ALL = 0.95
@@ -27,6 +28,7 @@ def circumstances(showing: Comparison) -> str:
 
 
 def _modes(seen: Comparison) -> Iterator[str]:
+    seen = seen[np.isin(seen.cases.last_actions(), list(STAGES["limiter"]))]  # the rest have none
     is_mvmva = (seen.cases.last_actions() == COMMAND | Command.MVMVA).all()
     taken = {
         e: {*option(seen.cases.values[0], e).tolist()}

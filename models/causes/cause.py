@@ -60,7 +60,7 @@ class Cause:
     @cached_property
     def is_in_registers(self) -> bool:
         """Then it is named for some transfers, and cannot be kept to others."""
-        return bool(self.mistake) and not self.home <= {*COMMANDS}
+        return bool(self.mistake) and not self.home <= COMMANDS
 
     @property
     def is_odd(self) -> bool:

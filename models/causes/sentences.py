@@ -12,7 +12,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from gtefuzz.models import registers as reg
-from gtefuzz.models.cases import KIND_MASK, READ, REGISTER_MASK, WRITE, command_names
+from gtefuzz.models.cases import KIND_MASK, READ, REGISTER_MASK, WRITE, action_name, command_names
 from gtefuzz.models.causes import places
 from gtefuzz.models.causes.cause import Cause
 from gtefuzz.models.causes.model import parts_of
@@ -179,6 +179,11 @@ def _contrast(edit: Edit, nodes: Sequence[Node]) -> tuple[str, str, str]:
     mine, right = max(pairs, key=lambda pair: pair[0] != pair[1])
     others = together(subject(each) for each in own if subject(each) != subject(node))
     rest = f", and likewise for {listed(others, 'others')}" * bool(others)
+    # Each step has a formula of its own, and this one would make another's wrong.
+    firsts = {each.action: each for each in reversed(nodes)}.values()
+    if len({_line(each, [each]) for each in firsts}) > 1:
+        one = action_name(node.action).split()[-1]
+        rest += f" ({one} is shown; the others go by their own formulas)"
     fix = _order(consoles) + rest
     if yours == consoles:
         axis, other = edit.change.removeprefix("from-"), edit.head.partition("=")[2]

@@ -9,9 +9,9 @@ from gtefuzz.models.cases import COMMAND, READ, WRITE, step_name
 from gtefuzz.models.commands import OPTIONS, Command
 from gtefuzz.models.graph.nodes import Node
 
-COMMANDS = tuple(COMMAND | each for each in Command)
+COMMANDS, MVMVA = frozenset(COMMAND | each for each in Command), COMMAND | Command.MVMVA
 TRANSFERS = tuple(kind | each for kind in (WRITE, READ) for each in range(64))
-ACTIONS = {step_name(each): each for each in (*COMMANDS, *TRANSFERS)}
+ACTIONS = {step_name(each): each for each in (*sorted(COMMANDS), *TRANSFERS)}
 # Those of commands in the order of the data, and then the classes of registers.
 STAGES = """
     decode transform z divide project depth-factor dropped-far-colour main light light-colour tint
