@@ -1,6 +1,7 @@
 """A target's process, which talks on its standard input and output."""
 
 import contextlib
+import os
 import subprocess
 import sys
 import threading
@@ -38,14 +39,21 @@ def empty_case_error(died: TargetDied, dies: Callable[[Sequence[int], Sequence[i
     return f"on an empty case, which writes 0 to the registers and reads all 64, {died}"
 
 
+def _terse_environment() -> dict[str, str]:
+    """Looking up a backtrace's names takes twenty times as long as a restart."""
+    sanitiser = f"{os.getenv('ASAN_OPTIONS', '')}:symbolize=0"
+    return {**os.environ, "RUST_BACKTRACE": "0", "ASAN_OPTIONS": sanitiser}
+
+
 class Child:
     """Pipes have no portable timeout, so a thread kills it after a silence."""
 
-    def __init__(self, command: Sequence[str]) -> None:
+    def __init__(self, command: Sequence[str], is_terse: bool = False) -> None:
         self.group = ProcessGroup()
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         try:
-            self._process = self.group.spawn(command, **pipes)
+            env = _terse_environment() if is_terse else None
+            self._process = self.group.spawn(command, env=env, **pipes)
         except TargetError:
             self.group.kill()
             raise

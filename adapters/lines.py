@@ -121,7 +121,8 @@ class LinesTarget(Target):
     def start(self) -> None:
         if self._child:
             return
-        self._child, patience = _Conversation(self._command), max(START_SECONDS, self.timeout)
+        self._child = _Conversation(self._command, self.is_terse)
+        patience = max(START_SECONDS, self.timeout)
         try:
             # Twice, so that answers which nobody asked for have time to show.
             for _ in range(2):

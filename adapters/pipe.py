@@ -95,7 +95,7 @@ class PipeTarget(Target):
         if self._connection:
             return
         patience = max(START_SECONDS, self.timeout)
-        self._connection = _Connection(self._command)
+        self._connection = _Connection(self._command, self.is_terse)
         try:
             greeting = self._connection.greeting(patience)
             protocol = greeting.get("protocol") if isinstance(greeting, dict) else None

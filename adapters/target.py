@@ -45,6 +45,7 @@ class Target(ABC):
     blocks_run: frozenset[int] = frozenset()
     sites: Sites  # that the last batch reached, if it was sent while `traces` was set
     traces = False
+    is_terse = False  # whether a process that starts now is asked to die with no backtrace
     remark = ""  # on when the last batch went wrong, if it did not in every run
     megabytes = 0  # roughly what its processes need
 

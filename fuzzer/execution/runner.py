@@ -122,9 +122,15 @@ class Runner:
         finally:
             self.target.timeout = before
 
-    def hurried(self, kind: str) -> AbstractContextManager[None]:
+    @contextmanager
+    def hurried(self, kind: str) -> Iterator[None]:
         """While exploring a death that is confirmed afterwards."""
-        return self.waiting(min(self.target.timeout, _SHORT_SILENCE[kind]))
+        was_terse, self.target.is_terse = self.target.is_terse, True
+        try:
+            with self.waiting(min(self.target.timeout, _SHORT_SILENCE[kind])):
+                yield
+        finally:
+            self.target.is_terse = was_terse
 
     def patient(self) -> AbstractContextManager[None]:
         """For a hang that only comes after other cases, and so may be a pause."""
@@ -221,9 +227,9 @@ class Runner:
         while done < len(message):
             piece = message[done : done + size]
             decisive = len(piece) == 1 and not self._running
-            self.start()
-            began = clock.now()
             with self.waiting(self._timeout) if decisive else self.hurried("hang"):
+                self.start()
+                began = clock.now()
                 outcome = self.send(piece)
             if isinstance(outcome, Answers):
                 parts.append(outcome)
