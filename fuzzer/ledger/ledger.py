@@ -7,6 +7,7 @@ new entry met no wrong cell but those that the baseline vouched for, as it was s
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 from msgspec import structs
@@ -119,6 +120,11 @@ class Ledger:
         for entry in self._fatal:
             skipped |= triggers.covers(entry.claim, batch)
         return skipped
+
+    @property
+    def skips_every_command(self) -> bool:
+        whole = (each.claim.actions for each in self._fatal if not each.claim.trigger)
+        return bool(self.commands) and {COMMAND | e for e in self.commands} <= {*chain(*whole)}
 
     def excluded(self) -> tuple[str, ...]:
         """In words."""

@@ -117,6 +117,7 @@ class Dispatcher:
                 or any(each & KIND_MASK == COMMAND for each in tally.cases)
             )
             futile = 0 if is_fruitful else futile + tally.taken
+            more = iter(()) if self.ledger.skips_every_command else more
             if tally.problem:
                 self.triage(tally.problem, shard.reach)
             yield shard, tally
@@ -155,8 +156,10 @@ class Dispatcher:
         self._waiting.extendleft(filter(None, [rest]))
         if tally.seconds >= SLICE_SECONDS:
             self._shard_cases = max(1, tally.taken)
-        elif tally.seconds < SLICE_SECONDS / 6 and not rest:
-            self._shard_cases = min(max(self._shard_cases, 4 * len(shard)), _LARGEST_SHARD)
+        elif not rest:
+            # A model with many causes takes most of a second, however few the cases.
+            fitting = int(len(shard) * SLICE_SECONDS / max(tally.seconds, SLICE_SECONDS / 4))
+            self._shard_cases = min(max(self._shard_cases, fitting), _LARGEST_SHARD)
 
     def triage(self, problem: Problem, reach: Reach | None = None) -> None:
         phase = self._results.result.phase
