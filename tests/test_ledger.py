@@ -15,10 +15,14 @@ from hypothesis import strategies as st
 from gtefuzz.corpora import fingerprints
 from gtefuzz.corpora.fixed_set import fixed_cases
 from gtefuzz.corpora.records import Claim
+from gtefuzz.fuzzer.execution.oracle import Oracle
+from gtefuzz.fuzzer.execution.runner import Runner
 from gtefuzz.fuzzer.ledger import rates, triggers
+from gtefuzz.fuzzer.ledger.ledger import Ledger
 from gtefuzz.fuzzer.ledger.spread import excused
 from gtefuzz.models.cases import STEPS
 from gtefuzz.models.causes import model_with
+from gtefuzz.models.commands import Command
 from gtefuzz.models.execution import run_batch
 from gtefuzz.models.outputs import names_of
 
@@ -71,6 +75,7 @@ def statuses(run):
 MX = "(word >> 17 & 3)"
 OVERFLOW = "model:single-overflow-check"
 SCATTERED = "(r[IR0] * 7 + r[IR1]) % 13 == 5"
+AT_RANDOM = "(rand() + getpid() * 7919u)"
 SOME, OTHERS = "r[SXY0] % 7 == 3", "r[SXY2] % 101 == 5"
 # The commands, what is accepted, what then comes, and how the run says that it has changed.
 WORSE = {
@@ -107,6 +112,12 @@ WORSE = {
         aborts(0x3D, SCATTERED),
         aborts(0x3D, f"{SCATTERED} || r[IR1 + 1] % 11 == 3"),
         None,
+    ),
+    "a louder crash at random": (
+        "sqr",
+        aborts(0x28, f"{AT_RANDOM} % 400 == 0"),
+        aborts(0x28, f"{AT_RANDOM} % 15 == 0"),
+        "louder",
     ),
     "it wears out sooner": ("sqr", worn(1000, "exit(0);"), worn(200, "exit(0);"), "louder"),
 }
@@ -163,6 +174,22 @@ def test_seventeen_bugs_pass_their_own_baseline_with_no_triage(cli, monkeypatch)
     result = Run(settings).execute([lambda event: phases.add(event.result.phase)])
     assert (result.exit_status, result.count("known")) == (0, len(first.findings))
     assert "triage" not in phases
+
+
+def test_a_crash_stays_known_where_another_bug_leads_to_its_trigger(cli):
+    bugs = after_commands(on(0x28, "r[IR1] = -r[IR1];")), aborts(0x0C, "r[IR1] < 0")
+    nights = Nights(cli, "sqr,op")
+    nights.accept(target := build_example(cli.folder, *bugs), cases=300)
+    (corpus := cli.folder / "corpus/states").mkdir(parents=True)
+    (corpus / "led.gte").write_text("write IR1 5\ncommand sqr\ncommand op")
+    nights.options += ["--corpus", "corpus"]
+    assert statuses(nights.run(target)) == (0, ["known", "known"])
+
+
+def test_a_flake_is_no_louder_when_its_command_runs_alone():
+    claim = Claim(steps=("OP", "SQR"), outputs=("MAC1",))
+    with Runner("model:reference") as runner:
+        assert rates.measure(Oracle(runner), Ledger((Command.SQR,), 2000), claim) == (0, 4000)
 
 
 def test_a_command_that_never_answers_keeps_a_run_from_green(cli):

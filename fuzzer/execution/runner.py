@@ -64,6 +64,7 @@ class Runner:
         self.target = make_target(name, timeout)
         self.budget = Deadline()
         self.history: tuple[Batch, ...] = ()  # what this process has answered lately
+        self.deaths = 0  # of all its processes
         self._served, self._timeout = Counter[str](), self.target.timeout
         self._running, self._program = False, self._program_mark()
         self._pace = Pace(self._timeout)
@@ -179,6 +180,7 @@ class Runner:
         death = Death(
             died.kind, died.how, printable(died.stderr), message, self.history, self._served
         )
+        self.deaths += 1
         self.restart()
         return death
 

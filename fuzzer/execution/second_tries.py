@@ -6,9 +6,12 @@ import numpy as np
 
 from gtefuzz.fuzzer.execution.comparison import Comparison
 from gtefuzz.fuzzer.execution.oracle import Oracle
+from gtefuzz.fuzzer.execution.runner import Death, Runner
 from gtefuzz.models.answers import Answers
+from gtefuzz.models.batch import Batch
 from gtefuzz.models.lanes import Mask
 
+TRIES = 16  # a flake that strikes every other time passes one, all but once in 65,536
 _MORE_TRIES = 6  # with the two before, a flake of every other time spoils all once in 256
 
 
@@ -27,6 +30,18 @@ def asked_again(oracle: Oracle, seen: Comparison, wanted: Mask | None = None) ->
     answered = chosen[again.positions // 2]
     actual[:, answered], expected[:, answered] = again.actual.words, again.expected.words
     return replace(seen, actual=Answers(actual), expected=Answers(expected))
+
+
+def as_met(runner: Runner, fatal: Batch) -> Batch:
+    """The step on which a case dies, alone, from the registers that the target then has. Another
+    of its bugs may have made them differ from the model's."""
+    met = Batch.none()
+    with runner.hurried("hang"):
+        for at in range(int(fatal.lengths()[0])):
+            if runner.budget.passed or isinstance(answers := runner.send(fatal.prefix(at)), Death):
+                break
+            met = Batch(answers.registers, fatal.ops[at : at + 1], fatal.values[at : at + 1])
+    return met
 
 
 def steadied(oracle: Oracle, seen: Comparison) -> Comparison:

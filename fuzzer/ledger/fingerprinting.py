@@ -11,7 +11,7 @@ from gtefuzz.corpora.records import Change, Claim
 from gtefuzz.fuzzer.execution.comparison import Comparison
 from gtefuzz.fuzzer.execution.oracle import Oracle
 from gtefuzz.fuzzer.execution.runner import Death, Runner
-from gtefuzz.fuzzer.execution.second_tries import asked_again
+from gtefuzz.fuzzer.execution.second_tries import TRIES, asked_again
 from gtefuzz.fuzzer.ledger.ledger import Ledger
 from gtefuzz.fuzzer.ledger.spread import excused
 from gtefuzz.models import registers as reg
@@ -24,7 +24,6 @@ _MOST_MARKS = 24_000  # about 16 kB of a baseline; a bug that is so loud needs f
 _FEWEST_MARKS_A_STEP = 1200
 # Each costs a restart, which for a whole emulator takes seconds; and a hang a silence too.
 _MOST_DEATHS, _MOST_SLOW_DEATHS = 64, 3
-_TRIES = 16  # a flake that strikes every other time passes one, all but once in 65,536
 _REGISTERS = np.array([register for register, _ in CELLS.values()])
 _BITS = np.array([[bits] for _, bits in CELLS.values()], np.uint32)
 
@@ -94,7 +93,7 @@ def check_wrong_cells(oracle: Oracle, ledger: Ledger, claim: Claim) -> tuple[boo
         shows |= bool((_marks(seen, seen.wrong, claim) % UNKNOWN).any())
         seen = seen[anywhere(_departs(seen, seen.wrong, claim, stored))]
         departs = np.ones((ROWS, len(seen)), bool)
-        for _ in range(_TRIES):
+        for _ in range(TRIES):
             if not len(seen):
                 break
             departs &= _departs(seen, ledger.beyond_causes(seen)[0], claim, stored)

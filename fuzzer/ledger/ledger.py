@@ -15,8 +15,8 @@ from msgspec import structs
 from gtefuzz.corpora.records import Finding
 from gtefuzz.fuzzer.execution.comparison import Comparison, in_both
 from gtefuzz.fuzzer.execution.oracle import Oracle, Problem
-from gtefuzz.fuzzer.execution.runner import Death
-from gtefuzz.fuzzer.execution.second_tries import asked_again
+from gtefuzz.fuzzer.execution.runner import Death, Runner
+from gtefuzz.fuzzer.execution.second_tries import TRIES, as_met, asked_again
 from gtefuzz.fuzzer.ledger import triggers, ways
 from gtefuzz.fuzzer.ledger.spread import excused
 from gtefuzz.models.answers import Answers
@@ -26,7 +26,6 @@ from gtefuzz.models.causes import NO_CAUSES, Causes
 from gtefuzz.models.commands import Command
 from gtefuzz.models.lanes import Mask, anywhere
 
-_TRIES_OF_A_FLAKE = 16  # one that strikes every other time passes one, all but once in 65,536
 _FEWEST_CASES = 2000  # that a question may take, however short the run; they show 99% of faults
 
 Shown = list[tuple[str, Mask]]  # an entry's id, and the cases that it vouched for
@@ -91,9 +90,12 @@ class Ledger:
         return [*fatal, *self.against_crashes]
 
     @cached_property
+    def _vouchers(self) -> list[Finding]:
+        return [e for e in self.entries if e.status != "fixed" or e.id in self.accepted]
+
+    @cached_property
     def _flakes(self) -> list[Finding]:
-        entries = (e for e in self.entries if e.status != "fixed" or e.id in self.accepted)
-        return [each for each in entries if each.kind == "flaky"]
+        return [each for each in self._vouchers if each.kind == "flaky"]
 
     @property
     def is_modelled(self) -> bool:
@@ -145,18 +147,20 @@ class Ledger:
 
     # Vouching
 
-    def vouching_for(self, death: Death) -> Finding | None:
-        if death.alone:
-            fatal = (e for e in self.entries if e.kind == death.kind and e.id in self.accepted)
-            dormant = (e for e in fatal if e.status == "fixed" and not e.claim.fingerprint)
-            return next((e for e in dormant if triggers.covers(e.claim, death.cases).any()), None)
+    def vouching_for(self, runner: Runner, death: Death) -> Finding | None:
         for flake in (each for each in self._flakes if death.kind in each.claim.outputs):
             claim, actions = flake.claim, list(flake.claim.actions)
             # Half, since what a message held beyond the fatal step counts as well.
             is_due = all(2 * death.served[name] >= count for name, count in claim.after.items())
-            if is_due and (not actions or np.isin(death.cases.actions(), actions).any()):
+            is_inside = not actions or np.isin(death.cases.actions(), actions).any()
+            tries = (death.is_like(runner.send(death.cases)) for _ in range(TRIES))
+            if is_due and is_inside and not (death.alone and all(tries)):
                 return flake
-        return None
+        fatal = [e for e in self._vouchers if e.kind == death.kind and e.claim.trigger is not None]
+        if not death.alone or not (fatal := [e for e in fatal if not e.claim.fingerprint]):
+            return None
+        cases = Batch.join([death.cases, as_met(runner, death.cases)])
+        return next((each for each in fatal if triggers.covers(each.claim, cases).any()), None)
 
     def judge(self, oracle: Oracle, seen: Comparison) -> tuple[Answers, Shown]:
         """The wrong cells that nothing vouches for. Some take a second try to tell."""
@@ -166,7 +170,7 @@ class Ledger:
             reach = excused(flake.claim, seen.cases)
             suspects = left.any() & ~Answers(left.words & ~reach.words).any()
             before = suspects.copy()
-            for _ in range(_TRIES_OF_A_FLAKE):
+            for _ in range(TRIES):
                 if not suspects.any():
                     break
                 again = self.beyond_entries(asked_again(oracle, seen[suspects]))[0]
@@ -239,8 +243,7 @@ class Ledger:
 
     def behind(self, seen: Comparison, batch: Batch) -> set[tuple[str, int]]:
         """Each cause and crash that these cases meet, with the actions that do."""
-        fatal = (each for each in self.live if each.claim.trigger is not None)
-        shown = {(each.id, 0) for each in fatal if triggers.covers(each.claim, batch).any()}
+        shown = {(each.id, 0) for each in self._fatal if triggers.covers(each.claim, batch).any()}
         seen = seen.under(self.causes)
         modelled = (seen.under(NO_CAUSES).wrong.words != 0) & (seen.wrong.words == 0)
         for entry in (each for each in self.live if each.cause in self.causes):

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from itertools import cycle
 from typing import NamedTuple
 
 import numpy as np
@@ -10,15 +9,14 @@ import numpy as np
 from gtefuzz.corpora.fixed_set import fixed_cases
 from gtefuzz.corpora.records import Claim
 from gtefuzz.fuzzer.execution.oracle import Oracle
-from gtefuzz.fuzzer.execution.runner import Death
 from gtefuzz.fuzzer.execution.second_tries import steadied
 from gtefuzz.fuzzer.ledger.ledger import Ledger
 from gtefuzz.fuzzer.ledger.spread import excused
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import COMMAND
-from gtefuzz.models.lanes import Words, anywhere
+from gtefuzz.models.lanes import Rows, Words, anywhere
 
-_A_MESSAGE = 509  # a prime, lest a flake that counts commands always meet the same one
+_FIRST_ROUND = 127  # cases a command: small, since each of a loud flake's deaths costs a restart
 # Enough to see a rate double. A death costs a restart, so fewer must do.
 _STRIKES, _DEATHS = 200, 12
 _MOST_CASES = 1 << 17  # a third of a second of a compiled target
@@ -29,46 +27,45 @@ _CHANCE, _DRIFT = 1e-6, 1.25  # a false alarm in a million nights; other cases c
 class Strikes(NamedTuple):
     """In one message, all of whose cases have one command."""
 
-    action: int
-    cases: int
+    cases: Batch
+    turns: int  # the cases that were answered
     wrong: Words  # a column for each case that came right at another try
-    death: Death | None
+    deaths: int
 
 
-def trial(oracle: Oracle, ledger: Ledger, actions: frozenset[int], most: int) -> Iterator[Strikes]:
-    """The commands take turns. Only what no other entry accounts for counts."""
-    wanted = [
-        COMMAND | each for each in ledger.commands if not actions or COMMAND | each in actions
-    ]
+def trial(
+    oracle: Oracle, ledger: Ledger, actions: frozenset[int], most: int
+) -> Iterator[dict[int, Strikes]]:
+    """Round after round, in each of which every command gets as many cases."""
+    wanted = [COMMAND | e for e in ledger.commands if not actions or COMMAND | e in actions]
     sent = 0
-    for turn, action in enumerate(cycle(wanted)):
-        if sent >= most or oracle.runner.budget.passed:
-            return
-        message = _message(action, turn // len(wanted))
-        outcome = oracle.run(message, ledger.causes)
-        seen, sent = outcome.comparison.mismatches, sent + len(message)
-        seen = seen[ledger.beyond_entries(seen)[0].any()]
-        gone = seen.wrong.registers & ~steadied(oracle, seen).wrong.registers
-        gone &= ledger.beyond_entries(seen)[0].registers
-        death = outcome.death if outcome.death and not outcome.death.alone else None
-        yield Strikes(action, len(outcome.comparison), gone[:, anywhere(gone)], death)
+    while sent * len(wanted) < most and wanted and not oracle.runner.budget.passed:
+        size = min(max(_FIRST_ROUND, 3 * sent), -(-most // len(wanted)) - sent)
+        yield {e: _strikes(oracle, ledger, e, np.arange(sent, sent + size)) for e in wanted}
+        sent += size
 
 
-def _message(action: int, turn: int) -> Batch:
-    cases = fixed_cases(action)
-    cases = cases[cases.lengths() == 1].prefix(1)
-    return cases[np.arange(turn * _A_MESSAGE, (turn + 1) * _A_MESSAGE) % len(cases)]
+def _strikes(oracle: Oracle, ledger: Ledger, action: int, places: Rows) -> Strikes:
+    """Only what no other entry accounts for counts."""
+    cases, before = fixed_cases(action), oracle.runner.deaths
+    cases = cases[np.flatnonzero(cases.lengths() == 1).take(places, mode="wrap")].prefix(1)
+    answered = oracle.compare(cases, ledger.causes)
+    deaths, left = oracle.runner.deaths - before, ledger.beyond_entries(answered.mismatches)[0]
+    steady = steadied(oracle, answered.mismatches[left.any()])
+    gone = left[left.any()].registers & ~steady.wrong.registers
+    return Strikes(cases, len(answered), gone[:, anywhere(gone)], deaths)
 
 
 def measure(oracle: Oracle, ledger: Ledger, claim: Claim) -> tuple[int, int]:
-    """Its strikes, and the cases that they took."""
+    """Its strikes, and the cases that they took. A command that is not sent counts as quiet."""
     is_fatal = not {"crash", "hang"}.isdisjoint(claim.outputs)
-    most = max(min(_MOST_CASES, ledger.share_of_cases()), min(2 * claim.turns, _MOST_CASES))
+    most = min(_MOST_CASES, max(ledger.share_of_cases(), 2 * claim.turns))
     strikes = turns = 0
-    for each in trial(oracle, ledger, claim.actions, most):
-        reach = excused(claim, _message(each.action, 0)[:1]).registers
-        strikes += bool(each.death) if is_fatal else int(anywhere(each.wrong & reach).sum())
-        turns += each.cases
+    for round_ in trial(oracle, ledger, claim.actions, most):
+        for each in round_.values():
+            reach = excused(claim, each.cases[:1]).registers
+            strikes += each.deaths if is_fatal else int(anywhere(each.wrong & reach).sum())
+            turns += each.turns * len(claim.actions or round_) // len(round_)
         if strikes >= (_DEATHS if is_fatal else _STRIKES):
             break
     return strikes, turns
@@ -76,11 +73,9 @@ def measure(oracle: Oracle, ledger: Ledger, claim: Claim) -> tuple[int, int]:
 
 def is_louder(claim: Claim, strikes: int, turns: int) -> bool:
     """At one rate, each strike of the two trials fell in this one by its share of the cases."""
-    if not claim.turns:
+    if not claim.turns or not strikes:
         return False
     share, total = _DRIFT * turns / (_DRIFT * turns + claim.turns), strikes + max(1, claim.strikes)
-    if not strikes:
-        return False
     logs = (
         math.lgamma(total + 1) - math.lgamma(count + 1) - math.lgamma(total - count + 1)
         + count * math.log(share) + (total - count) * math.log1p(-share)

@@ -146,6 +146,9 @@ class Run:
                 raise Stopped("time")
 
     def _close_ledger(self, dispatcher: Dispatcher) -> None:
+        if dispatcher.ledger.excluded():
+            deadline = dispatcher.deadline(share=0.3)
+            dispatcher.learn(dispatcher.call(nights.tested, dispatcher.known, deadline))
         if len(spared := dispatcher.ledger.spared()):
             shard = StoredShard(stop=len(spared), cases=spared)
             list(dispatcher.send([shard], iter(()), dispatcher.deadline(), is_extra=True))

@@ -209,8 +209,8 @@ def _take(
     seen, taken, death = outcome.comparison, outcome.taken, outcome.death
     mismatches = shard.for_triage(oracle, seen.mismatches)
     left, shown = ledger.judge(oracle, mismatches)
-    if death and not death.alone and (flake := ledger.vouching_for(death)):
-        tally.shown, death = tally.shown | {(flake.id, 0)}, None
+    if death and not outcome.of_against and (entry := ledger.vouching_for(oracle.runner, death)):
+        tally.shown, death = tally.shown | {(entry.id, 0)}, None
     if left.any().any():
         first = mismatches[left.any()][:1]
         taken = int(first.positions[0])

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 from msgspec import structs
 
+from gtefuzz.corpora.fixed_set import fixed_cases
 from gtefuzz.corpora.records import Finding
 from gtefuzz.fuzzer.clock import Deadline
 from gtefuzz.fuzzer.execution.comparison import in_both
@@ -17,6 +18,7 @@ from gtefuzz.fuzzer.triage.confirm import Shown
 from gtefuzz.fuzzer.triage.minimise import without_unread
 from gtefuzz.fuzzer.triage.session import Known, Session
 from gtefuzz.models.batch import Batch
+from gtefuzz.models.cases import COMMAND, KIND_MASK
 from gtefuzz.models.causes import NO_CAUSES, Causes
 from gtefuzz.models.causes.model import checked_model
 
@@ -92,6 +94,16 @@ def _look_into(session: Session, name: str, breach: Breach) -> None:
     session.known.originals[name] = changed.original
     fields = {"case": changed.finding.case, "differences": changed.finding.differences}
     session.learn(ledger=ledger.amending(name, status="new", change=breach.change, **fields))
+
+
+def tested(oracle: Oracle, known: Known, deadline: Deadline) -> Known:
+    """What dies outside a new trigger must be met tonight, and not by another night's seed."""
+    claims = (each.claim for each in known.ledger.live if each.status == "new")
+    actions = {a for e in claims if e.trigger for a in e.actions if a & KIND_MASK == COMMAND}
+    with pipeline.session_of(oracle, known, deadline) as session:
+        for action in sorted(actions):
+            session.ask(fixed_cases(action)[: known.ledger.share_of_cases(len(actions))])
+    return session.known
 
 
 def sealed(oracle: Oracle, known: Known, deadline: Deadline) -> Known:

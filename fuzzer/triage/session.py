@@ -63,25 +63,25 @@ class Session:
 
     def ask(self, cases: Batch) -> Comparison:
         """Without the cases that flake. A crash on the way is entered, and its cases left out."""
+        parts, done = [], 0
         while True:
             with self.oracle.runner.within_share(_SHARE_A_QUESTION):
-                outcome = self.oracle.run(cases, self.ledger.causes)
-            before = self.ledger
-            if outcome.death and outcome.death.alone:
-                self.take_death(outcome.death, outcome.of_against)
-            if self.ledger is before:
+                outcome = self.oracle.run(cases[done:], self.ledger.causes)
+            parts.append(replace(outcome.comparison, positions=outcome.comparison.positions + done))
+            if not outcome.death or not outcome.death.alone:
                 break
-        seen = outcome.comparison
+            self.take_death(outcome.death, outcome.of_against)
+            done += outcome.taken
+        seen = sum(parts[1:], parts[0])
         with self.oracle.runner.within_share(_SHARE_A_QUESTION):
             steady = steadied(self.oracle, seen)
         return steady if steady is seen else steady[steady.wrong.any() == seen.wrong.any()]
 
     def take_death(self, death: Death, of_against: bool = False) -> None:
-        if not of_against and (entry := self.ledger.vouching_for(death)):
-            self.learn(ledger=self.ledger.waking([entry.id]))
-            return
         runner = self.oracle.runners[of_against]
-        if death.alone and (smallest := crashes.smallest_fatal(runner, death)):
+        if not of_against and (entry := self.ledger.vouching_for(runner, death)):
+            self.learn(ledger=self.ledger.waking([entry.id]))
+        elif death.alone and (smallest := crashes.smallest_fatal(runner, death)):
             self._take_crash(death, *smallest, of_against)
         elif not of_against:
             is_sure = death.kind == "crash" or self.ledger.pauses >= _MOST_PAUSES

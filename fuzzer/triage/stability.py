@@ -219,7 +219,8 @@ def _where_it_strikes(
     counts, spoilt = Counter[int](), dict[int, Words]()
     with oracle.runner.within_share(0.3):
         most = min(_SURVEYED, ledger.share_of_cases())
-        for action, _, strikes, _ in rates.trial(oracle, ledger, frozenset(), most):
+        rounds = rates.trial(oracle, ledger, frozenset(), most)
+        for action, strikes in ((a, e.wrong) for each in rounds for a, e in each.items()):
             alike = strikes[:, anywhere(strikes * (wrong != 0)) & _starts_alike(strikes, wrong)]
             counts[action] += alike.shape[1]
             spoilt[action] = np.hstack([spoilt.get(action, wrong[:, :0]), alike])
@@ -244,10 +245,9 @@ def _starts_alike(strikes: Words, wrong: Words) -> np.ndarray:
 def _where_it_dies(oracle: Oracle, ledger: Ledger, death: Death) -> tuple[str, Claim]:
     counts = Counter[int]()
     with oracle.runner.within_share(0.3):
-        for each in rates.trial(
-            oracle, ledger, frozenset(), min(_SURVEYED, ledger.share_of_cases())
-        ):
-            counts[each.action] += bool(each.death)
+        most = min(_SURVEYED, ledger.share_of_cases())
+        for each in rates.trial(oracle, ledger, frozenset(), most):
+            counts.update({action: strikes.deaths for action, strikes in each.items()})
             if counts.total() >= _SURVEYED_DEATHS:
                 break
     stage = _stage_of(+counts, death.cases)
