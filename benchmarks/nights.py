@@ -29,7 +29,10 @@ from slipping import answers_of
 from troubles import Trouble, troubled
 from workshop import Workshop
 
+from gtefuzz.corpora import edge_corpus
+
 MOST_BUGS, OTHER_SEEDS = 12, 5
+_FEWEST_CASES = len(edge_corpus.load().cases) + 1  # up to there, all seeds send the same
 _PLANTED_SHARE = 0.6  # of the bugs; the others are troubles, of each kind alike
 # One in a register and five in commands, which between them spoil most commands.
 _RATE_BUGS = {"orgb-masks", "exact-division", "ir0-stops-at-fff", "sqr-squares-ir0"}
@@ -63,6 +66,7 @@ class Result:
     green: int = 0  # of the runs under other seeds
     red: bool = False
     failures: list[str] = field(default_factory=list)
+    seconds: list[float] = field(default_factory=list)  # of each run
 
 
 def make_pair(shop: Workshop, rng: random.Random) -> tuple[Build, Build]:
@@ -109,16 +113,20 @@ def run_pair(shop: Workshop, folder: Path, number: int, seed: int, cases: int) -
     )
     first_seed, last_seed, *seeds = rng.sample(range(1 << 30), 2 + OTHER_SEEDS)
     options: dict[str, object] = {"cases": cases, "workers": 1}
-    if problem := accept(first, folder, seed=first_seed, **options)[1]:
+    ran, problem = accept(first, folder, seed=first_seed, **options)
+    result.seconds.append(ran.seconds)
+    if problem:
         return replace(result, failures=[problem])
     options["baseline"] = folder / "baseline.toml"
     for each in seeds:
         ran = black_box.run(first, folder / f"same-{each}", seed=each, **options)
+        result.seconds.append(ran.seconds)
         result.green += ran.status == 0
         if ran.status:
             result.failures.append(_failure(f"the same build, with seed {each},", ran))
     if result.changed:
         ran = black_box.run(second, folder / "added", seed=last_seed, **options)
+        result.seconds.append(ran.seconds)
         result.red = ran.status == 1
         if not result.red:
             what = f"the build that adds <{result.added}>, which changes {result.changed:,} cases,"
@@ -173,7 +181,7 @@ def print_speeds(folder: Path, seed: int, seconds: int) -> None:
 @click.command(help=__doc__)
 @click.option("--pairs", type=click.IntRange(1), default=200)
 @click.option("--only", type=click.IntRange(0), multiple=True, help="Run just this pair, again.")
-@click.option("--cases", type=click.IntRange(1), default=10_000, help="Of each run.")
+@click.option("--cases", type=click.IntRange(_FEWEST_CASES), default=25_000, help="Of each run.")
 @click.option("--seed", type=click.IntRange(0), default=0)
 @click.option("--jobs", type=click.IntRange(1), default=os.cpu_count(), help="Pairs side by side.")
 @click.option("--busy", is_flag=True, help="Compete with two spinning processes for each job.")
@@ -212,7 +220,8 @@ def main(
             for result in pool.map(run, only or [each for each in numbers if each not in done]):
                 done[result.number] = result
                 file.write(json.dumps(asdict(result)) + "\n")
-                print(f"Pair {result.number}: {len(result.failures)} failures", flush=True)
+                took = ", ".join(f"{each:.0f}" for each in result.seconds)
+                print(f"Pair {result.number}: {len(result.failures)} failures; {took} s", flush=True)
     print_results([done[each] for each in numbers], root)
 
 
