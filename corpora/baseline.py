@@ -134,6 +134,7 @@ def _merge(
 def _entry(finding: Finding, reason: str) -> Iterator[tuple[str, object]]:
     yield from (("id", finding.id), ("kind", finding.kind))
     yield from [("cause", finding.cause)] if finding.cause else ()
+    yield from [("also", finding.also)] if finding.also else ()
     yield from (("summary", finding.summary), ("reason", reason))
     for key, value in msgspec.to_builtins(finding.claim).items():
         if key == "fingerprint":

@@ -189,7 +189,7 @@ def test_a_crash_stays_known_where_another_bug_leads_to_its_trigger(cli):
 def test_a_flake_is_no_louder_when_its_command_runs_alone():
     claim = Claim(steps=("OP", "SQR"), outputs=("MAC1",))
     with Runner("model:reference") as runner:
-        assert rates.measure(Oracle(runner), Ledger((Command.SQR,), 2000), claim) == (0, 4000)
+        assert rates.measure(Oracle(runner), Ledger((Command.SQR,), 10_000), claim) == (0, 20_000)
 
 
 def test_a_command_that_never_answers_keeps_a_run_from_green(cli):

@@ -20,7 +20,8 @@ _FIRST_ROUND = 127  # cases a command: small, since each of a loud flake's death
 # Enough to see a rate double. A death costs a restart, so fewer must do.
 _STRIKES, _DEATHS = 200, 12
 _MOST_CASES = 1 << 17  # a third of a second of a compiled target
-TURNS_TO_CLEAR = 10  # missed in a row, which luck does once in 20,000
+_TURNS_TO_CLEAR = 10  # missed in a row, which luck does once in 20,000
+_USUAL_RARITY = 1000  # cases to a strike, for a flake whose entry does not say
 _CHANCE, _DRIFT = 1e-6, 1.25  # a false alarm in a million nights; other cases come before it
 
 
@@ -59,7 +60,7 @@ def _strikes(oracle: Oracle, ledger: Ledger, action: int, places: Rows) -> Strik
 def measure(oracle: Oracle, ledger: Ledger, claim: Claim) -> tuple[int, int]:
     """Its strikes, and the cases that they took. A command that is not sent counts as quiet."""
     is_fatal = not {"crash", "hang"}.isdisjoint(claim.outputs)
-    most = min(_MOST_CASES, max(ledger.share_of_cases(), 2 * claim.turns))
+    most = min(_MOST_CASES, max(ledger.share_of_cases(), claim.turns, turns_to_clear(claim)))
     strikes = turns = 0
     for round_ in trial(oracle, ledger, claim.actions, most):
         for each in round_.values():
@@ -69,6 +70,10 @@ def measure(oracle: Oracle, ledger: Ledger, claim: Claim) -> tuple[int, int]:
         if strikes >= (_DEATHS if is_fatal else _STRIKES):
             break
     return strikes, turns
+
+
+def turns_to_clear(claim: Claim) -> int:
+    return _TURNS_TO_CLEAR * (claim.turns // max(1, claim.strikes) or _USUAL_RARITY)
 
 
 def is_louder(claim: Claim, strikes: int, turns: int) -> bool:

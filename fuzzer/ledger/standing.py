@@ -20,7 +20,6 @@ from gtefuzz.models.cases import READ, Case
 from gtefuzz.models.ways import VIA_MASK
 
 FEW_COMMANDS = 4  # no more can be wrong alike by accident
-_USUAL_RARITY = 1000  # cases to a strike, for a flake whose entry does not say
 
 
 def replayed(oracle: Oracle, entry: Finding) -> Finding:
@@ -89,8 +88,7 @@ def of_flake(oracle: Oracle, ledger: Ledger, entry: Finding) -> Finding:
     claim = entry.claim
     strikes, turns = rates.measure(oracle, ledger, claim)
     if not strikes:
-        rarity = claim.turns // max(1, claim.strikes) or _USUAL_RARITY
-        is_gone = turns >= rates.TURNS_TO_CLEAR * rarity and not entry.differences
+        is_gone = turns >= rates.turns_to_clear(claim) and not entry.differences
         return replace(entry, status="fixed") if is_gone and not entry.stderr else entry
     entry = with_rate(entry, strikes, turns)
     if rates.is_louder(claim, strikes, turns):

@@ -8,7 +8,8 @@ names of the quantities are part of the baseline's format.
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
+from functools import cache, lru_cache
+from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
@@ -45,8 +46,8 @@ def holds(conditions: Iterable[Condition], known: Quantities) -> Mask:
 def covers(claim: Claim, batch: Batch) -> Mask:
     """Where no trigger fits, that is all but the cases of the fixed set that survive."""
     covered = np.zeros(len(batch), bool)
+    wanted = {each.quantity for each in claim.trigger or ()}
     for kind, cases, steps, earlier in moments(batch, claim.actions):
-        wanted = {each.quantity for each in claim.trigger or ()}
         known = quantities(steps, kind, wanted) | {EARLIER_COMMANDS: earlier[np.newaxis]}
         covered[cases] |= holds(claim.trigger or (), known)
     if claim.fingerprint and covered.any():
@@ -103,25 +104,33 @@ def quantities(steps: Batch, kind: int, wanted: set[str] | None = None) -> Quant
         found["the reserved bits"].append(values & reserved_bits(number))
     found["the way that the CPU takes it"].append(ops >> 12)
     found[EARLIER_COMMANDS].append(np.zeros_like(values))
-    if wanted is None or not wanted <= found.keys():
-        is_run = kind & KIND_MASK == COMMAND and number in DEFINED
-        for reading in observe(number, steps.state, steps.values[0]) if is_run else ():
-            rowless = re.sub(r"(MAC|IR)[123]", r"\1", reading.name)
-            rowless = re.sub(r"^(row \d|[RGB]\b)", "any", rowless)
-            for name in {f"{reading.stage} {reading.name}".strip(): 0, reading.name: 0, rowless: 0}:
-                found[f"the value at {name}"].append(reading.value + np.zeros_like(values))
-        states = [before, *([run_batch(steps).registers.astype(np.int64)] if is_run else [])]
-        for register in range(64):
-            for words, when in zip(
-                (each[register] for each in states), ("", " afterwards"), strict=False
-            ):
-                for field in reg.FIELDS[register]:
-                    family = re.sub(r"^(MAC|IR)[123]", r"any of \g<1>1-3", field.name)
-                    for name in {field.name: 0, family: 0}:
-                        found[name + when].append(field.extract(words))
-                if reg.FIELDS[register][0].bits < 32:
-                    found[f"the whole of {reg.NAMES[register]}{when}"].append(words)
+    is_run = kind & KIND_MASK == COMMAND and number in DEFINED
+    if is_run and (wanted is None or any(each.startswith("the value at") for each in wanted)):
+        for reading in observe(number, steps.state, steps.values[0]):
+            for name in _names_of_stage(reading.stage, reading.name):
+                found[name].append(reading.value + np.zeros_like(values))
+    states = {"": before}
+    if is_run and (wanted is None or any(each.endswith(" afterwards") for each in wanted)):
+        states[" afterwards"] = run_batch(steps).registers.astype(np.int64)
+    for register, (when, state) in product(range(64), states.items()):
+        for name, field in _fields_of(register):
+            if wanted is None or name + when in wanted:
+                found[name + when].append(field.extract(state[register]) if field else state[register])
     return {name: np.array(rows) for name, rows in found.items() if not wanted or name in wanted}
+
+
+@cache
+def _names_of_stage(stage: str, name: str) -> list[str]:
+    rowless = re.sub(r"^(row \d|[RGB]\b)", "any", re.sub(r"(MAC|IR)[123]", r"\1", name))
+    return [f"the value at {e}" for e in dict.fromkeys((f"{stage} {name}".strip(), name, rowless))]
+
+
+@cache
+def _fields_of(register: int) -> list[tuple[str, reg.Field | None]]:
+    fields = reg.FIELDS[register]
+    names = ((e.name, re.sub(r"^(MAC|IR)[123]", r"any of \g<1>1-3", e.name)) for e in fields)
+    named = [(name, e) for e, both in zip(fields, names, strict=True) for name in dict.fromkeys(both)]
+    return [*named, *[(f"the whole of {reg.NAMES[register]}", None)] * (fields[0].bits < 32)]
 
 
 def describe(claim: Claim) -> str:

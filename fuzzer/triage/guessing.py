@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from gtefuzz.corpora.records import Condition
 from gtefuzz.fuzzer.ledger.triggers import CHOICES, WRITTEN, Quantities, holds, quantities
 from gtefuzz.models.batch import Batch
+from gtefuzz.models.commands import OPTIONS
 from gtefuzz.models.lanes import Mask, Rows
 
 _MOST_CONDITIONS = 3  # more would fit any few deaths
@@ -52,7 +53,7 @@ class Guess:
 
     def most_doubtful(self, count: int) -> list[int]:
         """Untried cases that the best trigger calls fatal: those that its rivals call harmless,
-        those that only just meet it, and a spread of the rest."""
+        those that only just meet it, a spread of the rest, and each mode that has not yet died."""
         inside = self.untried & holds(self.fitting[0], self.known)
         cases = np.flatnonzero(inside)
         doubts = sum((~holds(each, self.known)[cases]).astype(int) for each in self.fitting)
@@ -62,6 +63,9 @@ class Guess:
             room = np.minimum(values - each.lowest, each.highest - values).max(axis=0)
             chosen += [*cases[np.argsort(room, kind="stable")[:count]]]
         chosen += [*cases[:: -(1 + len(cases) // (2 * count))]]
+        for modes in (self.known[name][0] for name in OPTIONS if name in self.known):
+            for mode in np.setdiff1d(modes[cases], [*modes[self._dead], *modes[chosen]]):
+                chosen.append(cases[modes[cases] == mode][-1])
         return list(dict.fromkeys(map(int, chosen)))
 
 
