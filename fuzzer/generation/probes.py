@@ -42,7 +42,7 @@ def probes(actions: Iterable[int], count: int, rng: Generator) -> Batch:
 
 def tame(commands: Iterable[int], count: int, rng: Generator) -> Batch:
     """Cases that saturate little, in which a wrong formula shows alone. Some have few values."""
-    cases = probes(commands, count, rng)
+    cases = probes(commands, count, rng).padded(1)
     has_sf, share = cases.values[0] & SF != 0, rng.choice(_TAME_DENSITIES, len(cases))
     for field in (field for register in reg.STORED for field in reg.FIELDS[register]):
         size = max(map(abs, game_range(field)))
