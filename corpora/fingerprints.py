@@ -16,6 +16,7 @@ from gtefuzz.models.cases import STEPS, step_name
 from gtefuzz.models.outputs import CELLS
 
 RIGHT, UNKNOWN = 0, 16  # the marks between them stand for wrong values
+FATAL = 1  # in the first row, of a crash's fingerprint
 ROWS = len(CELLS)
 
 Marks = NDArray[np.uint8]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gtefuzz.corpora.fingerprints import RIGHT, ROWS, UNKNOWN, Fingerprint, Marks, parse, spell
+from gtefuzz.corpora.fingerprints import FATAL, RIGHT, ROWS, UNKNOWN, Marks, parse, spell
 from gtefuzz.corpora.fixed_set import fixed_cases
 from gtefuzz.corpora.records import Change, Claim
 from gtefuzz.fuzzer.execution.comparison import Comparison
@@ -120,16 +120,14 @@ def _breach(seen: Comparison, departs: Mask, stored: Marks) -> Breach:
 def of_deaths(runner: Runner, ledger: Ledger, claim: Claim, kind: str) -> str:
     """For a crash or a hang that no trigger fits: a row of marks, for the cases that die."""
     most = _MOST_SLOW_DEATHS if kind == "hang" or runner.target.has_cpu else _MOST_DEATHS
-    fingerprint: Fingerprint = {}
+    most, fingerprint = max(2, most // len(claim.actions)), {}
     for action in sorted(claim.actions):
         cases = fixed_cases(action)[: ledger.share_of_cases(len(claim.actions))]
         skipped, marks = ledger.skips(cases), np.zeros((ROWS, len(cases)), np.uint8)
         marks[0, skipped], tried, deaths = UNKNOWN, 0, 0
-        while tried < len(cases) and deaths < max(2, most // len(claim.actions)):
-            if runner.budget.passed:
-                break
+        while tried < len(cases) and deaths < most and not runner.budget.passed:
             if not skipped[tried] and isinstance(runner.send(cases[tried : tried + 1]), Death):
-                marks[0, tried], deaths = 1, deaths + 1
+                marks[0, tried], deaths = FATAL, deaths + 1
             tried += 1
         fingerprint[action] = marks[:, :tried]
     return spell(fingerprint)

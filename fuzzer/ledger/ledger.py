@@ -100,10 +100,8 @@ class Ledger:
     @property
     def is_modelled(self) -> bool:
         """Whether the model gives every wrong answer, so that lean cases can be judged."""
-        unmodelled = (
-            e for e in self.live if not e.cause and not e.claim.way and not e.claim.stalls
-        )
-        return self.has_model and not self.scrub and not any(unmodelled)
+        modelled = (each.cause or each.claim.way or each.claim.stalls for each in self.live)
+        return self.has_model and not self.scrub and all(modelled)
 
     # What to send
 
@@ -139,7 +137,7 @@ class Ledger:
     def spared(self) -> Batch:
         """The cases that are known to survive a crash that no trigger fits."""
         prints = (each.claim.fingerprint for each in self._fatal if each.claim.fingerprint)
-        return Batch.join([Batch.none(), *map(triggers.survivors, prints)])
+        return Batch.join([Batch.none(), *map(triggers.marked, prints)])
 
     def unwanted(self, batch: Batch) -> Mask:
         others = [COMMAND | each for each in Command if each not in self.commands]
@@ -156,8 +154,8 @@ class Ledger:
             tries = (death.is_like(runner.send(death.cases)) for _ in range(TRIES))
             if is_due and is_inside and not (death.alone and all(tries)):
                 return flake
-        fatal = [e for e in self._vouchers if e.kind == death.kind and e.claim.trigger is not None]
-        if not death.alone or not (fatal := [e for e in fatal if not e.claim.fingerprint]):
+        alike = (e for e in self._vouchers if e.kind == death.kind and not e.claim.fingerprint)
+        if not death.alone or not (fatal := [e for e in alike if e.claim.trigger is not None]):
             return None
         cases = Batch.join([death.cases, as_met(runner, death.cases)])
         return next((each for each in fatal if triggers.covers(each.claim, cases).any()), None)

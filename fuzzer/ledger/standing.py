@@ -1,22 +1,18 @@
 """How an entry of an earlier run stands with today's target: gone, as it was, or changed."""
 
-from collections.abc import Iterable
-from itertools import islice
-
 import numpy as np
 from msgspec.structs import replace
 
-from gtefuzz.corpora import fingerprints
-from gtefuzz.corpora.fixed_set import fixed_cases
+from gtefuzz.corpora.fingerprints import FATAL
 from gtefuzz.corpora.records import Claim, Finding
 from gtefuzz.fuzzer.execution.oracle import Oracle
 from gtefuzz.fuzzer.execution.replay import replay
 from gtefuzz.fuzzer.execution.runner import Death, Runner
-from gtefuzz.fuzzer.ledger import fingerprinting, rates
+from gtefuzz.fuzzer.ledger import fingerprinting, rates, triggers
 from gtefuzz.fuzzer.ledger.fingerprinting import Breach
 from gtefuzz.fuzzer.ledger.ledger import Ledger
 from gtefuzz.models.batch import Batch
-from gtefuzz.models.cases import READ, Case
+from gtefuzz.models.cases import READ
 from gtefuzz.models.ways import VIA_MASK
 
 FEW_COMMANDS = 4  # no more can be wrong alike by accident
@@ -45,27 +41,20 @@ def of_fatal(runner: Runner, entry: Finding, stored: Finding) -> Finding:
     """One that no trigger fits lives while any case of its fingerprint dies."""
     if entry.status != "fixed" or not entry.claim.fingerprint:
         return entry
-    fatal = (
-        fixed_cases(action)[at : at + 1]
-        for action, marks in fingerprints.parse(entry.claim.fingerprint).items()
-        for at in np.flatnonzero(marks[0] % fingerprints.UNKNOWN).tolist()
-    )
-    is_alive = any(isinstance(runner.send(each), Death) for each in fatal)
+    fatal = triggers.marked(entry.claim.fingerprint, FATAL)
+    is_alive = any(isinstance(runner.send(fatal[at : at + 1]), Death) for at in range(len(fatal)))
     return replace(entry, status=stored.status) if is_alive else entry
 
 
 def without_idle_causes(oracle: Oracle, ledger: Ledger) -> Ledger:
     """A case may fail by another bug, when its own is gone."""
     for entry in [each for each in ledger.live if each.cause in ledger.causes]:
-        seen = oracle.compare(_plain(entry.cases()), ledger.causes)
+        case = Batch.of(entry.cases()[:1])
+        case.ops[:] &= ~np.uint32(VIA_MASK)
+        seen = oracle.compare(case, ledger.causes)
         if len(seen.mismatches) and not len(seen.under(ledger.causes - {entry.cause}).mismatches):
             ledger = ledger.amending(entry.id, status="fixed", differences=())
     return ledger
-
-
-def _plain(cases: Iterable[Case]) -> Batch:
-    batch = Batch.of(list(islice(cases, 1)))
-    return Batch(batch.state, batch.ops & ~np.uint32(VIA_MASK), batch.values)
 
 
 def of_symptom(
@@ -83,9 +72,8 @@ def of_symptom(
 
 
 def of_flake(oracle: Oracle, ledger: Ledger, entry: Finding) -> Finding:
-    if entry.claim.after:
+    if (claim := entry.claim).after:
         return entry
-    claim = entry.claim
     strikes, turns = rates.measure(oracle, ledger, claim)
     if not strikes:
         is_gone = turns >= rates.turns_to_clear(claim) and not entry.differences

@@ -8,7 +8,7 @@ names of the quantities are part of the baseline's format.
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from functools import cache, lru_cache
+from functools import lru_cache
 from itertools import product
 
 import numpy as np
@@ -29,6 +29,7 @@ from gtefuzz.models.observation import observe
 WRITING, READING = NOTHING, READ | 64
 EARLIER_COMMANDS = "the number of commands before it"
 WRITTEN = "the register written"
+_STAGE, _AFTER = "the value at ", " afterwards"
 CHOICES = (*OPTIONS, WRITTEN)  # where the next value is no nearer than any other
 
 # A row for each time that a step has the quantity, and a column a case.
@@ -51,16 +52,15 @@ def covers(claim: Claim, batch: Batch) -> Mask:
         known = quantities(steps, kind, wanted) | {EARLIER_COMMANDS: earlier[np.newaxis]}
         covered[cases] |= holds(claim.trigger or (), known)
     if claim.fingerprint and covered.any():
-        covered &= ~np.isin(_keys(batch), _keys(survivors(claim.fingerprint)))
+        covered &= ~np.isin(_keys(batch), _keys(marked(claim.fingerprint)))
     return covered
 
 
 @lru_cache(maxsize=16)
-def survivors(fingerprint: str) -> Batch:
-    parts = (
-        fixed_cases(action)[np.flatnonzero(marks[0] == fingerprints.RIGHT)]
-        for action, marks in fingerprints.parse(fingerprint).items()
-    )
+def marked(fingerprint: str, mark: int = fingerprints.RIGHT) -> Batch:
+    """The cases of the fixed set that survived, or those with another mark."""
+    rows = fingerprints.parse(fingerprint).items()
+    parts = (fixed_cases(action)[np.flatnonzero(marks[0] == mark)] for action, marks in rows)
     return Batch.join([Batch.none(), *parts])
 
 
@@ -105,32 +105,24 @@ def quantities(steps: Batch, kind: int, wanted: set[str] | None = None) -> Quant
     found["the way that the CPU takes it"].append(ops >> 12)
     found[EARLIER_COMMANDS].append(np.zeros_like(values))
     is_run = kind & KIND_MASK == COMMAND and number in DEFINED
-    if is_run and (wanted is None or any(each.startswith("the value at") for each in wanted)):
-        for reading in observe(number, steps.state, steps.values[0]):
-            for name in _names_of_stage(reading.stage, reading.name):
-                found[name].append(reading.value + np.zeros_like(values))
-    states = {"": before}
-    if is_run and (wanted is None or any(each.endswith(" afterwards") for each in wanted)):
-        states[" afterwards"] = run_batch(steps).registers.astype(np.int64)
+    # Each costs a run of the model, so only what is wanted is computed.
+    staged = {each for each in wanted or () if each.startswith(_STAGE)}
+    is_observed = is_run and (wanted is None or staged)
+    for reading in observe(number, steps.state, steps.values[0]) if is_observed else ():
+        rowless = re.sub(r"^(row \d|[RGB]\b)", "any", re.sub(r"(MAC|IR)[123]", r"\1", reading.name))
+        for name in {f"{reading.stage} {reading.name}".strip(): 0, reading.name: 0, rowless: 0}:
+            found[_STAGE + name].append(reading.value + np.zeros_like(values))
+    states = {"": before} if wanted is None or wanted - staged - found.keys() else {}
+    if is_run and (wanted is None or any(each.endswith(_AFTER) for each in wanted)):
+        states[_AFTER] = run_batch(steps).registers.astype(np.int64)
     for register, (when, state) in product(range(64), states.items()):
-        for name, field in _fields_of(register):
-            if wanted is None or name + when in wanted:
-                found[name + when].append(field.extract(state[register]) if field else state[register])
+        for field in reg.FIELDS[register]:
+            family = re.sub(r"^(MAC|IR)[123]", r"any of \g<1>1-3", field.name)
+            for name in {field.name: 0, family: 0}:
+                found[name + when].append(field.extract(state[register]))
+        if reg.FIELDS[register][0].bits < 32:
+            found[f"the whole of {reg.NAMES[register]}{when}"].append(state[register])
     return {name: np.array(rows) for name, rows in found.items() if not wanted or name in wanted}
-
-
-@cache
-def _names_of_stage(stage: str, name: str) -> list[str]:
-    rowless = re.sub(r"^(row \d|[RGB]\b)", "any", re.sub(r"(MAC|IR)[123]", r"\1", name))
-    return [f"the value at {e}" for e in dict.fromkeys((f"{stage} {name}".strip(), name, rowless))]
-
-
-@cache
-def _fields_of(register: int) -> list[tuple[str, reg.Field | None]]:
-    fields = reg.FIELDS[register]
-    names = ((e.name, re.sub(r"^(MAC|IR)[123]", r"any of \g<1>1-3", e.name)) for e in fields)
-    named = [(name, e) for e, both in zip(fields, names, strict=True) for name in dict.fromkeys(both)]
-    return [*named, *[(f"the whole of {reg.NAMES[register]}", None)] * (fields[0].bits < 32)]
 
 
 def describe(claim: Claim) -> str:
@@ -140,7 +132,7 @@ def describe(claim: Claim) -> str:
     if len(names) > 3 and not any(each & REGISTER_MASK in DEFINED for each in claim.actions):
         steps = f"{len(names)} undefined commands"
     if claim.fingerprint:
-        steps += f", but for {len(survivors(claim.fingerprint)):,} cases that are known to survive"
+        steps += f", but for {len(marked(claim.fingerprint)):,} cases that are known to survive"
     return f"{steps} where {in_words(claim.trigger)}" if claim.trigger else steps
 
 

@@ -110,7 +110,6 @@ def _widened(conditions: Conditions, survivors: Quantities) -> Conditions:
             values = survivors[each.quantity][:, others]
             below, above = values[values < each.lowest], values[values > each.highest]
             low = int(below.max()) + 1 if len(below) else None
-            wide[index] = Condition(
-                each.quantity, low, int(above.min()) - 1 if len(above) else None
-            )
+            high = int(above.min()) - 1 if len(above) else None
+            wide[index] = Condition(each.quantity, low, high)
     return tuple(each for each in wide if (each.low, each.high) != (None, None))

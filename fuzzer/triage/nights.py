@@ -85,8 +85,9 @@ def _look_into(session: Session, name: str, breach: Breach) -> None:
     seen, cells, original = seen[first], cells[first], seen.cases.case(int(first[0]))
     # Shrinking might lead to a case that was wrong before, so only what no command reads goes.
     bare = session.oracle.compare(Batch.of([without_unread(original)]), NO_CAUSES)
-    if len(bare) and np.array_equal(
-        bare.actual.registers[cells.registers != 0], seen.actual.registers[cells.registers != 0]
+    if (
+        len(bare)
+        and not (bare.actual.registers ^ seen.actual.registers)[cells.registers != 0].any()
     ):
         seen, cells = bare, cells.with_depth(bare.cases.depth)
     entry, blamed = ledger[name], in_both(cells, seen.wrong).words != 0

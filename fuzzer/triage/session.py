@@ -54,12 +54,9 @@ class Session:
         return name
 
     def tell_of(self, focus: Focus) -> None:
-        output = NAMES[focus.register] + f" bit {focus.bits.bit_length() - 1}" * (
-            focus.bits != WHOLE
-        )
-        self.oracle.tell(
-            f"{output} is wrong after {action_name(focus.action)}: looking for the cause"
-        )
+        bit = f" bit {focus.bits.bit_length() - 1}" * (focus.bits != WHOLE)
+        output, step = NAMES[focus.register] + bit, action_name(focus.action)
+        self.oracle.tell(f"{output} is wrong after {step}: looking for the cause")
 
     def ask(self, cases: Batch) -> Comparison:
         """Without the cases that flake. A crash on the way is entered, and its cases left out."""

@@ -61,7 +61,7 @@ def of_mismatch(
     blamed[seen.cases.depth :] &= wrong != 0
     case, differences = findings.with_reads(seen, blamed)
     names = ", ".join(each.name for each in differences[:4])
-    summary = f"Wrong {names or 'answers'}{_place(claim)}, {_when(kept)}."
+    summary = f"Wrong {names or 'answers'}{_where_and_when(claim, kept)}."
     earlier = map(findings.with_right_reads, (kept or history[-_HISTORY_KEPT:])[:-1])
     finding = Finding(
         id=name,
@@ -82,19 +82,15 @@ def of_death(oracle: Oracle, ledger: Ledger, death: Death, is_sure: bool) -> Con
     """For one that no case causes alone. None for a pause: a silence that nothing repeats, unless
     it `is_sure` to be a fault."""
     runner, history = oracle.runner, Batch.join([*death.before, death.cases]).cases()
-
-    def repeats(cases: Batch) -> bool:
-        return bool(runner.ask(cases).death)
-
     with runner.patient() if death.kind == "hang" else nullcontext():
         if not (again := _dies_again(runner, death)) and not is_sure:
             return None
     with runner.hurried(death.kind):
         if worn := _worn_out(runner, death):
             return worn
-        kept = _shortest_history(runner, history, repeats) if again else None
+        kept = _shortest_history(runner, history, lambda e: runner.ask(e).death) if again else None
         name, claim = _where_it_dies(oracle, ledger, death)
-        summary = f"The target {death.how}{_place(claim)}, {_when(kept)}."
+        summary = f"The target {death.how}{_where_and_when(claim, kept)}."
         finding = Finding(
             id=name,
             kind="flaky",
@@ -108,25 +104,22 @@ def of_death(oracle: Oracle, ledger: Ledger, death: Death, is_sure: bool) -> Con
     return Confirmed(with_rate(finding, *rate), findings.as_text(history))
 
 
-def _when(kept: list[Case] | None) -> str:
-    return "but only after other cases" if kept else "at random"
-
-
-def _place(claim: Claim) -> str:
-    return " in " + " and ".join(command_names(claim.actions)) if 0 < len(claim.steps) < 3 else ""
+def _where_and_when(claim: Claim, kept: list[Case] | None) -> str:
+    place = " in " + " and ".join(command_names(claim.actions)) if 0 < len(claim.steps) < 3 else ""
+    return f"{place}, {'but only after other cases' if kept else 'at random'}"
 
 
 # After the cases before it
 
 
 def _shortest_history(
-    runner: Runner, cases: list[Case], repeats: Callable[[Batch], bool]
+    runner: Runner, cases: list[Case], repeats: Callable[[Batch], object]
 ) -> list[Case] | None:
     """The last case, after as few of those before it as make it repeat."""
 
     def repeats_afresh(some: list[Case]) -> bool:
         runner.restart()
-        return not runner.budget.passed and repeats(Batch.of(some))
+        return not runner.budget.passed and bool(repeats(Batch.of(some)))
 
     with runner.within_share(0.3):
         if not repeats_afresh(cases):
@@ -217,40 +210,34 @@ def _where_it_strikes(
 ) -> tuple[str, Claim]:
     """The commands in which the same outputs go wrong, and all that goes wrong with them."""
     counts, spoilt = Counter[int](), dict[int, Words]()
-    with oracle.runner.within_share(0.3):
-        most = min(_SURVEYED, ledger.share_of_cases())
-        rounds = rates.trial(oracle, ledger, frozenset(), most)
-        for action, strikes in ((a, e.wrong) for each in rounds for a, e in each.items()):
-            alike = strikes[:, anywhere(strikes * (wrong != 0)) & _starts_alike(strikes, wrong)]
-            counts[action] += alike.shape[1]
-            spoilt[action] = np.hstack([spoilt.get(action, wrong[:, :0]), alike])
+    for action, (_, _, strikes, _) in _survey(oracle, ledger):
+        # Flags alone are the mark of another flake than one that spoils values.
+        starts_alike = anywhere(strikes[: reg.FLAG]) == bool(wrong[: reg.FLAG].any())
+        alike = strikes[:, anywhere(strikes * (wrong != 0)) & starts_alike]
+        counts[action] += alike.shape[1]
+        spoilt[action] = np.hstack([spoilt.get(action, wrong[:, :0]), alike])
     stage = _stage_of(+counts, cases)
     actions = STAGES[stage or "decoder"].intersection(COMMAND | each for each in ledger.commands)
     # In a sequence, a later command may have carried the wrong value on.
     is_direct = cases.lengths()[0] <= 1 or not any(counts[each] for each in actions)
     own = np.hstack([wrong[:, : int(is_direct)], *(spoilt[e] for e in actions if e in spoilt)])
     claim = Claim(steps=tuple(map(step_name, sorted(actions))), outputs=names_of(own))
-    return re.sub("-+", "-", f"flaky-{stage}-{_first_family(own) or 'read'}"), claim
+    family = next((name for name, each in FAMILIES.items() if each.spoilt_in(own).any()), "read")
+    return re.sub("-+", "-", f"flaky-{stage}-{family}"), claim
 
 
-def _first_family(wrong: Words) -> str:
-    return next((name for name, each in FAMILIES.items() if each.spoilt_in(wrong).any()), "")
-
-
-def _starts_alike(strikes: Words, wrong: Words) -> np.ndarray:
-    """Flags alone are the mark of another flake than one that spoils values."""
-    return np.asarray(anywhere(strikes[: reg.FLAG]) == bool(wrong[: reg.FLAG].any()))
+def _survey(oracle: Oracle, ledger: Ledger) -> Iterator[tuple[int, rates.Strikes]]:
+    most, deaths = min(_SURVEYED, ledger.share_of_cases()), oracle.runner.deaths
+    with oracle.runner.within_share(0.3):
+        for each in rates.trial(oracle, ledger, frozenset(), most):
+            yield from each.items()
+            if oracle.runner.deaths - deaths >= _SURVEYED_DEATHS:
+                return
 
 
 def _where_it_dies(oracle: Oracle, ledger: Ledger, death: Death) -> tuple[str, Claim]:
-    counts = Counter[int]()
-    with oracle.runner.within_share(0.3):
-        most = min(_SURVEYED, ledger.share_of_cases())
-        for each in rates.trial(oracle, ledger, frozenset(), most):
-            counts.update({action: strikes.deaths for action, strikes in each.items()})
-            if counts.total() >= _SURVEYED_DEATHS:
-                break
-    stage = _stage_of(+counts, death.cases)
+    counts = sum((Counter({a: e.deaths}) for a, e in _survey(oracle, ledger)), Counter[int]())
+    stage = _stage_of(counts, death.cases)
     steps = tuple(map(step_name, sorted(STAGES.get(stage, ()))))
     name = re.sub("-+", "-", f"flaky-{stage}-{death.kind}")
     return name, Claim(steps=steps, outputs=(death.kind,))

@@ -52,9 +52,8 @@ class Search:
                 return _claim(self._stage(kind, fixed=False), ()), True
             kinds, noisy = {kind}, self._noisy(step)
             for number in self._ledger.commands if kind & KIND_MASK == COMMAND else ():
-                pool = Batch.join(
-                    [under_commands(noisy, [number]), self._far(COMMAND | number, _FAR_ELSEWHERE)]
-                )
+                far = self._far(COMMAND | number, _FAR_ELSEWHERE)
+                pool = Batch.join([under_commands(noisy, [number]), far])
                 if COMMAND | number != kind and (shared := self._shared(fitting, pool, number)):
                     fitting, kinds = shared, kinds | {COMMAND | number}
         return _claim(kinds, fitting[0]), True
@@ -114,9 +113,9 @@ class Search:
 
     def _meets_stray(self, guess: Guess, pool: Batch) -> bool:
         """Send the cases that should survive. Those of another bug may not, which ends that."""
-        outside = np.flatnonzero(guess.untried & ~triggers.holds(guess.fitting[0], guess.known))
         if guess.strays >= _MOST_STRAYS:
             return False
+        outside = np.flatnonzero(guess.untried & ~triggers.holds(guess.fitting[0], guess.known))
         reply = self._runner.ask(pool[outside])
         guess.note_survivors(outside[: len(reply.answers)])
         if reply.death and reply.death.alone:
