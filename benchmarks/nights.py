@@ -102,7 +102,9 @@ def accept(target: str, folder: Path, **options: object) -> tuple[Ran, str | Non
     return ran, f"accept exited {status}" if status else None
 
 
-def run_pair(shop: Workshop, folder: Path, number: int, seed: int, cases: int) -> Result:
+def run_pair(
+    shop: Workshop, folder: Path, number: int, seed: int, cases: int, longer: int
+) -> Result:
     rng = random.Random(f"{seed}/{number}")
     with _BUILDING:
         pair = make_pair(shop, rng)
@@ -112,12 +114,11 @@ def run_pair(shop: Workshop, folder: Path, number: int, seed: int, cases: int) -
         for each, name in zip(pair, ("first", "second"), strict=True)
     )
     first_seed, last_seed, *seeds = rng.sample(range(1 << 30), 2 + OTHER_SEEDS)
-    options: dict[str, object] = {"cases": cases, "workers": 1}
-    ran, problem = accept(first, folder, seed=first_seed, **options)
+    ran, problem = accept(first, folder, seed=first_seed, cases=longer * cases, workers=1)
     result.seconds.append(ran.seconds)
     if problem:
         return replace(result, failures=[problem])
-    options["baseline"] = folder / "baseline.toml"
+    options = {"cases": cases, "workers": 1, "baseline": folder / "baseline.toml"}
     for each in seeds:
         ran = black_box.run(first, folder / f"same-{each}", seed=each, **options)
         result.seconds.append(ran.seconds)
@@ -182,6 +183,7 @@ def print_speeds(folder: Path, seed: int, seconds: int) -> None:
 @click.option("--pairs", type=click.IntRange(1), default=200)
 @click.option("--only", type=click.IntRange(0), multiple=True, help="Run just this pair, again.")
 @click.option("--cases", type=click.IntRange(_FEWEST_CASES), default=25_000, help="Of each run.")
+@click.option("--longer", type=click.IntRange(1), default=1, help="Times those, for the first run.")
 @click.option("--seed", type=click.IntRange(0), default=0)
 @click.option("--jobs", type=click.IntRange(1), default=os.cpu_count(), help="Pairs side by side.")
 @click.option("--busy", is_flag=True, help="Compete with two spinning processes for each job.")
@@ -192,6 +194,7 @@ def main(
     pairs: int,
     only: tuple[int, ...],
     cases: int,
+    longer: int,
     seed: int,
     jobs: int,
     busy: bool,
@@ -203,7 +206,7 @@ def main(
         print_speeds(keep.resolve() / "rate", seed, seconds=10)
         return
     shop = Workshop(keep.resolve() / "workshop")
-    root = keep.resolve() / f"seed{seed}-cases{cases}-{'busy' if busy else 'idle'}"
+    root = keep.resolve() / f"seed{seed}-cases{cases}x{longer}-{'busy' if busy else 'idle'}"
     root.mkdir(exist_ok=True)
     journal, numbers = root / "results.jsonl", only or range(pairs)
     with journal.open("w+" if afresh else "a+", buffering=1) as file:
@@ -211,7 +214,7 @@ def main(
         done = {each["number"]: Result(**each) for each in map(json.loads, file)}
 
         def run(number: int) -> Result:
-            result = run_pair(shop, root / str(number), number, seed, cases)
+            result = run_pair(shop, root / str(number), number, seed, cases, longer)
             if not (result.failures or only):
                 shutil.rmtree(root / str(number))
             return result
@@ -221,7 +224,9 @@ def main(
                 done[result.number] = result
                 file.write(json.dumps(asdict(result)) + "\n")
                 took = ", ".join(f"{each:.0f}" for each in result.seconds)
-                print(f"Pair {result.number}: {len(result.failures)} failures; {took} s", flush=True)
+                print(
+                    f"Pair {result.number}: {len(result.failures)} failures; {took} s", flush=True
+                )
     print_results([done[each] for each in numbers], root)
 
 
