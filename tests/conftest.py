@@ -101,6 +101,10 @@ class Cli:
     def __call__(self, *arguments):
         return self.finish(self.start(*arguments))
 
+    def hurry(self, speed=10):
+        """Speed up the clock of later runs: their --time, its graces, and saving the report."""
+        self.env["CLOCK_SPEED"] = str(speed)
+
     def start(self, *arguments):
         self.started.append(Forked(list(map(str, arguments)), self.folder, self.env))
         return self.started[-1]

@@ -6,6 +6,7 @@ It is a real process, with its own folder, environment, output, signals and exit
 import multiprocessing
 import os
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -62,6 +63,7 @@ def _drain(stream):
 
 
 def _run(arguments, folder, env, out, err):
+    from gtefuzz.fuzzer import clock
     from gtefuzz.fuzzer.cli import main
 
     os.chdir(folder)
@@ -70,5 +72,7 @@ def _run(arguments, folder, env, out, err):
     for number, pipe in enumerate((out, err), 1):
         os.dup2(pipe.fileno(), number)
         pipe.close()
+    if speed := int(env.get("CLOCK_SPEED", 0)):
+        clock.now = lambda: speed * time.monotonic()
     sys.argv = ["gtefuzz", *arguments]
     main()

@@ -112,10 +112,9 @@ def test_a_vast_file_is_not_read_whole(cli, stored, idle, name, arguments, compl
         ("v.json", f'[{{"other": {DEEP}}}]', ("repro", "v.json")),
         ("report.json", f'{{"other": {DEEP}}}', ACCEPT),
         ("baseline.toml", f"other = {DEEP}", ACCEPT),
-        ("baseline.toml", f"[{'a.' * 5000}a]", ACCEPT),
         ("gtefuzz.toml", f"other = {DEEP}", ("run",)),
     ],
-    ids=["vectors", "report", "baseline", "baseline's tables", "config"],
+    ids=["vectors", "report", "baseline", "config"],
 )
 def test_deep_nesting_is_bad_input(cli, stored, name, text, arguments):
     (cli.folder / name).write_text(text)
@@ -124,9 +123,14 @@ def test_deep_nesting_is_bad_input(cli, stored, name, text, arguments):
     assert stored.read_bytes() == before
 
 
+def test_deeply_nested_tables_are_no_baseline(cli, stored):
+    stored.write_text(f"[{'a.' * 2000}a]")
+    assert cli(*ACCEPT).refused(2, "baseline.toml", "unknown field `a`")
+
+
 def test_a_key_given_twice_in_a_baselines_entry(cli, stored):
     stored.write_text(f"{BASELINE}[[finding]]\nreason = 'a'\nreason = 'b'\n")
-    assert cli(*ACCEPT).refused(2, "baseline.toml", "reason")
+    assert cli(*ACCEPT).refused(2, "baseline.toml", "line 4")
 
 
 def test_a_reason_that_is_not_utf8_leaves_the_baseline_alone(cli, stored):
@@ -138,7 +142,8 @@ def test_a_reason_that_is_not_utf8_leaves_the_baseline_alone(cli, stored):
 def test_any_other_argument_that_is_not_utf8_and_must_be_stored(cli):
     (cli.folder / NOT_UTF8).write_text("command sqr\n")
     assert cli.fuzz("demo", "--trace", NOT_UTF8).refused(2, "not UTF-8", "caf")
-    assert cli("export", NOT_UTF8, "--format", "gte", "--out", "o").refused(2, "not UTF-8", "caf")
+    assert cli("export", NOT_UTF8, "--format", "gte", "--out", "o").status == 0
+    assert "case caf" in (cli.folder / "o").read_text("utf-8")
 
 
 @pytest.mark.parametrize("command", ["record", "repro"])

@@ -133,6 +133,7 @@ def test_the_scoreboard_has_a_row_a_target(cli, example, page):
 
 
 def test_an_interrupted_scoreboard_says_what_it_left_out(cli):
+    cli.hurry()
     process = cli.start("scoreboard", "model:reference", "demo", "--cases", 10**9, "--out", "board")
     wait_until(lambda: cases_so_far(cli.folder / "board/1-values"))
     process.send_signal(signal.SIGINT)

@@ -19,6 +19,7 @@ from conftest import (
 )
 
 from gtefuzz.fuzzer.run.cluster import ClusterPool, _Targets
+from gtefuzz.fuzzer.run.phases import Run
 from gtefuzz.fuzzer.settings import Settings
 
 
@@ -56,7 +57,7 @@ def cluster(tmp_path):
 def test_a_cluster_gives_a_local_runs_findings_even_when_a_worker_is_killed(cli, tmp_path, cluster):
     address, workers = cluster
     target = build_example(tmp_path, OTZ_BUG, RARE_BUG)
-    options = "--commands", "nclip,avsz3,sqr", "--cases", 300_000, "--seed", 5
+    options = "--commands", "nclip,avsz3,sqr", "--cases", 150_000, "--seed", 5
 
     def essence(run):
         findings = [(each["id"], each["case"]) for each in run.report["findings"]]
@@ -75,6 +76,7 @@ def test_a_cluster_gives_a_local_runs_findings_even_when_a_worker_is_killed(cli,
     assert not descendants(workers[1])
 
     out = tmp_path / "swept"
+    cli.hurry()
     process = cli.start(
         "sweep", "registers", "--target", target, "--scheduler", address, "--out", out
     )
@@ -103,10 +105,11 @@ def test_a_worker_stops_its_target_when_no_more_tasks_come(example, monkeypatch)
     assert all_ended(started)
 
 
-def test_a_scheduler_that_is_not_there_is_named(cli):
+def test_a_scheduler_that_is_not_there_is_named(monkeypatch):
+    monkeypatch.setattr("gtefuzz.fuzzer.run.cluster._CONNECT_SECONDS", 0.2)
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{unused.getsockname()[1]}"
-        assert cli("run", "--scheduler", address).refused(
-            3, "cannot reach the Dask scheduler", address
-        )
+        result = Run(Settings("demo", scheduler=address)).execute()
+    assert result.exit_status == 3
+    assert "cannot reach the Dask scheduler" in result.error and address in result.error

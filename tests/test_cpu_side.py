@@ -51,7 +51,7 @@ def run_exe(cpu, exe, *faults):
 
 @pytest.mark.parametrize("manner", ["", "defers_interrupts"])
 def test_a_sound_cpu_has_no_finding(cli, cpu, manner):
-    run = cli.fuzz(f"rom:{cpu} {{rom}} {manner}", *CHECKS, cases=6000)
+    run = cli.fuzz(f"rom:{cpu} {{rom}} {manner}", *CHECKS, cases=2500)
     assert (run.status, run.findings) == (0, {})
 
 

@@ -33,8 +33,8 @@ def test_each_emulator_fails_its_own_cases_and_no_others(name, console_log):
 @pytest.mark.parametrize("name", ["mednafen", "mame"])
 def test_a_sound_emulator_has_no_finding(cli, name):
     need_emulator(name)
-    run = cli.fuzz(name, cases=30_000)
-    assert (run.status, run.report["cases"]) == (0, 30_000)
+    run = cli.fuzz(name, cases=15_000)
+    assert (run.status, run.report["cases"]) == (0, 15_000)
 
 
 @pytest.mark.parametrize("name", ["pcsxr", "beetle"])

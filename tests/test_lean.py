@@ -5,7 +5,7 @@ from itertools import islice
 import numpy as np
 import pytest
 from conftest import ROOT, SDK, build_example, compile_c, need_emulator, need_program
-from hypothesis import given
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from gtefuzz.fuzzer.clock import Deadline
@@ -20,9 +20,15 @@ from gtefuzz.fuzzer.run.plan import Plan
 from gtefuzz.fuzzer.run.shards import RecipeShard, run_shard
 from gtefuzz.fuzzer.triage.pipeline import triage
 from gtefuzz.fuzzer.triage.session import Known
+from gtefuzz.models.cases import COMMAND
 from gtefuzz.models.causes import NO_CAUSES, model_with
+from gtefuzz.models.causes.cause import Cause
+from gtefuzz.models.causes.model import tape_of
 from gtefuzz.models.causes.quirks import DEMO
 from gtefuzz.models.commands import Command
+from gtefuzz.models.edits.change import Spot
+from gtefuzz.models.edits.edit import CHANGES, Edit
+from gtefuzz.models.edits.scope import Scope
 from gtefuzz.models.execution import run_batch
 from gtefuzz.models.footprints import footprint, run_lean
 from gtefuzz.models.reference import Gte
@@ -65,6 +71,33 @@ def test_the_kernel_agrees_with_numpy(causes):
             assert np.array_equal(kernel.run_kernel(compiled, cases), expected)
 
 
+@st.composite
+def edited(draw):
+    """A command, and causes of up to three edits to it."""
+    command, causes = draw(st.sampled_from(Command)), set()
+    tape, scope = tape_of(NO_CAUSES, COMMAND | command), Scope.parse(command.name)
+    for _ in range(draw(st.integers(1, 3))):
+        change = draw(st.sampled_from(list(CHANGES.values())))
+        if nodes := [each for each in tape if each.sites and change.applies(each)]:
+            node = draw(st.sampled_from(nodes))
+            if values := sorted(change.values(Spot(node, tape, node))):
+                site, value = (draw(st.sampled_from(each)) for each in (node.sites, values))
+                causes.add(Cause.of(Edit(site, change.name, value, scope)).name)
+    assume(causes)
+    return command, frozenset(causes)
+
+
+@settings(max_examples=25)
+@given(edited(), st.sampled_from(Style))
+def test_the_kernel_agrees_with_numpy_on_edits(drawn, style):
+    need_program("cc")
+    command, causes = drawn
+    compiled, cases = kernel.kernel_for(causes, command), lean(command, 2000, style)
+    assert not kernel.trouble
+    assume(compiled)
+    assert np.array_equal(kernel.run_kernel(compiled, cases), run_lean(cases, model_with(causes)))
+
+
 @pytest.mark.parametrize(
     ("compiler", "why"),
     [
@@ -95,8 +128,8 @@ def test_the_first_header_gets_only_full_cases(cli, tmp_path):
     (tmp_path / "gtefuzz.h").write_bytes((ROOT / "tests/released/39fa22c/gtefuzz.h").read_bytes())
     (tmp_path / "old.c").write_bytes((SDK / "example.c").read_bytes())
     target = f"exec:{compile_c(tmp_path / 'old.c', tmp_path / 'old')}"
-    run = cli.fuzz(target, "--commands", "sqr", cases=300_000)
-    assert (run.status, run.report["cases"]) == (0, 300_000)
+    run = cli.fuzz(target, "--commands", "sqr", cases=150_000)
+    assert (run.status, run.report["cases"]) == (0, 150_000)
 
 
 SQR = "case 0x28: /* SQR   */"

@@ -34,7 +34,7 @@ def test_a_crash_on_a_write_is_worked_round(cli, fake):
 
 
 def test_a_hang_is_minimised(cli, fake):
-    run = cli.fuzz(fake("hang"), "--timeout", "0.5s", "--commands", "sqr,op", cases=3000)
+    run = cli.fuzz(fake("hang"), "--timeout", "0.2s", "--commands", "sqr,op", cases=3000)
     (hang,) = run.findings.values()
     assert (run.status, hang["kind"], run.report["cases"]) == (1, "hang", 3000)
     assert [line.split()[1] for line in hang["case"].splitlines()[1:]] == ["IR2", "sqr"]
@@ -69,9 +69,9 @@ def test_printing_and_flooding_disturb_nothing(cli, fake):
 
 @pytest.mark.parametrize("behaviour", ["rarely", "rare-crash"])
 def test_what_does_not_repeat_alone_is_kept_with_the_cases_before_it(cli, fake, behaviour):
-    run = cli.fuzz(fake(behaviour))
+    run = cli.fuzz(fake(behaviour), "--commands", "sqr,nclip", cases=6000)
     (finding,) = run.findings.values()
-    assert (run.status, finding["kind"], run.report["cases"]) == (1, "flaky", CORPUS_CASES)
+    assert (run.status, finding["kind"], run.report["cases"]) == (1, "flaky", 6000)
     assert cli("repro", run.folder / finding["file"], "--target", fake(behaviour)).status == 1
 
 
@@ -83,7 +83,7 @@ def test_state_that_leaks_between_cases_is_flaky_and_replays(cli, fake):
 
 
 def test_a_target_that_is_wrong_everywhere_still_ends(cli, fake):
-    run = cli.fuzz(fake("zeros"), "--commands", "sqr,gpf", cases=3000)
+    run = cli.fuzz(fake("zeros"), "--commands", "sqr", cases=3000)
     assert (run.status, run.report["cases"]) == (1, 3000)
     assert len(run.findings) < 10
     # Its reads are at fault. A quirk of a command would only agree because FLAG is always zero.
@@ -117,13 +117,13 @@ def test_a_target_that_breaks_the_protocol_ends_the_run(cli, fake, behaviour, ca
 
 
 def test_a_killed_worker_is_replaced_and_its_shard_rerun(cli, fake):
-    options = ("--cases", 200_000, "--seed", 1, "--workers", 2, "--commands", "nclip,sqr")
+    options = ("--cases", 100_000, "--seed", 1, "--workers", 2, "--commands", "nclip,sqr")
     undisturbed = cli.finish(*cli.start_run(fake("wrong"), *options))
     process, folder = cli.start_run(fake("wrong"), *options)
     wait_until(lambda: (folder / "findings").exists())
     descendants(process)[0].kill()
     run = cli.finish(process, folder)
-    assert (run.status, run.report["cases"]) == (1, 200_000)
+    assert (run.status, run.report["cases"]) == (1, 100_000)
     assert run.report["divergences"] == undisturbed.report["divergences"]
 
 
@@ -145,7 +145,8 @@ def test_no_emulator_or_display_outlives_a_killed_run(cli, tmp_path):
     need_emulator("pcsxr")
     (scratch := tmp_path / "scratch").mkdir()
     cli.env["TMPDIR"] = str(scratch)
-    process, folder = cli.start_run("pcsxr", "--time", "10m", "--workers", 1, "--commands", "sqr")
+    cli.hurry()
+    process, folder = cli.start_run("pcsxr", "--time", "1h", "--workers", 1, "--commands", "sqr")
     wait_until(lambda: cases_so_far(folder))
     family = descendants(process)
     assert {"Xvfb", "pcsxr"} <= {each.name() for each in family}

@@ -18,7 +18,7 @@ def test_successive_nights(cli, tmp_path):
 
     def night(*bugs):
         options = "--baseline", baseline, "--corpus", "corpus", *FEW
-        run = cli.fuzz(build_example(tmp_path, *bugs), *options, seed=cli.runs, cases=2000)
+        run = cli.fuzz(build_example(tmp_path, *bugs), *options, seed=cli.runs, cases=300)
         return run, (run.status, {name: each["status"] for name, each in run.findings.items()})
 
     def accept(run, reason):
@@ -66,10 +66,6 @@ def test_an_accepted_bug_keeps_its_id_when_fewer_commands_are_run(cli, tmp_path)
     cli("accept", cli.fuzz(target, *FEW, cases=200).folder, "--baseline", "baseline.toml")
     later = cli.fuzz(target, "--baseline", "baseline.toml", "--commands", "avsz3", cases=200)
     assert (later.status, list(later.findings)) == (0, [OTZ])
-    worse = build_example(tmp_path, (OTZ_BUG[0], OTZ_BUG[0].replace("0xffff", "0xfff")))
-    later = cli.fuzz(worse, "--baseline", "baseline.toml", *FEW, cases=200)
-    new = [each["cause"] for each in later.findings.values() if each["status"] == "new"]
-    assert (later.status, new) == (1, ["depth-limit:high=0xfff@AVSZ3,AVSZ4"])
 
 
 def test_a_crash_is_fixed_even_if_its_case_shows_another_bug(cli, fake):

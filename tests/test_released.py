@@ -237,6 +237,7 @@ def test_an_interrupted_sweep_is_resumed_or_started_again(cli, old):
         return json.loads((old / "sweep/report.json").read_text())["sweep"]["done"]
 
     before = done()
+    cli.hurry()
     options = ("--target", "exec:./gte", "--out", "old/sweep", "--workers", 1)
     process = cli.start("sweep", "divider", *options)
     wait_until(lambda: done() not in (0, before) or process.poll() is not None)

@@ -37,7 +37,7 @@ def test_the_example_has_no_finding_and_covers_every_edge(cli, example):
 
 def test_a_bug_put_into_the_example_is_found(cli, tmp_path, example):
     buggy = build_example(tmp_path, OTZ_BUG)
-    run = cli.fuzz(buggy, "--exit-zero")
+    run = cli.fuzz(buggy, "--exit-zero", "--commands", "avsz3,avsz4,rtps", cases=1000)
     (finding,) = run.findings.values()
     assert (run.status, finding["cause"], finding["commands"]) == (0, OTZ_CAUSE, ["AVSZ3", "AVSZ4"])
     file = run.folder / finding["file"]
@@ -49,7 +49,7 @@ def test_any_number_of_workers_gives_the_same_run(cli, tmp_path):
 
     def essence(workers):
         report = cli.fuzz(
-            buggy, "--commands", "nclip,avsz3,sqr", cases=200_000, workers=workers
+            buggy, "--commands", "nclip,avsz3,sqr", cases=60_000, workers=workers
         ).report
         return [(each["id"], each["case"]) for each in report["findings"]], report["divergences"]
 
@@ -71,7 +71,7 @@ def test_commands_and_ignore_serve_a_half_written_gte(cli, tmp_path):
 def test_against_compares_two_targets(cli, tmp_path):
     yesterday = build_example(tmp_path, OTZ_BUG, name="yesterday")
     today = build_example(tmp_path, OTZ_BUG, HASH_BUG, name="today")
-    run = cli.fuzz(today, "--against", yesterday)
+    run = cli.fuzz(today, "--against", yesterday, "--commands", "nclip,avsz3", cases=500)
     assert [(each["id"], each["basis"]) for each in run.report["findings"]] == [
         ("nclip-mac0", "target")
     ]

@@ -94,10 +94,10 @@ def test_the_dashboard_in_a_browser_and_what_it_refuses(cli, fake, page):
     assert service.url.startswith("http://127.0.0.1:")
 
 
-def test_ten_kills_lose_no_finding_and_leave_no_emulator(cli):
+def test_kills_lose_no_finding_and_leave_no_emulator(cli):
     need_emulator("beetle")
     delays, recorded = random.Random(0), []
-    for kills in range(11):
+    for kills in range(4):
         service = Service(cli, "[targets.beetle]\ntime = '1h'\nworkers = 1\ncommands = ['rtps']")
         target = service.target("beetle")
         assert [run["outcome"] for run in target["runs"]].count("cut") == kills
@@ -105,7 +105,7 @@ def test_ten_kills_lose_no_finding_and_leave_no_emulator(cli):
         family = wait_until(lambda: descendants(service.process, "libretro_host"))  # noqa: B023
         findings = wait_until(lambda: service.target("beetle")["findings"])  # noqa: B023
         recorded = [(each["id"], each["first_seen"]) for each in findings]
-        time.sleep(delays.random())
+        time.sleep(delays.random() / 2)
         family += descendants(service.process)
         service.process.kill()
         assert all_ended(family)

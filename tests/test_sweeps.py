@@ -27,6 +27,7 @@ def test_the_divider_sweep_finds_rare_pairs_and_resumes(cli, tmp_path):
         tmp_path, ("return limit(((h", "return (h % 4099 == 7 && sz % 101 == 5) + limit(((h")
     )
     out = tmp_path / "swept"
+    cli.hurry()
 
     def is_past(cases):
         report = out / "report.json"
@@ -52,6 +53,7 @@ def test_a_sweep_starts_again_on_another_build_and_keeps_others_out(cli, tmp_pat
     arguments = "sweep", "registers", "--target", "exec:./gte", "--out", out, "--workers", 1
     stalls_later = store + "\n    if (reg == DQB && value >> 16 == 0x1234) sleep(1);"
     build_example(tmp_path, (store, stalls_later))
+    cli.hurry()
     process = cli.start(*arguments)
     wait_until(lambda: cases_so_far(out) > 2 << 17)
     assert cli(*arguments).refused(2, "another gtefuzz sweep is using")
@@ -61,6 +63,7 @@ def test_a_sweep_starts_again_on_another_build_and_keeps_others_out(cli, tmp_pat
     # One wrong half in a register that was already swept, and one in a register near the end.
     wrong = "\n    r[reg] += (!reg || reg == DQB) && value >> 16 == 0x1234;"
     build_example(tmp_path, (store, store + wrong), optimise="-O2")
+    cli.hurry(1)
     run = cli.finish(cli.start(*arguments), out)
     assert (run.status, "starts again" in run.out, run.report["cases"]) == (1, True, 64 << 17)
     wrong = {each["name"] for finding in run.findings.values() for each in finding["differences"]}

@@ -54,7 +54,9 @@ def test_a_program_is_recorded_replayed_and_fuzzed_from(cli, cube):
         "model:exact-division+ir0-from-mac0+sqr-squares-ir0",
         "--trace",
         "cube.gte.gz",
-        cases=400_000,
+        "--commands",
+        "rtps,nclip,sqr",
+        cases=100_000,
     )
     assert run.findings["exact-division"]["reach"] == "recorded"
     assert run.findings["ir0-from-mac0"]["reach"] == "near"

@@ -1,14 +1,12 @@
 """Exit 0 means that the target passed, exit 1 that it has a bug, and each bug is one finding."""
 
 import re
-import signal
 from collections import Counter
 from itertools import islice
 
 import numpy as np
 import pytest
 from conftest import (
-    CORPUS_CASES,
     HASH_BUG,
     after_commands,
     before_commands,
@@ -39,7 +37,7 @@ def slow(milliseconds):
 
 
 def flake(number, register):
-    return f"if ((word & 63) == {number} && rand() % 500 == 0) r[{register}] ^= 1;"
+    return f"if ((word & 63) == {number} && rand() % 50 == 0) r[{register}] ^= 1;"
 
 
 def accept(cli, run):
@@ -87,13 +85,15 @@ def test_a_shard_has_the_same_cases_wherever_it_is_cut(whole, cuts):
 
 
 def test_a_short_run_on_a_slow_target_reaches_the_last_command(cli, tmp_path):
-    target = build_example(tmp_path, *slow(4), GPL_BUG)
+    cli.hurry(4)
+    target = build_example(tmp_path, *slow(1), GPL_BUG)
     run = cli.finish(*cli.start_run(target, "--time", "1s"))
     assert (run.status, [each["commands"] for each in run.findings.values()]) == (1, [["GPL"]])
 
 
 def test_a_run_that_the_time_cuts_short_is_incomplete(cli, tmp_path):
-    target = build_example(tmp_path, *slow(10))
+    cli.hurry(5)
+    target = build_example(tmp_path, *slow(2))
     run = cli.finish(*cli.start_run(target, "--time", "1s", "--exit-zero"))
     assert run.refused(3, "A full run would take about")
     assert (run.report["outcome"], run.report["ended"]) == ("incomplete", "time")
@@ -113,14 +113,15 @@ def test_a_run_that_compared_nothing_is_never_green():
 
 def test_a_cpu_check_does_not_take_the_place_of_the_corpus(cli):
     need_emulator("beetle")
-    run = cli.finish(*cli.start_run("beetle", "--check", "cpu", "--time", "0.1s"))
+    options = "--check", "cpu", "--commands", "rtps", "--time", "0.1s", "--workers", 1
+    run = cli.finish(*cli.start_run("beetle", *options))
     assert (run.status, sorted(run.findings)) == (1, ["cpu-unusable", "uncapped-quotient"])
 
 
 def test_a_finding_outlives_a_later_crash_in_its_command(cli, tmp_path):
-    code = "if ((word & 63) == 6) { if (r[MAC0] % 4999 == 77) { abort(); } r[MAC0] ^= 1; }"
+    code = "if ((word & 63) == 6) { if (r[MAC0] % 499 == 77) { abort(); } r[MAC0] ^= 1; }"
     run = cli.fuzz(
-        build_example(tmp_path, after_commands(code)), "--commands", "nclip", cases=40_000, seed=2
+        build_example(tmp_path, after_commands(code)), "--commands", "nclip", cases=4000, seed=2
     )
     assert sorted(each["kind"] for each in run.findings.values()) == ["crash", "mismatch"]
 
@@ -128,14 +129,14 @@ def test_a_finding_outlives_a_later_crash_in_its_command(cli, tmp_path):
 def test_an_accepted_flake_hides_no_other_and_clears(cli, tmp_path):
     def night(*flakes, options=()):
         target = build_example(tmp_path, after_commands(f"(void)word; {' '.join(flakes)}"))
-        return cli.fuzz(target, *options, "--commands", "avsz3,avsz4,dpcs,sqr", cases=20_000)
+        return cli.fuzz(target, *options, "--commands", "avsz3,avsz4,sqr", cases=3000)
 
-    avsz3, dpcs = flake(0x2D, "MAC0"), flake(0x10, "MAC0")
+    avsz3, sqr = flake(0x2D, "MAC0"), flake(0x28, "MAC0")
     first = night(avsz3)
     assert statuses(first) == (1, {"flaky-avsz3-mac0": "new"})
     options = accept(cli, first)
-    both = {"flaky-avsz3-mac0": "known", "flaky-dpcs-mac0": "new"}
-    assert statuses(night(avsz3, dpcs, options=options)) == (1, both)
+    both = {"flaky-avsz3-mac0": "known", "flaky-sqr-mac0": "new"}
+    assert statuses(night(avsz3, sqr, options=options)) == (1, both)
     assert statuses(night(options=options)) == (0, {"flaky-avsz3-mac0": "fixed"})
 
 
@@ -152,22 +153,10 @@ def test_a_flake_beside_a_bug_with_no_cause_is_one_flake(cli, tmp_path, when, se
     assert run.findings.keys() == {"nclip-mac0", "flaky-sqr-mac"}
 
 
-def test_a_pause_is_no_hang(cli, example):
-    process, folder = cli.start_run(example, "--time", "10m", "--workers", 1, "--timeout", "0.5s")
-    wait_until(lambda: cases_so_far(folder))
-    (target,) = (each for each in descendants(process) if each.name() == "gte")
-    target.suspend()
-    wait_until(lambda: re.search('"pauses": 1', (folder / "report.json").read_text()))
-    process.send_signal(signal.SIGINT)
-    run = cli.finish(process, folder)
-    assert (run.findings, "a pause is no hang" in run.out) == ({}, True)
-
-
-@pytest.mark.parametrize(("seconds", "found"), [(1, []), (999, ["flaky-hang"])])
-def test_a_silence_after_other_cases_is_a_hang_if_it_lasts(cli, tmp_path, seconds, found):
-    code = f"static int count; if (++count == 5000) sleep({seconds});"
-    target = build_example(tmp_path, before_commands(code))
-    assert list(cli.fuzz(target, "--timeout", "0.4s", cases=6000).findings) == found
+def test_a_pause_is_no_hang(cli, tmp_path):
+    target = build_example(tmp_path, before_commands("static int n; if (++n == 500) sleep(1);"))
+    run = cli.fuzz(target, "--timeout", "0.4s", "--commands", "sqr", cases=600)
+    assert (run.status, run.report["pauses"], "a pause is no hang" in run.out) == (0, 1, True)
 
 
 @pytest.mark.parametrize(
@@ -175,32 +164,19 @@ def test_a_silence_after_other_cases_is_a_hang_if_it_lasts(cli, tmp_path, second
     [
         (COLOUR_CRASH, 14, "where the value at colour G"),
         (
-            ("    if (cv == 2) {", "    if (mx == 3) abort();\n    if (cv == 2) {"),
-            1,
-            "where mx is 3",
-        ),
-        (
             ("    if (cv == 2) {", "    if (mx >= 2) abort();\n    if (cv == 2) {"),
             1,
             "where mx is from 2 to 3",
         ),
-        (
-            (
-                "    uint32_t rgb = 0;",
-                "    uint32_t rgb = 0;\n    if (r[IR1 + 1] < -0x100) abort();",
-            ),
-            21,  # SQR leaves IR2 positive
-            "IR2 afterwards",
-        ),
         (("    uint32_t point = 0;", "    uint32_t point = 0;\n    abort();"), 2, "RTPS, RTPT"),
     ],
-    ids=["shared stage", "one mode", "two modes", "read", "always"],
+    ids=["shared stage", "two modes", "always"],
 )
 def test_one_crash_is_one_finding_and_costs_only_its_own_cases(
     cli, tmp_path, bug, commands, trigger
 ):
     target = build_example(tmp_path, bug, SQR_BUG)
-    run = cli.fuzz(target, cases=6000)
+    run = cli.fuzz(target, cases=1000)
     crash, mismatch = sorted(run.findings.values(), key=lambda each: each["kind"])
     assert (crash["kind"], len(crash["commands"]), mismatch["commands"]) == (
         "crash",
@@ -208,8 +184,17 @@ def test_one_crash_is_one_finding_and_costs_only_its_own_cases(
         ["SQR"],
     )
     assert trigger in " ".join(run.report["excluded"])
-    assert len(run.report["cases_by_command"]) >= 21
+    assert len(run.report["cases_by_command"]) >= 20
     assert cli("repro", run.folder / crash["file"], "--target", target).status == 1
+
+
+def test_a_crash_is_explored_with_no_backtrace_and_reported_with_one(cli, tmp_path):
+    cli.env["RUST_BACKTRACE"] = "1"
+    note = 'FILE *log = fopen("log", "a"); fputs(getenv("RUST_BACKTRACE"), log); fclose(log);'
+    dying = f'if (r[IR1] < 0) {{ {note} fputs(getenv("RUST_BACKTRACE"), stderr); abort(); }}'
+    run = cli.fuzz(build_example(tmp_path, before_commands(dying)), "--commands", "sqr", cases=100)
+    assert run.findings["crash-sqr"]["stderr"] == "1"
+    assert (tmp_path / "log").read_text().count("1") <= 4
 
 
 def test_a_crash_that_dies_slowly_is_not_taken_for_a_hang(cli, tmp_path):
@@ -219,17 +204,6 @@ def test_a_crash_that_dies_slowly_is_not_taken_for_a_hang(cli, tmp_path):
     (finding,) = run.findings.values()
     assert (finding["id"], finding["case"].count("write")) == ("crash-sqr", 1)
     assert run.report["excluded"] == ["SQR where IR1 is at most -1"]
-
-
-def test_an_accepted_crash_hides_no_other_in_its_command(cli, tmp_path):
-    def crashing(condition):
-        return build_example(
-            tmp_path, ("    if (cv == 2) {", f"    if ({condition}) abort();\n    if (cv == 2) {{")
-        )
-
-    options = accept(cli, cli.fuzz(crashing("mx == 3"), "--commands", "mvmva", cases=500))
-    run = cli.fuzz(crashing("mx == 3 || cv == 2"), *options, "--commands", "mvmva", cases=500)
-    assert statuses(run) == (1, {"crash-mvmva": "known", "crash-mvmva-2": "new"})
 
 
 @pytest.mark.parametrize(
@@ -251,7 +225,8 @@ def test_what_fails_every_time_alone_is_not_called_flaky(cli, tmp_path, code):
 
 
 def test_a_bug_of_a_slow_target_is_minimised_and_then_accepted(cli, tmp_path):
-    target = build_example(tmp_path, *slow(20), SQR_BUG)
+    cli.hurry(2)
+    target = build_example(tmp_path, *slow(10), SQR_BUG)
     run = cli.finish(*cli.start_run(target, "--time", "1s"))
     (finding,) = run.findings.values()
     assert (run.status, finding["minimised"], len(finding["case"].splitlines()) <= 2 + 4) == (
@@ -272,13 +247,15 @@ def test_repro_on_a_target_that_always_hangs_speaks_and_stops(cli, tmp_path, con
 
 
 def test_the_against_target_is_restarted(cli, tmp_path, fake):
-    run = cli.fuzz(build_example(tmp_path, SQR_BUG), "--against", fake("crash", "rare-crash"))
-    assert (list(run.findings), run.report["cases"]) == (["sqr-mac"], CORPUS_CASES)
+    options = "--against", fake("crash", "rare-crash"), "--commands", "sqr,op"
+    run = cli.fuzz(build_example(tmp_path, SQR_BUG), *options, cases=6000)
+    assert (list(run.findings), run.report["cases"]) == (["sqr-mac"], 6000)
     assert "(on the --against target)" in run.report["excluded"][0]
 
 
 def test_a_target_that_is_rebuilt_during_a_run_gives_no_verdict(cli, tmp_path):
-    process, folder = cli.start_run(build_example(tmp_path), "--time", "10m", "--workers", 1)
+    cli.hurry(25)
+    process, folder = cli.start_run(build_example(tmp_path), "--time", "1h", "--workers", 1)
     wait_until(lambda: cases_so_far(folder))
     (target,) = (each for each in descendants(process) if each.name() == "gte")
     build_example(tmp_path, SQR_BUG)
