@@ -14,7 +14,7 @@ from filelock import FileLock
 from platformdirs import user_cache_path
 
 from gtefuzz.corpora import fingerprints, upgrade
-from gtefuzz.corpora.case_text import LineError
+from gtefuzz.corpora.case_text import LineError, format_cases
 from gtefuzz.corpora.files import InputError, reading, write_atomically, writing_to
 from gtefuzz.corpora.records import COUNTED, Claim, Difference, Finding, Kind, RunResult
 from gtefuzz.models.cases import STEPS, command_names
@@ -25,6 +25,7 @@ _HEAD = (
     "# Findings that `gtefuzz run --baseline` reports as known. `gtefuzz accept` keeps this file.\n"
 )
 _WIDTH = 100  # of a fingerprint's lines
+_MOST_CASES = 32  # of a flake, which may have thousands; it is held to its rate, not to them
 _WORDS = {"steps": STEPS.keys(), "outputs": {*CELLS, "trap", "crash", "hang"}, "after": {*COUNTED}}
 
 
@@ -138,18 +139,17 @@ def _entry(finding: Finding, reason: str) -> Iterator[tuple[str, object]]:
     yield from (("summary", finding.summary), ("reason", reason))
     for key, value in msgspec.to_builtins(finding.claim).items():
         if key == "fingerprint":
-            value = tomlkit.string(
-                "\n".join(["", *textwrap.wrap(value, _WIDTH), ""]), literal=True, multiline=True
-            )
+            value = _block(textwrap.fill(value, _WIDTH) + "\n")
         elif key == "trigger":
             value = tomlkit.array().multiline(True) + list(map(_inline, value))
         yield key, _inline(value) if isinstance(value, dict) else value
     yield "gave", _inline({e.name: tomlkit.value(f"{e.actual:#x}") for e in finding.differences})
-    is_literal = "'''" not in finding.case
-    yield (
-        "case",
-        tomlkit.string("\n" * is_literal + finding.case, literal=is_literal, multiline=is_literal),
-    )
+    is_long = not finding.claim.after and len(cases := finding.cases()) > _MOST_CASES
+    yield "case", _block(format_cases(cases[-_MOST_CASES:]) if is_long else finding.case)
+
+
+def _block(text: str) -> object:
+    return text if "'''" in text else tomlkit.value(f"'''\n{text}'''")
 
 
 def _inline(values: dict[str, Any]) -> object:

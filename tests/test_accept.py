@@ -42,6 +42,15 @@ def test_the_end_of_a_baseline_survives(cli, ending, statuses, left):
     ]
 
 
+def test_a_flakes_long_history_stays_out_of_the_baseline(cli):
+    command, path = report(cli, "run", a="new"), cli.folder / "run/report.json"
+    stored = json.loads(path.read_text())
+    stored["findings"][0] |= {"kind": "flaky", "case": "case\ncommand sqr\n" * 1000}
+    path.write_text(json.dumps(stored))
+    assert cli(*command).status == 0
+    assert (cli.folder / "baseline.toml").read_text().count("command sqr") == 32
+
+
 def test_many_at_once_lose_no_entry(cli):
     names = [f"bug{number}" for number in range(8)]
     commands = [report(cli, name, **{name: "new"}) for name in names]
