@@ -136,7 +136,8 @@ def test_an_accepted_flake_hides_no_other_and_clears(cli, tmp_path):
     assert statuses(first) == (1, {"flaky-avsz3-mac0": "new"})
     options = accept(cli, first)
     both = {"flaky-avsz3-mac0": "known", "flaky-sqr-mac0": "new"}
-    assert statuses(night(avsz3, sqr, options=options)) == (1, both)
+    assert statuses(second := night(avsz3, sqr, options=options)) == (1, both)
+    assert second.findings["flaky-sqr-mac0"]["case"].count("\ncase") < 256
     assert statuses(night(options=options)) == (0, {"flaky-avsz3-mac0": "fixed"})
 
 

@@ -35,6 +35,7 @@ from gtefuzz.models.lanes import Words, anywhere
 from gtefuzz.models.outputs import FAMILIES, STAGES, names_of
 
 _HISTORY_KEPT = 32  # cases, for a reader to look at where none make it repeat
+_RECENT = 256  # cases, among which a frequent flake's cause must lie
 _SURVEYED = 1 << 16  # cases: 3,000 a command
 _SURE_STRIKES = 8  # a command that would be struck so often is missed once in 3,000
 _SURVEYED_DEATHS = 24  # each costs a restart
@@ -54,9 +55,9 @@ def of_mismatch(
         last = again[again.positions == len(cases) - 1].wrong
         return bool((last.registers & wrong).any() or (last.steps.any() and seen.wrong.steps.any()))
 
-    history = Batch.join(before).cases()
-    kept = _shortest_history(oracle.runner, history, repeats)
     name, claim = _where_it_strikes(oracle, ledger, seen.cases, wrong)
+    history = _history(before, rate := rates.measure(oracle, ledger, claim))
+    kept = _shortest_history(oracle.runner, history, repeats)
     blamed = seen.wrong.words != 0
     blamed[seen.cases.depth :] &= wrong != 0
     case, differences = findings.with_reads(seen, blamed)
@@ -74,22 +75,23 @@ def of_mismatch(
         differences=differences,
         claim=claim,
     )
-    rate = rates.measure(oracle, ledger, claim)
     return Confirmed(with_rate(finding, *rate), findings.as_text(history))
 
 
 def of_death(oracle: Oracle, ledger: Ledger, death: Death, is_sure: bool) -> Confirmed | None:
     """For one that no case causes alone. None for a pause: a silence that nothing repeats, unless
     it `is_sure` to be a fault."""
-    runner, history = oracle.runner, Batch.join([*death.before, death.cases]).cases()
+    runner = oracle.runner
     with runner.patient() if death.kind == "hang" else nullcontext():
         if not (again := _dies_again(runner, death)) and not is_sure:
             return None
     with runner.hurried(death.kind):
         if worn := _worn_out(runner, death):
             return worn
-        kept = _shortest_history(runner, history, lambda e: runner.ask(e).death) if again else None
         name, claim = _where_it_dies(oracle, ledger, death)
+        rate = rates.measure(oracle, ledger, claim)
+        history = _history([*death.before, death.cases], rate)
+        kept = _shortest_history(runner, history, lambda e: runner.ask(e).death) if again else None
         summary = f"The target {death.how}{_where_and_when(claim, kept)}."
         finding = Finding(
             id=name,
@@ -100,7 +102,6 @@ def of_death(oracle: Oracle, ledger: Ledger, death: Death, is_sure: bool) -> Con
             stderr=death.stderr,
             claim=claim,
         )
-        rate = rates.measure(oracle, ledger, claim)
     return Confirmed(with_rate(finding, *rate), findings.as_text(history))
 
 
@@ -110,6 +111,11 @@ def _where_and_when(claim: Claim, kept: list[Case] | None) -> str:
 
 
 # After the cases before it
+
+
+def _history(messages: Sequence[Batch], rate: tuple[int, int]) -> list[Case]:
+    """What strikes often needs no long one, though an unseeded rand() makes it seem to."""
+    return Batch.join(messages)[-_RECENT if rate[0] >= _SURE_STRIKES else 0 :].cases()
 
 
 def _shortest_history(
