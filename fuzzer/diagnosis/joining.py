@@ -111,6 +111,8 @@ def _are_alike(a: _Traits, b: _Traits) -> bool:
         return True
     if ours.edit.value == theirs.edit.value and abs(ours.edit.value) > _SMALL and a.reach & b.reach:
         return True
+    if {ours.scope.mode, theirs.scope.mode} == {(("sf", 0),), (("sf", 1),)} and is_nested:
+        return bool(a.statements & b.statements)  # one rule for each is one rule that takes sf
     changes, rows = {ours.edit.change, theirs.edit.change}, {ours.scope.rows, theirs.scope.rows}
     is_one_row = len(rows - {frozenset()}) < 2 or len(changes) == 1 or "from-row" in changes
     is_one_kind = bool(a.flags) == bool(b.flags) or "skipped" in changes
