@@ -63,7 +63,8 @@ KINDS = {
     "SZ3 from MAC3": ("depth-limit.in:reads=MAC3@RTPS", "rtps avsz3"),
     "red and blue swapped": ("rgb.or3:red-blue-swapped", "gpf ncs"),
     "IR with no limit": ("ir-limit:unchecked=s16@GPF", "gpf sqr"),
-    "a flag's rule by sf": ("ir3-flag:low-follows-lm@sf=1/ir3-flag.in:reads-shifted=MAC3", "rtps"),
+    "a flag's rule by sf": ("ir3-flag-from-mac3", "rtps"),
+    "a flag's rule with sf alone": ("ir3-flag:low-follows-lm@sf=1", "rtps"),
     "a flag's bit on one side": ("mac0-sum:low-flag=14", "avsz3 rtps"),
     "a missing stage": ("stage:skipped@light,NCDS,NCDT", "cdp ncds ncdt"),
     "registers that keep all bits": (

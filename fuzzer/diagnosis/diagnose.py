@@ -57,8 +57,9 @@ def diagnose(
     proven = (e for e in theory.suspects if e.first.name in tested and holds(evidence, theory, e))
     # What is not proven is given no name, but may well be right enough to test the others by.
     unproven = theory.without(*on_sound_registers(evidence, Theory(proven))).suspects
-    for suspect in (e for e in theory.suspects if e not in (*unproven, *start.suspects)):
-        theory = _plainest(evidence, theory, suspect)
+    for _ in range(2):  # one may only get its plain form once another has left a command
+        for suspect in (e for e in theory.suspects if e not in (*unproven, *start.suspects)):
+            theory = _plainest(evidence, theory, suspect)
     theory = renamed(evidence, theory)
     return [
         _explained(evidence, theory, each, start) for each in mistakes(evidence, theory, unproven)

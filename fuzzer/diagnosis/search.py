@@ -16,6 +16,7 @@ from gtefuzz.fuzzer.diagnosis.screen import Scores, Screen
 from gtefuzz.fuzzer.execution.comparison import Comparison
 from gtefuzz.models import registers as reg
 from gtefuzz.models.cases import COMMAND, KIND_MASK, WHOLE
+from gtefuzz.models.causes.cause import length_of
 from gtefuzz.models.commands import OPTIONS, option
 from gtefuzz.models.edits.edit import Edit
 from gtefuzz.models.edits.scope import MVMVA, Mode
@@ -70,8 +71,11 @@ def _best(
     inside = np.array([_is_in(each, some) * _WITH_A_MODE ** len(each) for each in modes])
     by_mode = inside.astype(np.float32) @ scores.astype(np.float32)
     best, ends = by_mode.max(axis=0), np.cumsum(list(map(len, blocks)))
+    lengths = np.repeat(
+        [length_of(e.site, e.change.name) for e in blocks], np.diff(ends, prepend=0)
+    )
     chosen = np.zeros(len(best), bool)
-    chosen[np.lexsort((_turns(best, ends), -best))[:kept]] = True
+    chosen[np.lexsort((lengths, _turns(best, ends), -best))[:kept]] = True
     chosen &= best > 0
     parts = zip(blocks, np.split(chosen, ends[:-1]), strict=True)
     left = [block[lanes] for block, lanes in parts if lanes.any()]

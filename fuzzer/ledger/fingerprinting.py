@@ -1,6 +1,5 @@
 """Take an entry's fingerprint on the fixed set, and hold a target to one that was stored."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -50,17 +49,11 @@ def _marks(seen: Comparison, wrong: Answers, claim: Claim) -> Marks:
     return marks
 
 
-def _touched(claim: Claim, ledger: Ledger) -> Iterator[int]:
-    """The steps whose answers the entry vouches for. A wrong register spoils what takes it."""
+def _touched(claim: Claim, ledger: Ledger) -> list[int]:
+    """The steps whose answers the entry vouches for. A wrong register shows after any of them."""
     if NOTHING not in claim.actions:
-        yield from sorted(claim.actions)
-        return
-    idle = excused(claim, fixed_cases(NOTHING)[:1]).registers
-    for action in (*(COMMAND | each for each in ledger.commands), WRITE | reg.SXYP):
-        cases = fixed_cases(action)
-        if (excused(claim, cases[cases.lengths() == 1][:1]).registers != idle).any():
-            yield action
-    yield NOTHING
+        return sorted(claim.actions)
+    return [*(COMMAND | each for each in ledger.commands), WRITE | reg.SXYP, NOTHING]
 
 
 def of_wrong_cells(oracle: Oracle, ledger: Ledger, claim: Claim) -> str:

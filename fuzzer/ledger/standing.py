@@ -76,7 +76,9 @@ def of_flake(oracle: Oracle, ledger: Ledger, entry: Finding) -> Finding:
         return entry
     strikes, turns = rates.measure(oracle, ledger, claim)
     if not strikes:
-        is_gone = turns >= rates.turns_to_clear(claim) and not entry.differences
+        # Its stored case may also fail by another bug.
+        is_seen = not {*claim.outputs}.isdisjoint(each.name for each in entry.differences)
+        is_gone = turns >= rates.turns_to_clear(claim) and not is_seen
         return replace(entry, status="fixed") if is_gone and not entry.stderr else entry
     entry = with_rate(entry, strikes, turns)
     if rates.is_louder(claim, strikes, turns):

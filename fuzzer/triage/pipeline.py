@@ -49,11 +49,12 @@ def triage(oracle: Oracle, known: Known, problem: Problem, deadline: Deadline) -
 
 
 def _take_mismatch(session: Session, seen: Comparison, history: tuple[Batch, ...]) -> None:
-    oracle = session.oracle
+    oracle, first = session.oracle, seen
     if leak := scrub(session):
         again = oracle.compare(Batch.join([seen.cases, leak]), seen.causes)
-        unvouched = again[session.ledger.beyond_entries(again)[0].any()]
-        seen = unvouched[:1] or seen
+        if not (seen := again[session.ledger.beyond_entries(again)[0].any()][:1]) and again:
+            return  # what lingered was a known cause's, or the --against target has it too
+        seen = seen or first
     steady = steadied(oracle, seen)
     if session.ledger.beyond_entries(steady)[0].any().any() and not oracle.runner.budget.passed:
         explain(session, steady)

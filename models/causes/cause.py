@@ -16,6 +16,11 @@ _AN_EDIT, _AN_AXIS, _A_MODE, _ODD = 8, 4, 100, 60
 _RANKS = {name: rank for rank, name in enumerate(CHANGES)}
 
 
+def length_of(site: str, change: str) -> int:
+    """Nothing is likelier than that an option is ignored."""
+    return _AN_EDIT + (0 if site in OPTIONS and change == "is" else _RANKS[change])
+
+
 @dataclass(frozen=True, eq=False)
 class Cause:
     """Spelt `HEAD@SCOPE`. One that an author made in several parts joins those by `/`."""
@@ -73,5 +78,4 @@ class Cause:
         length += _A_MODE * len(self.scope.mode)
         if not (edit := self.edit):
             return length + self.own_length
-        ignores_option = edit.site in OPTIONS and edit.change == "is"
-        return length + _AN_EDIT + _RANKS[edit.change] * (not ignores_option) + _ODD * self.is_odd
+        return length + length_of(edit.site, edit.change) + _ODD * self.is_odd
