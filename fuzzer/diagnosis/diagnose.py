@@ -101,10 +101,10 @@ def _plainest(evidence: Evidence, theory: Theory, suspect: Suspect) -> Theory:
     ideas = {idea(e.first) for e in theory.without(suspect).suspects if e.actions & suspect.actions}
 
     def rank(form: Suspect) -> tuple[int, ...]:
-        """The same change as another's may well be the same line."""
+        """The same edit as another suspect, or the same type, may well be the same line."""
         is_shared, is_type = idea(form.first) in ideas, form.first.head.split(":")[0] in FAMILIES
         is_known = form.first.head in theory.without(suspect).heads
-        return not is_known, not is_shared, not (is_shared and is_type), form.first.length
+        return not is_known, not (is_shared and is_type), form.first.length
 
     forms = sorted((each for each in suspect.as_rivals if rank(each) < rank(suspect)), key=rank)
     for form in (*forms[:_MOST_RIVALS], suspect):
