@@ -2,7 +2,7 @@ name: gtefuzz
 description: Fuzz an emulator's GTE, keep the corpus from night to night, and upload the report.
 inputs:
   target:
-    description: What to fuzz, such as exec:./build/gte or mednafen:./build/mednafen.
+    description: What to fuzz, such as "source:glue.c src/gte.c" or mednafen:./build/mednafen.
     required: true
   time:
     description: How long to fuzz.

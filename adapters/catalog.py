@@ -9,6 +9,7 @@ from gtefuzz.adapters import command_lines
 from gtefuzz.adapters.lines import LinesTarget
 from gtefuzz.adapters.model import model_target
 from gtefuzz.adapters.pipe import PipeTarget
+from gtefuzz.adapters.source.recipe import recipe_of, rooted_words
 from gtefuzz.adapters.target import Target
 from gtefuzz.corpora.files import InputError
 
@@ -29,6 +30,10 @@ def make_target(name: str, timeout: float | None = None) -> Target:
     if protocol := _PROTOCOLS.get(kind):
         command = _words(kind, rest)
         return _made_of(protocol(command, timeout), command)
+    if kind == "source":
+        from gtefuzz.adapters.source.target import SourceTarget
+
+        return SourceTarget(recipe_of(_words(kind, rest)), timeout)
     # The probe and its templates are slow to load, and of no use to the targets above.
     from gtefuzz.adapters import installed
 
@@ -47,6 +52,8 @@ def rooted(target: str, folder: Path) -> str:
     kind, _, rest = target.partition(":")
     if folder == Path() or not rest or kind == "model":
         return target
+    if kind == "source":
+        return f"{kind}:{command_lines.join(rooted_words(_words(kind, rest), folder))}"
     if kind not in (*_PROTOCOLS, "rom"):
         return target if rest.startswith(("~", ",")) else f"{kind}:{folder / rest}"
     words = [
@@ -71,5 +78,5 @@ def _words(kind: str, command: str) -> list[str]:
     except ValueError as problem:
         raise InputError(f"cannot split the command after {kind}: into words: {problem}") from None
     if not words:
-        raise InputError(f"{kind}: needs a command")
+        raise InputError(f"{kind}: needs {'files' if kind == 'source' else 'a command'}")
     return [os.path.expanduser(words[0]), *words[1:]]  # noqa: PTH111  Path would drop a leading ./

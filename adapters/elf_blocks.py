@@ -4,22 +4,20 @@ import re
 import time
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
-from itertools import pairwise
 from pathlib import Path, PurePath
 from typing import Any
 
 import numpy as np
 from elftools.common.exceptions import DWARFError, ELFError
-from elftools.dwarf.ranges import BaseAddressEntry
 from elftools.elf.elffile import ELFFile
 
+from gtefuzz.adapters import dwarf
 from gtefuzz.adapters.feedback import Block, Line
 
 _HOOK = "__sanitizer_cov_trace_pc"
 _DIAMOND, _DIAMOND_BLOCKS = "gtefuzz_diamond", 4  # in gtefuzz.h: a test, two arms and their join
 _OURS = re.compile(r"gtefuzz_.*|main|sancov\..*|asan\..*|_GLOBAL__.*|_sub_[ID]_.*")
 _SECONDS_TO_READ = 10  # a run may overrun its --time by only 30
-_SCOPES = ("DW_TAG_namespace", "DW_TAG_class_type", "DW_TAG_structure_type")
 
 
 def blocks_in(program: Path) -> dict[int, Block]:
@@ -90,33 +88,41 @@ class _Code:
         end = bisect_left(self._starts, span.stop, first)
         return [self._stretches[each] for each in self._starts[first - 1 : end]]
 
-    def describe(self, dwarf: Any) -> None:
+    def describe(self, info: Any) -> None:
         deadline = time.monotonic() + _SECONDS_TO_READ
         diamond = self._calls_in(dict(self._symbols).get(_DIAMOND, range(0)))
-        for unit in dwarf.iter_CUs():
+        for unit in info.iter_CUs():
             top = unit.get_top_DIE()
-            spans, table = _spans(top), dwarf.line_program_for_CU(unit)
+            spans, table = dwarf.spans_of(top), info.line_program_for_CU(unit)
             if not table or not any(map(self._calls_in, spans)):
                 continue
-            files = [PurePath(_text(each.name)).name for each in table["file_entry"]]
-            files = files if table["version"] >= 5 else ["", *files]
-            for entry in _functions(top):
+            files = [PurePath(each).name for each in dwarf.files_in(table, top)]
+            for entry in dwarf.functions_in(top):
                 if time.monotonic() > deadline:
                     raise TimeoutError
                 self._add_function(entry, files)
-            for span, line in _lines(table, files):
+            for span, line in dwarf.lines_in(table, files):
                 self._add_line(span, line)
-            if "clang" in _text(_get(top, "producer")) and len(diamond) < _DIAMOND_BLOCKS:
+            if (
+                "clang" in dwarf.text(dwarf.attribute(top, "producer"))
+                and len(diamond) < _DIAMOND_BLOCKS
+            ):
                 self._blur(spans)
 
     def _add_function(self, entry: Any, files: list[str]) -> None:
         """A block goes by the outermost function that starts with it, or else the innermost."""
-        name, line, spans = _name(entry), _get(entry, "call_line"), _spans(entry)
+        name, line, spans = (
+            dwarf.name_of(entry),
+            dwarf.attribute(entry, "call_line"),
+            dwarf.spans_of(entry),
+        )
         first = self._blocks_over(min(spans, key=lambda each: each.start))[0]
         for span in spans:
             for block in self._blocks_over(span):
                 block.functions.add(name)
-                block.lines |= {(files[_get(entry, "call_file") or 0], line)} if line else set()
+                block.lines |= (
+                    {(files[dwarf.attribute(entry, "call_file") or 0], line)} if line else set()
+                )
             for each in set(self._calls_in(span)) - self._entries:
                 self._blocks[each].owner = name
                 self._entries |= {each} if self._blocks[each] is first else set()
@@ -151,57 +157,3 @@ class _Code:
             block.owner = "" if block.owner in functions else block.owner
             block.functions.add("")
         return theirs
-
-
-def _get(entry: Any, attribute: str) -> Any:
-    found = entry.attributes.get(f"DW_AT_{attribute}")
-    return found and found.value
-
-
-def _text(value: bytes | None) -> str:
-    return (value or b"").decode(errors="replace")
-
-
-def _spans(entry: Any) -> list[range]:
-    """Code that the linker dropped is left at address 0 or 1."""
-    spans, low = [], _get(entry, "low_pc")
-    if high := entry.attributes.get("DW_AT_high_pc"):
-        spans.append(range(low, high.value + low * (not high.form.startswith("DW_FORM_addr"))))
-    elif (offset := _get(entry, "ranges")) is not None:
-        base = _get(entry.cu.get_top_DIE(), "low_pc") or 0
-        for each in entry.dwarfinfo.range_lists().get_range_list_at_offset(offset, entry.cu):
-            if isinstance(each, BaseAddressEntry):
-                base = each.base_address
-            else:
-                start = 0 if each.is_absolute else base
-                spans.append(range(start + each.begin_offset, start + each.end_offset))
-    return [each for each in spans if each and each.start > 1]
-
-
-def _functions(parent: Any) -> Iterator[Any]:
-    """Each that has code, before those that were inlined into it."""
-    for entry in parent.iter_children():
-        if entry.tag in ("DW_TAG_subprogram", "DW_TAG_inlined_subroutine") and _spans(entry):
-            yield entry
-        yield from _functions(entry)
-
-
-def _name(entry: Any) -> str:
-    """With its namespaces and classes, which only its declaration has."""
-    for link in ("DW_AT_abstract_origin", "DW_AT_specification"):
-        if link in entry.attributes:
-            return _name(entry.get_DIE_from_attribute(link))
-    name, scope = _text(_get(entry, "name")), entry.get_parent()
-    return "::".join(filter(None, [_name(scope) if scope.tag in _SCOPES else "", name]))
-
-
-def _lines(table: Any, files: list[str]) -> Iterator[tuple[range, Line]]:
-    """A line whose code was optimised away has an empty span, and runs with what follows it."""
-    sequence = []
-    for row in (each.state for each in table.get_entries() if each.state):
-        sequence.append(row)
-        if row.end_sequence:
-            for this, after in pairwise(sequence if sequence[0].address > 1 else ()):
-                if this.line:
-                    yield range(this.address, after.address), (files[this.file], this.line)
-            sequence = []

@@ -47,6 +47,7 @@ class Target(ABC):
     traces = False
     is_terse = False  # whether a process that starts now is asked to die with no backtrace
     remark = ""  # on when the last batch went wrong, if it did not in every run
+    advice = ""  # on what would test it better, once it has started
     megabytes = 0  # roughly what its processes need
 
     @abstractmethod
@@ -64,6 +65,10 @@ class Target(ABC):
     @abstractmethod
     def stop(self) -> None:
         """Forget everything. The next batch meets a fresh process."""
+
+    def watched(self) -> Sequence[Path]:
+        """The files that change when there is a new build to test."""
+        return self.files[:1]
 
     def __enter__(self) -> Self:
         self.start()

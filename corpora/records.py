@@ -79,6 +79,23 @@ class Claim(Struct, frozen=True, omit_defaults=True, kw_only=True):
         return frozenset(STEPS[each] for each in self.steps)
 
 
+class Place(Struct, frozen=True, kw_only=True):
+    """A line of the target's source at which a finding's bug may lie."""
+
+    file: str  # from the folder of the run, if it is inside that
+    line: int
+    function: str = ""
+    chance: float  # that it is this line
+    via: str = ""  # the call that reached it, as FILE:LINE, if it is in a helper or a macro
+    value: Difference | None = None  # that the line gave on the finding's case
+    remark: str = ""
+    first_line: int  # of the excerpt
+    excerpt: tuple[str, ...]
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
+
+
 class Finding(Struct, frozen=True, kw_only=True):
     id: str
     kind: Kind
@@ -103,6 +120,7 @@ class Finding(Struct, frozen=True, kw_only=True):
     minimised: bool = True  # false where the time ran out first
     one_in: int | None = None  # how many cases of its commands a flake took to strike once
     claim: Claim = field(default_factory=Claim)
+    places: tuple[Place, ...] = ()  # the likeliest first
     change: Change | None = None  # how it differs from the entry that the baseline has for it
 
     def cases(self) -> list[Case]:
@@ -175,6 +193,7 @@ class RunResult(Struct, frozen=True, kw_only=True):
     checks_off: tuple[str, ...] = ()
     not_tested: tuple[str, ...] = ()  # both of those, in words
     slowed: str = ""  # why it ran slower than it could
+    advice: tuple[str, ...] = ()  # on how the target was built
     baseline: str | None = None
     pauses: int = 0  # silences of the target that did not repeat, and so are no hangs
     findings: tuple[Finding, ...] = ()

@@ -11,7 +11,7 @@ from gtefuzz.corpora.records import Finding, RunResult
 from gtefuzz.models import registers as reg
 from gtefuzz.models.commands import Command
 from gtefuzz.models.observation import inputs, outputs
-from gtefuzz.reports import differences, wording
+from gtefuzz.reports import differences, places, wording
 from gtefuzz.reports.console import printable
 from gtefuzz.reports.rivals import rivals
 from gtefuzz.reports.worked import work_finding
@@ -27,7 +27,7 @@ def environment() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     pages.globals |= {"wording": wording, "differences": differences, "steps": step_line}
-    pages.globals |= {"printable": printable, "rivals": rivals}
+    pages.globals |= {"printable": printable, "rivals": rivals, "places": places}
     pages.filters["grouped"] = "{:,}".format
     return pages
 

@@ -11,9 +11,10 @@ from gtefuzz.corpora.files import InputError, write_atomically
 from gtefuzz.corpora.records import Event, Finished, Found, RunResult, Withdrawn, read_result
 from gtefuzz.reports.junit import junit
 from gtefuzz.reports.pages import report_page
+from gtefuzz.reports.sarif import sarif
 
 DEFAULT_PARENT = Path("gtefuzz-runs")
-_RESULTS = ("report.json", "report.html", "junit.xml", "findings", "originals")
+_RESULTS = ("report.json", "report.html", "report.sarif", "junit.xml", "findings", "originals")
 _SECONDS_BETWEEN_SAVES = 5  # a killed run loses little, and saving takes little of its time
 
 
@@ -59,6 +60,7 @@ class RunFolder:
             self._save(event.result)
         if isinstance(event, Finished):
             write_atomically(self.path / "junit.xml", junit(event.result, self.path))
+            write_atomically(self.path / "report.sarif", sarif(event.result, self.path))
             write_atomically(self.path / "report.html", report_page(event.result))
 
     def _original(self, file: str) -> Path:

@@ -17,7 +17,7 @@ from gtefuzz.corpora.records import (
     Started,
     Withdrawn,
 )
-from gtefuzz.reports import wording
+from gtefuzz.reports import places, wording
 from gtefuzz.reports.console import SECONDS_A_LINE, for_log
 from gtefuzz.reports.differences import one_line
 from gtefuzz.reports.rivals import rivals
@@ -122,8 +122,8 @@ class Terminal:
             self._print(f"Undefined {number}: {behaviour}")
         if result.target_coverage:
             self._print(wording.code_that_ran(result.target_coverage))
-        if result.slowed:
-            self._print(result.slowed)
+        for remark in filter(None, (*result.advice, result.slowed)):
+            self._print(remark)
         if result.pauses:
             self._print(wording.pauses(result))
         for gap in result.not_tested:
@@ -149,6 +149,7 @@ class Terminal:
         details = {
             "Changed": wording.CHANGES.get(finding.change or "", ""),
             "Fix": finding.fix,
+            "Where": _NEXT_LINE.join(places.as_lines(finding.places)),
             "Cause": finding.cause if finding.cause != finding.id else "",
             "Or else": _NEXT_LINE.join(others),
             "Also": ", ".join(finding.also),

@@ -96,7 +96,7 @@ class Cli:
 
     def __init__(self, folder):
         self.folder, self.runs, self.started = folder, 0, []
-        self.env = {k: v for k, v in os.environ.items() if k != "GITHUB_STEP_SUMMARY"}
+        self.env = {k: v for k, v in os.environ.items() if not k.startswith("GITHUB_")}
 
     def __call__(self, *arguments):
         return self.finish(self.start(*arguments))
@@ -139,16 +139,18 @@ def compile_c(source, program, *flags):
     return program
 
 
-def build_example(folder, *bugs, name="gte", optimise="-Og"):
-    """The example GTE as a target, with each (right, wrong) piece of its source replaced.
-
-    For all but the longest runs, optimising it takes more time than it saves.
-    """
+def example_source(*bugs):
+    """The example GTE, with each (right, wrong) piece of it replaced."""
     source = (SDK / "example.c").read_text()
     for right, wrong in bugs:
         assert source.count(right) == 1, right
         source = source.replace(right, wrong)
-    (folder / f"{name}.c").write_text(source)
+    return source
+
+
+def build_example(folder, *bugs, name="gte", optimise="-Og"):
+    """For all but the longest runs, optimising it takes more time than it saves."""
+    (folder / f"{name}.c").write_text(example_source(*bugs))
     return f"exec:{compile_c(folder / f'{name}.c', folder / name, optimise)}"
 
 

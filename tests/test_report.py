@@ -15,8 +15,8 @@ from gtefuzz.corpora.records import (
     read_result,
 )
 from gtefuzz.fuzzer.run.results import _urgency
+from gtefuzz.reports.github import step_summary
 from gtefuzz.reports.pages import report_page
-from gtefuzz.reports.step_summary import step_summary
 from gtefuzz.reports.terminal import Terminal
 
 MARKUP = '<img src=x onerror="throw 1"> | `x` [a](b)'

@@ -197,9 +197,24 @@ mod feedback {
     pub struct Step;
     impl Step {
         pub fn begin(_action: u32, _case: usize, _tracing: bool) -> Step {
+            #[cfg(gtefuzz_tracing)]
+            unsafe { gtefuzz_trace_step(1 << 16 | _action) };
             Step
         }
     }
+
+    // For the build from which a `source:` target learns its lines.
+    #[cfg(gtefuzz_tracing)]
+    extern "C" {
+        fn gtefuzz_trace_step(action: u32);
+    }
+    #[cfg(gtefuzz_tracing)]
+    impl Drop for Step {
+        fn drop(&mut self) {
+            unsafe { gtefuzz_trace_step(0) };
+        }
+    }
+
     pub fn take() -> [Vec<u8>; 2] {
         Default::default()
     }

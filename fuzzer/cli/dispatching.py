@@ -33,7 +33,7 @@ COMMANDS = {
     "console-test": ("comparing", "Write an EXE that asks a console what no document says."),
     "targets": ("listing", "List the targets, and whether each is installed."),
     "quirks": ("listing", "List the catalogue of mistakes that emulators have shipped."),
-    "sdk": ("listing", "Write the files that make your GTE an exec: or a lines: target."),
+    "sdk": ("listing", "Write the files that make your GTE a target."),
 }
 
 
@@ -114,5 +114,7 @@ def _status_of(arguments: list[str]) -> int:
 
 
 def _fail(problem: object, status: int) -> int:
-    say(f"gtefuzz: {' '.join(str(problem).split())}", err=True)
+    why, _, compiler_said = str(problem).partition("\n\n")
+    for line in [f"gtefuzz: {' '.join(why.split())}", *compiler_said.splitlines()]:
+        say(line, err=True)
     return status

@@ -10,8 +10,9 @@ import click
 from gtefuzz.adapters.catalog import REFERENCE
 from gtefuzz.corpora.files import InputError
 from gtefuzz.corpora.reading import case_files, read_cases
-from gtefuzz.corpora.records import read_result
+from gtefuzz.corpora.records import Finding, RunResult, read_result
 from gtefuzz.fuzzer.cli import options
+from gtefuzz.fuzzer.execution.oracle import Oracle
 from gtefuzz.fuzzer.execution.runner import Runner
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import READ, Case, read
@@ -19,6 +20,7 @@ from gtefuzz.models.causes import Causes
 from gtefuzz.models.causes.quirks import DEMO
 from gtefuzz.models.execution import run_batch
 from gtefuzz.reports.console import say
+from gtefuzz.reports.places import as_lines
 from gtefuzz.reports.worked import as_text, suspects_for, work
 
 _LONGEST_EXPLAINED = 1000  # steps; nobody reads a longer working
@@ -45,6 +47,23 @@ def explain(path: Path, target: str, timeout: float | None, only: str | None) ->
             if case.name:
                 say(f"case {case.name}")
             say(_explanation(case, runner, target, _suspects(file, target)))
+            if target.startswith("source:"):
+                say("\n".join(_places(file, case, runner)))
+
+
+def _stored(file: Path) -> Iterator[tuple[Finding, RunResult]]:
+    with suppress(InputError):  # most files are in no run's folder
+        result = read_result(file.resolve().parent.parent)
+        yield from ((e, result) for e in result.findings if Path(e.file).name == file.name)
+
+
+def _places(file: Path, case: Case, runner: Runner) -> list[str]:
+    """In the source as it is now. The causes of the file's own run help, if they still hold."""
+    from gtefuzz.fuzzer.places.placing import place_case
+
+    findings = next(((own, *result.findings) for own, result in _stored(file)), ())
+    places, advice = place_case(Oracle(runner), case, findings)
+    return [*as_lines(places), *advice]
 
 
 def _suspects(file: Path, target: str) -> Iterator[Causes]:
@@ -55,10 +74,8 @@ def _suspects(file: Path, target: str) -> Iterator[Causes]:
     elif target == "demo":
         yield DEMO
     else:
-        with suppress(InputError):  # most files are in no run's folder
-            result = read_result(file.resolve().parent.parent)
-            for finding in (e for e in result.findings if Path(e.file).name == file.name):
-                yield from suspects_for(finding, result)
+        for finding, result in _stored(file):
+            yield from suspects_for(finding, result)
 
 
 def _explanation(case: Case, runner: Runner, target: str, suspects: Iterable[Causes]) -> str:

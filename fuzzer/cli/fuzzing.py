@@ -18,8 +18,8 @@ from gtefuzz.fuzzer.run.sweeps import SWEEPS
 from gtefuzz.fuzzer.service.config import DEFAULT_FILE, read_config
 from gtefuzz.fuzzer.settings import OPTIONS, Settings
 from gtefuzz.reports.console import say
+from gtefuzz.reports.github import tell_github
 from gtefuzz.reports.run_folder import DEFAULT_PARENT, RunFolder, new_folder, refuse_if_used
-from gtefuzz.reports.step_summary import append_step_summary
 from gtefuzz.reports.terminal import Terminal
 from gtefuzz.reports.wording import counted
 
@@ -53,7 +53,7 @@ def run(config: Path | None, out: Path | None, exit_zero: bool, **given: Any) ->
     prepared = Run(_settings(config, options.given(given)))
     stop = stop_on_signals()
     folder = _open_folder(out, prepared.result)
-    result = prepared.execute([folder, append_step_summary, Terminal(folder.path)], stop)
+    result = prepared.execute([folder, tell_github, Terminal(folder.path)], stop)
     status = _exit_status(result)
     if exit_zero and status == 1 and not result.cases:
         raise TargetError("no case was compared")

@@ -14,7 +14,7 @@ from gtefuzz.models.causes.quirks import QUIRKS
 from gtefuzz.reports.console import say
 
 _SDK_FILES = ("gtefuzz.h", "gtefuzz.rs", "gtefuzz_target.py")
-_EXAMPLES = ("example.c", "lines/gte.go", "lines/Gte.java", "lines/bench.vhd")
+_EXAMPLES = ("glue.c", "example.c", "lines/gte.go", "lines/Gte.java", "lines/bench.vhd")
 _OTHER_TARGETS = {
     "demo": "built in: the reference with three mistakes that the manuals lead to",
     "model:reference": "built in: the reference model",
@@ -23,6 +23,7 @@ _OTHER_TARGETS = {
     "NAME:PATH": "your own build of an emulator above",
     "libretro:PATH": "any PlayStation libretro core; add ,KEY=VALUE for a core option",
     "rom:COMMAND": "any other emulator, given {rom}, {exe} or {dir}",
+    "source:FILES": "your GTE in C, C++ or Rust, with its flags; findings get their lines",
     "exec:COMMAND": "a program built on the files that `gtefuzz sdk` writes",
     "lines:COMMAND": "a program in any language that answers requests of one line each",
 }

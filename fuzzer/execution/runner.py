@@ -81,10 +81,10 @@ class Runner:
     def start(self) -> None:
         if self._running:
             return
-        if self._program != self._program_mark():
+        if self._program and self._program != self._program_mark():
             raise TargetError(f"{self.target.files[0]} was rebuilt while it was being tested")
         self.target.start()
-        self._running = True
+        self._running, self._program = True, self._program or self._program_mark()
 
     def restart(self) -> None:
         """End the process. The next case meets a fresh one."""

@@ -118,6 +118,7 @@ class Run:
         if target.blocks is not None:
             self._plan.exploration = Exploration.starting_from(self._inputs.kept)
         self._results.update(workers=dispatcher.pool.size, target_version=target.version)
+        self._results.update(advice=target.advice)
         self._results.emit(Started)
         seconds = settings.time or (math.inf if settings.cases else DEFAULT_SECONDS)
         latest = Deadline(self._limit.left - _GRACE + _CORPUS_GRACE)
@@ -133,6 +134,7 @@ class Run:
                 if self._plan.exploration:
                     self._plan.exploration.learn(shard, tally)
         self._close_ledger(dispatcher)
+        self._find_places(dispatcher)
         self._count_changes(dispatcher)
         if dispatcher.has_enough_cases:
             return "cases"
@@ -187,6 +189,15 @@ class Run:
         finally:
             self._unsent = dispatcher.unfinished
             self._measure_coverage(self._plan.corpus()[np.concatenate([np.arange(0), *compared])])
+
+    def _find_places(self, dispatcher: Dispatcher) -> None:
+        new = [each for each in self._results.result.findings if each.status == "new"]
+        if new and self.settings.target.startswith("source:"):
+            from gtefuzz.fuzzer.places.placing import place  # no clean run has to load it
+
+            self._results.update(phase="triage")
+            placed = dispatcher.call(place, dispatcher.ledger, new, dispatcher.deadline(share=0.7))
+            self._results.place(placed.places, placed.advice)
 
     def _count_changes(self, dispatcher: Dispatcher) -> None:
         if self._inputs.traces and self._results.result.findings:
@@ -265,6 +276,7 @@ class SweepRun(Run):
             cases = min((each.start for each in dispatcher.unfinished), default=self._sweep.cases)
             done = cases * self._sweep.shard.points_a_case
             results.update(sweep=structs.replace(progress, done=done))
+        self._find_places(dispatcher)
         return "exhausted"
 
 
@@ -279,6 +291,7 @@ def _is_unsealed(entry: Finding) -> bool:
 
 class _Greeting(NamedTuple):
     version: str
+    advice: tuple[str, ...]
     takes_lean: bool
     blocks: dict[int, Block] | None  # of its code, if it gives feedback
 
@@ -293,6 +306,7 @@ def _start(oracle: Oracle, checks: Sequence[str]) -> _Greeting:
     blocks = blocks_of(target.files) if target.has_feedback else None
     return _Greeting(
         printable(" ".join(target.version.split())),
+        (target.advice,) if target.advice else (),
         target.takes_lean and not oracle.against,
         blocks,
     )

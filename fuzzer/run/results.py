@@ -13,6 +13,7 @@ from gtefuzz.corpora.records import (
     Finding,
     Found,
     Moment,
+    Place,
     Progressed,
     Reach,
     RunResult,
@@ -153,6 +154,11 @@ class Results:
                 *command_names([action] if is_own and finding.commands else []),
             }
             self._amend(name, reach=nearest, commands=tuple(sorted(commands)))
+
+    def place(self, places: Mapping[str, tuple[Place, ...]], advice: Sequence[str]) -> None:
+        for name, some in places.items():
+            self._amend(name, places=some)
+        self.update(advice=(*self.result.advice, *advice))
 
     def changes(self, name: str, changes: Changes) -> None:
         """A recorded state shows a bug even in a register that the program never looks at."""

@@ -151,7 +151,7 @@ def _build_of(job: Job) -> str:
     files = [*job.watch, *filter(None, [job.options.get("baseline")])]
     for name in filter(None, (job.options["target"], job.options.get("against"))):
         with contextlib.suppress(TargetError):
-            files += make_target(name).files[:1]
+            files += make_target(name).watched()
     options = sorted(
         (key, sorted(v) if isinstance(v, frozenset) else v) for key, v in job.options.items()
     )
