@@ -1,14 +1,15 @@
 """Fit the weights of fuzzer/places/weights.toml, and score each group with those of the others.
 
 A run is a folder with the report.json of a `source:` target, and a bugs.json that lists
-`{"id": FINDING, "lines": ["gte.c:212"], "functions": ["rtps"]}`. places.py makes such runs.
+`{"id": FINDING, "bug": WHAT, "lines": ["gte.c:212"], "functions": ["rtps"]}`.
+places.py makes such runs.
 """
 
 import argparse
 import json
 import pickle
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -25,14 +26,16 @@ from gtefuzz.fuzzer.places.clues import Suspect
 from gtefuzz.fuzzer.places.experiment import experiment_for
 from gtefuzz.fuzzer.places.moments import Moments
 from gtefuzz.fuzzer.places.placing import Placer
+from gtefuzz.fuzzer.triage.leftovers import scrubber
 
-_PENALTY, _ROUNDS, _STEP = 0.15, 300, 0.1
+_PENALTY, _ROUNDS, _STEP = 0.3, 120, 0.1
 
 
 @dataclass
 class Example:
     name: str
     suspects: dict[str, list[Suspect]]  # with `values`, and with `lines` alone as under gcc
+    bugs: set[str]
     lines: set[str]
     functions: set[str]
     certain: list[Suspect]  # the place of a crash, or of undefined behaviour
@@ -50,11 +53,16 @@ def examples_in(folder: Path) -> list[Example]:
     result, bugs = read_result(folder), json.loads((folder / "bugs.json").read_text())
     ledger, examples = Ledger(entries=result.findings), []
     oracle = Oracle(Runner(result.rooted_target or result.target))
+    if leak := scrubber(oracle.runner, ledger.skips):
+        ledger = replace(ledger, scrub=leak[0])
     with oracle.runner, Placer(oracle, ledger, []) as placer:
         for finding in result.findings:
             own = [each for each in bugs if each["id"] == finding.id]
             known = ({e for bug in own for e in bug.get(k, ())} for k in ("lines", "functions"))
-            example = Example(f"{folder} {finding.id} [{finding.cause}]", {}, *known, [])
+            bugs_of_it = {f"{folder} {each['bug']}" for each in own}
+            example = Example(
+                f"{folder} {finding.id} [{finding.cause}]", {}, bugs_of_it, *known, []
+            )
             examples += [example] if own else []
             experiment = experiment_for(oracle, finding, ledger.causes)
             if experiment and (moments := placer.moments_of(experiment)):
@@ -118,6 +126,7 @@ def main() -> None:
     parser.add_argument("groups", nargs="+", type=Path, help="each a run, or a folder of runs")
     parser.add_argument("--write", type=Path, help="the weights that all the groups give")
     parser.add_argument("--afresh", action="store_true", help="not from the clues kept in a run")
+    parser.add_argument("--modes", nargs="+", default=["values", "lines"], help="to score")
     parser.add_argument("--verbose", action="store_true", help="show each miss")
     options = parser.parse_args()
     groups: dict[Path, list[Example]] = defaultdict(list)
@@ -126,19 +135,29 @@ def main() -> None:
             if options.afresh or not (run / "clues").exists():
                 (run / "clues").write_bytes(pickle.dumps(examples_in(run)))
             groups[group] += pickle.loads((run / "clues").read_bytes())
-    for mode in ("values", "lines"):
+    for mode in options.modes:
         rows: list[list[object]] = []
         for group, examples in groups.items():
             weights = fitted([e for other in groups if other != group for e in groups[other]], mode)
             results = np.array([scores(each, weights, mode) for each in examples])
-            rows.append([group.name, len(examples), *map(int, results.sum(axis=0).round())])
+            best: dict[str, np.ndarray] = {}  # of a bug's findings
+            for example, result in zip(examples, results, strict=True):
+                best |= {each: np.maximum(best.get(each, 0), result[:3]) for each in example.bugs}
+            counts = [
+                len(best),
+                *sum(best.values()),
+                len(examples),
+                *results.sum(axis=0)[[1, 3, 4]],
+            ]
+            rows.append([group.name, *map(round, counts)])
             for example, result in zip(examples, results, strict=True):
                 if options.verbose and mode == "values" and not result[1]:
                     places = ranking.likeliest(example.suspects.get(mode, []), weights)
                     print(
                         example.name, sorted(example.lines)[:6], [(e.line[1], c) for e, c in places]
                     )
-        heading = ["Findings", "First", "Among three", "Function", "No place", "Foretold"]
+        heading = ["Bugs", "First", "Among three", "Function"]
+        heading += ["Findings", "Among three", "No place", "Hits foretold"]
         print_table([f"With {mode}", *heading], rows)
     if options.write:
         examples = [each for some in groups.values() for each in some]

@@ -15,33 +15,30 @@ from gtefuzz.models.lanes import Mask
 _MOST_NODES = 24  # an edit of more is the same in each row and vertex
 
 
-def value_marks(moments: Moments) -> Marks:
+def value_marks(moments: Moments, fed: Mask) -> Marks:
     """
     - `first` is the earliest store of a wrong value, and `wrong` any.
-    - `narrow` keeps a right value in too few bits, in the cases that fail and seldom in others.
+    - `narrow` is `fed` a right value and keeps too few bits of it, mostly in the cases that fail.
     """
     is_store = moments.kinds == STORE
     wrong = is_store & (moments.labels == Label.WRONG)
     right = np.array(list(moments.right.values()))
     narrow, failing = np.zeros(len(moments)), moments.experiment.failing
-    for moment in np.flatnonzero(is_store & (moments.labels == Label.RIGHT) & (moments.sizes < 8)):
-        values, half = (
-            right[moments.is_right[moment, : len(right)]],
-            1 << 8 * int(moments.sizes[moment]) - 1,
-        )
+    is_short = is_store & (moments.labels == Label.RIGHT) & (moments.sizes < 8)
+    for moment in np.flatnonzero(is_short & fed).tolist():
+        values, half = right[moments.right_nodes(moment)], 1 << 8 * int(moments.sizes[moment]) - 1
         for low in (-half, 0):
             lost = (values < low) | (values >= low + 2 * half)
-            is_telling = lost[:, failing].all(axis=1) & (
-                lost[:, ~failing].sum(axis=1) * 2 <= (~failing).sum()
-            )
-            narrow[moment] += is_telling.any()
+            is_rare = 2 * lost[:, ~failing].sum(axis=1) <= (~failing).sum()
+            narrow[moment] += (lost[:, failing].all(axis=1) & is_rare).any()
     return {"first": _first(wrong) * 1.0, "wrong": wrong * 1.0, "narrow": narrow}
 
 
 def anchor_marks(moments: Moments, parts: tuple[Cause, ...], numbers: set[int]) -> Marks:
     """
-    - `result` is the first store of a value that depends on an edited node, `operand` the last load
-      before that of one of its inputs, and `test` a comparison of one.
+    - `result` is the first store of a value that depends on an edited node.
+    - Of that node's inputs, `maker` is the first store, `operand` the last load before the result,
+      and `test` a comparison.
     - `neighbour` stores the register before or after an edited store.
     - `number` has a constant that the cause names.
     """
@@ -52,10 +49,12 @@ def anchor_marks(moments: Moments, parts: tuple[Cause, ...], numbers: set[int]) 
         tapes[step].append(node)
 
     def having(step: int, nodes: set[Node]) -> Mask:
-        held = moments.is_theirs[:, [columns[step, each] for each in nodes]].any(axis=1)
-        return np.asarray(held & (moments.steps == step))
+        return np.where(
+            moments.steps == step, moments.having([columns[step, e] for e in nodes]), False
+        )
 
-    for step, tape, node in _edited(tapes, parts):
+    edited = list(_edited(moments, tapes, parts))
+    for step, tape, node in edited:
         later = _dependents(tape, _partners(tape, node))
         fresh = having(step, later) & ~having(step, set(tape) - later)
         result = _first(fresh & (moments.kinds == STORE))
@@ -71,7 +70,7 @@ def anchor_marks(moments: Moments, parts: tuple[Cause, ...], numbers: set[int]) 
             marks["neighbour"] += _first((having(step, {other}) & (moments.kinds == STORE))[::-1])[
                 ::-1
             ]
-    steps = np.isin(moments.steps, [step for step, _, _ in _edited(tapes, parts)])
+    steps = np.isin(moments.steps, [step for step, _, _ in edited])
     column = moments.present.argmax(axis=1)
     for number in numbers:
         sought = np.uint64(number % (1 << 64)) & moments.masks
@@ -83,13 +82,22 @@ def anchor_marks(moments: Moments, parts: tuple[Cause, ...], numbers: set[int]) 
 
 
 def _edited(
-    tapes: dict[int, list[Node]], parts: tuple[Cause, ...]
+    moments: Moments, tapes: dict[int, list[Node]], parts: tuple[Cause, ...]
 ) -> Iterator[tuple[int, list[Node], Node]]:
+    """Where a cause replaces a whole stage, they are the nodes that go wrong from right inputs."""
+    right = {(step, node.place): value for (step, node), value in moments.right.items()}
+
+    def differs(step: int, node: Node) -> bool:
+        value = moments.theirs[step, node]
+        return bool((value != right.get((step, node.place), value)).any())
+
     for step, tape in tapes.items():
-        edits = [e for part in parts if tape[0].action in part.actions for e in part.edits]
-        whole = Tape(tape)
-        nodes = dict.fromkeys(node for edit in edits for node in edit.nodes(whole))
-        yield from ((step, tape, node) for node in list(nodes)[:_MOST_NODES])
+        own, whole = [each for each in parts if tape[0].action in each.actions], Tape(tape)
+        nodes = [node for part in own for edit in part.edits for node in edit.nodes(whole)]
+        if any(each.override for each in own):
+            wrong = {each: None for each in tape if differs(step, each)}
+            nodes += [each for each in wrong if wrong.keys().isdisjoint(_inputs(each) - {each})]
+        yield from ((step, tape, node) for node in list(dict.fromkeys(nodes))[:_MOST_NODES])
 
 
 def _partners(tape: list[Node], node: Node) -> set[Node]:

@@ -1,8 +1,9 @@
 """Gather what the marked moments, the lines that ran and the text say of each line."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 import numpy as np
 
@@ -14,9 +15,10 @@ from gtefuzz.fuzzer.places.experiment import actions_of
 from gtefuzz.fuzzer.places.flow import Marks, flow_marks
 from gtefuzz.fuzzer.places.moments import Moments
 from gtefuzz.fuzzer.places.text import Sources, Wording
-from gtefuzz.models.cases import COMMAND, KIND_MASK
+from gtefuzz.models.cases import COMMAND, KIND_MASK, READ, WRITE
 from gtefuzz.models.causes.model import parts_of, reach_of
 from gtefuzz.models.commands import Command
+from gtefuzz.models.registers import NAMES
 
 Reach = Mapping[Line, set[int]]  # the actions in which each line runs
 
@@ -26,21 +28,20 @@ class Suspect:
     line: Line
     function: str
     clues: dict[str, float] = field(default_factory=lambda: defaultdict(float))
-    callers: Counter[Line] = field(
-        default_factory=Counter
-    )  # by how much of the blame came that way
+    # How much of the blame came by each.
+    callers: dict[Line, float] = field(default_factory=lambda: defaultdict(float))
     user: Line | None = None  # the line that ran, if this is a macro's or a declaration
 
 
 def suspects(finding: Finding, moments: Moments, reach: Reach, sources: Sources) -> list[Suspect]:
     parts = parts_of(finding.cause) if finding.cause else ()
     wording = Wording(parts, [each.name for each in finding.differences])
-    marks = flow_marks(moments) | value_marks(moments) | _coverage_marks(moments)
+    marks = flow_marks(moments)
+    marks |= value_marks(moments, marks["feeder"] + marks["origin"] > 0)
     marks |= anchor_marks(moments, parts, wording.wrong_numbers)
     affected = {each for part in parts for each in reach_of(part)}
-    affected = affected or {
-        COMMAND | Command[e] for e in finding.commands if e in Command.__members__
-    }
+    affected = affected or _actions_of(finding, moments)
+    marks |= _coverage_marks(moments, affected)
     lineup = _Lineup(moments, reach, affected)
     for name, weights in marks.items():
         lineup.add(name, weights)
@@ -48,10 +49,25 @@ def suspects(finding: Finding, moments: Moments, reach: Reach, sources: Sources)
     found = [*ran, *lineup.used_by(ran, sources, wording.is_of_a_type or not parts)]
     for each in found:
         each.clues |= wording.clues(sources.code(each.line))
+        each.clues["is in the glue"] = each.line[0] in sources.glue
+        taken = sum(
+            each.clues.get(f"{name}: parameter", 0)
+            for name in ("feeder", "carrier", "origin", "first")
+        )
+        each.clues["is a parameter of the wrong type"] = min(taken, 1) * wording.is_of_a_type
     return found
 
 
-def _coverage_marks(moments: Moments) -> Marks:
+def _actions_of(finding: Finding, moments: Moments) -> set[int]:
+    """Those in which a bug with no cause may lie."""
+    if commands := {COMMAND | each for each in Command if each.name in finding.commands}:
+        return commands
+    wrong = [at for at, name in enumerate(NAMES) if name in finding.registers]
+    steps = moments.experiment.cases.actions()[:, 0].tolist()
+    return {*steps, *(kind | each for each in wrong for kind in (WRITE, READ))}
+
+
+def _coverage_marks(moments: Moments, affected: set[int]) -> Marks:
     """
     - `taken` comes in the cases that fail and not in the others, and `missed` the other way round.
     - `ran` is in a step that could hold the bug.
@@ -64,8 +80,9 @@ def _coverage_marks(moments: Moments) -> Marks:
     gap = (ran[:, failing].mean(axis=1) - passing)[sites] * ~failing.all()
     marks = {"taken": gap.clip(0) ** 2, "missed": (-gap).clip(0) ** 2}
     marks = {name: each * (each > max(0.2, 0.8 * each.max())) for name, each in marks.items()}
-    kinds = np.array(actions_of(moments.experiment.cases)) & KIND_MASK
-    return marks | {"ran": (kinds == COMMAND)[moments.steps] * 1.0}
+    actions = np.array(actions_of(moments.experiment.cases))
+    could = np.isin(actions, list(affected)) | (actions & KIND_MASK == COMMAND)
+    return marks | {"ran": could[moments.steps] * 1.0}
 
 
 class _Lineup:
@@ -76,20 +93,22 @@ class _Lineup:
         self.suspects: dict[Line, Suspect] = {}
         self._reach = defaultdict(set, {line: set(actions) for line, actions in reach.items()})
         actions = actions_of(moments.experiment.cases)
-        for moment, stack in enumerate(moments.stacks):
-            for frame in stack:
+        _, firsts = np.unique(moments.sites << 16 | moments.steps, return_index=True)
+        for moment in firsts.tolist():
+            for frame in moments.stacks[moment]:
                 self._reach[frame[:2]].add(actions[moments.steps[moment]])
-        self._events = [
-            (stack[-1][:2] if stack else None, kind)
-            for stack, kind in zip(moments.stacks, moments.kinds.tolist(), strict=True)
-        ]
+        _, self._firsts, self._sites = np.unique(moments.sites, True, True)
 
     def add(self, name: str, weights: np.ndarray) -> None:
-        moments, marked = self._moments, np.flatnonzero(weights).tolist()
-        marked = [each for each in marked if moments.stacks[each]]
-        total, purity = weights[marked].sum(), self._purity(marked)
-        for moment in marked:
-            stack, share = moments.stacks[moment], weights[moment] / total
+        moments, weights = self._moments, np.bincount(self._sites, weights)
+        marked = {
+            e: w
+            for e, w in zip(self._firsts.tolist(), weights, strict=True)
+            if w and moments.stacks[e]
+        }
+        total, purity = sum(marked.values()), self._purity(marked)
+        for moment, weight in marked.items():
+            stack, share = moments.stacks[moment], float(weight / total)
             if moments.is_parameter[moment] and len(stack) > 1:
                 self._suspect(stack).clues[f"{name}: parameter"] += share
                 stack = stack[:-1]
@@ -103,13 +122,13 @@ class _Lineup:
                 if depth and name != "ran":
                     each.callers[callers[depth - 1].line] += share
 
-    def _purity(self, marked: list[int]) -> dict[Line, float]:
+    def _purity(self, marked: Collection[int]) -> dict[Line, float]:
         """Of the calls by which a line reaches the marked events, the share that are marked."""
-        stacks, events = self._moments.stacks, self._events
-        chosen, sought = {stacks[each] for each in marked}, {events[each] for each in marked}
+        stacks, kinds = self._moments.stacks, self._moments.kinds
+        chosen, sought = {stacks[e] for e in marked}, {(stacks[e][-1:], kinds[e]) for e in marked}
         hits, ways = Counter[Line](), Counter[Line]()
         for stack in {
-            stack for stack, event in zip(stacks, events, strict=True) if event in sought
+            stacks[e] for e in self._firsts.tolist() if (stacks[e][-1:], kinds[e]) in sought
         }:
             lines = {frame[:2] for frame in stack}
             ways.update(lines)
@@ -126,12 +145,6 @@ class _Lineup:
     def _reach_clues(self, actions: set[int]) -> dict[str, float]:
         """A line that many commands share would spoil them all."""
         both = len(actions & self._affected)
-        if not self._affected:
-            return {
-                "reach": 1 / len(actions) ** 0.5,
-                "reach is all affected": 0,
-                "reach has all affected": 0,
-            }
         return {
             "reach": both / len(actions | self._affected),
             "reach is all affected": both / len(actions),
@@ -142,8 +155,12 @@ class _Lineup:
         """Lines that have no code of their own take the clues of those that use them."""
         users: dict[Line, list[Line]] = defaultdict(list)
         macros: dict[Line, str] = {}
+        silent: set[Line] = set()  # such as the copy of a struct
         for line in self._reach:
             macros |= sources.macros_of(line)
+            for each in takewhile(lambda e: e not in self._reach, sources.statements_after(line)):
+                users[each].append(line)
+                silent.add(each)
             for each in (
                 *sources.macros_of(line),
                 *(sources.declarations_of(line) if with_types else ()),
@@ -154,7 +171,7 @@ class _Lineup:
             suspected = [self.suspects[each] for each in lines if each in self.suspects]
             if line in self._reach or not suspected:
                 continue
-            kind = "macro" if line in macros else "declaration"
+            kind = "macro" if line in macros else "silent" if line in silent else "declaration"
             suspect = Suspect(line, macros.get(line, ""))
             for name in {
                 name for each in suspected for name in each.clues if name.endswith("here")
@@ -165,7 +182,10 @@ class _Lineup:
                 for e in suspected
             ]
             suspect.user = suspected[int(np.argmax(blame))].line
-            suspect.callers[suspect.user] = 1
+            suspect.function = suspect.function or self.suspects[suspect.user].function * (
+                kind == "silent"
+            )
+            suspect.callers |= {} if kind == "silent" else {suspect.user: 1}
             suspect.clues |= self._reach_clues(set().union(*(self._reach[each] for each in lines)))
             suspect.clues[kind] = 1
             suspect.clues[f"{kind}: users blamed"] = float(np.mean(np.array(blame) > 0.05))

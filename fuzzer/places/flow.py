@@ -8,12 +8,14 @@ from numpy.typing import NDArray
 
 from gtefuzz.adapters.source.tracing import COMPARISON, LOAD, STEP, STORE
 from gtefuzz.fuzzer.places.moments import Label, Moments
+from gtefuzz.models.lanes import Lanes
 from gtefuzz.models.registers import FLAG, STORED
 
 Marks = dict[str, NDArray[np.float64]]  # for each kind of clue, how strongly each moment has it
 
 _CASES = 8  # that are followed
 _LONGEST_STATEMENT = 8  # in lines
+_EVENT_BITS = 19  # enough to count those of a log
 _FADING, _FAINT = 0.7, 0.05
 
 
@@ -38,10 +40,14 @@ def flow_marks(moments: Moments) -> Marks:
             flow.blame(store, "origin", 1 / len(rows))
         flow.settle()
     for case in range(len(moments.logs)) if flag_bits else ():
-        flow = _Flow(moments, case, marks)
-        for store in flow.stores_that_set(flag_bits):
+        for store in _Flow(moments, case, marks).stores_that_set(flag_bits):
             marks["flag"][moments.of_events[case][store]] = 1
     return marks
+
+
+def _word(address: Lanes) -> Lanes:
+    """Which eight bytes it lies in, with room below for the number of an event."""
+    return (address >> 3 & (1 << 40) - 1) << _EVENT_BITS
 
 
 class _Flow:
@@ -54,6 +60,7 @@ class _Flow:
         self._starts = [*np.flatnonzero(self._events["kind"] == STEP).tolist(), len(self._of)]
         self._stores = np.flatnonzero(self._events["kind"] == STORE)
         self._stored = self._events[self._stores]
+        self._by_word = np.sort(_word(self._stored["first"].astype(np.int64)) | self._stores)
         self._blamed: dict[tuple[int, str], float] = defaultdict(float)
 
     def blame(self, event: int, role: str, weight: float) -> None:
@@ -124,23 +131,22 @@ class _Flow:
     def _store_before(self, load: int) -> int | None:
         """By its address, or else by its value, since the copy of a whole struct is not logged."""
         address, value, _, size, _ = self._events[load].item()
-        stored = self._stored[: np.searchsorted(self._stores, load)]
-        overlaps = (stored["first"] < address + size) & (stored["first"] + stored["size"] > address)
-        latest = np.flatnonzero(overlaps)[::-1].tolist()
-        fresh = [
-            e
-            for k, e in enumerate(latest[:4])
-            if stored["first"][e] not in stored["first"][latest[:k]]
-        ]
-        for each in sorted(fresh, key=lambda e: self._label(int(self._stores[e])) != Label.WRONG):
-            if stored["size"][each] != size or stored["second"][each] == value:
-                return int(self._stores[each])
-        moment = self._of[load]
-        for each in self._stores[np.flatnonzero(stored["second"] == value)[::-1][:8]].tolist():
-            both = self._moments.present[moment] & self._moments.present[self._of[each]]
-            values = self._moments.values[[moment, self._of[each]]][:, both]
-            if self._moments.varies[moment] and (values[0] == values[1]).all():
-                return int(each)
+        word = _word(address)
+        near = self._by_word[slice(*np.searchsorted(self._by_word, [word, word | load]))]
+        latest: dict[int, int] = {}  # by address
+        for store in (near[:-9:-1] & (1 << _EVENT_BITS) - 1).tolist():
+            at, held, _, width, _ = self._events[store].item()
+            if at < address + size and address < at + width:
+                is_stale = width == size and held != value
+                latest.setdefault(at, -1 if is_stale else store)
+        if found := [each for each in latest.values() if each >= 0]:
+            return min(found, key=lambda each: self._label(each) != Label.WRONG)
+        moment, values, present = self._of[load], self._moments.values, self._moments.present
+        alike = self._stores[(self._stored["second"] == value) & (self._stores < load)]
+        for store in alike[:-9:-1].tolist() if self._moments.varies[moment] else ():
+            other = self._of[store]
+            if (values[moment] == values[other])[present[moment] & present[other]].all():
+                return int(store)
         return None
 
     def _inputs(self, store: int) -> Iterator[int]:
@@ -181,12 +187,13 @@ class _Flow:
         added = (after["second"] ^ before["second"]) & np.uint64(0x7FFFFFFF)
         sets = (before["first"] == after["first"]) & (added & after["second"] == added)
         sets &= (added & np.uint64(bits) != 0) & (np.bitwise_count(added) == 1)
-        found = self._stores[order[1:][sets]].tolist()
+        found = self._stores[order[1:][sets]]
         return [
             each
-            for each in found
-            if self._starts[len(STORED)] < each < self._starts[-65]
-            and any(
+            for each in found[
+                (self._starts[len(STORED)] < found) & (found < self._starts[-65])
+            ].tolist()
+            if any(
                 self._events["first"][e] == self._events["first"][each] for e in self._inputs(each)
             )
         ]

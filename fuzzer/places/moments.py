@@ -49,28 +49,13 @@ class Moments:
         swapped = (self.kinds == COMPARISON) & ~_varies(self.values, self.present)
         self.values[swapped], self.others[swapped] = self.others[swapped], self.values[swapped]
         self.varies = _varies(self.values, self.present)
-        self.is_parameter = self._parameters()
+        self.is_parameter = _parameters(
+            np.concatenate([e.stacks for e in logs]), events["kind"], stacks
+        )[firsts]
         self._label()
 
     def __len__(self) -> int:
         return len(self.kinds)
-
-    def _parameters(self) -> Mask:
-        """The stores with which a function begins, of values that its caller worked out."""
-        found, entry = np.zeros(len(self), bool), Stack()
-        for log, moments in zip(self.logs, self.of_events, strict=True):
-            before = Stack()
-            for moment, kind in zip(moments.tolist(), log.events["kind"].tolist(), strict=True):
-                stack = self.stacks[moment]
-                if kind == BLOCK:
-                    is_new = len(stack) > len(before) or stack[:-1] != before[: len(stack) - 1]
-                    entry = stack if is_new else ()
-                elif kind == STORE and stack == entry:
-                    found[moment] = True
-                else:
-                    entry = ()
-                before = stack
-        return found
 
     def _label(self) -> None:
         experiment = self.experiment
@@ -83,30 +68,53 @@ class Moments:
         ]
         right = np.array([*self.right.values(), *fields]).astype(np.uint64)
         theirs = np.array(list(self.theirs.values())).astype(np.uint64)
-        # Each has a column for each node: whether the moment has its value.
-        self.is_right = self.matches(right, self.present)
-        self.is_theirs = self.matches(theirs, self.present)
-        passing = self.present & ~experiment.failing
-        self.was_right = self.matches(right, passing) & _varies(self.values, passing)[:, None]
-        is_known = self.is_theirs.any(axis=1) | self.was_right.any(axis=1)
+        # Many moments have the same values, so one of each kind is matched.
+        mixers = _MIXERS[: len(self.logs)]
+        keys = (_mixed(self.values) * 2 + self.present) @ mixers + self.sizes
+        _, some, self._likes = np.unique(keys, return_index=True, return_inverse=True)
+        self._right = self._matches(some, right, self.present[some])
+        self._theirs = self._matches(some, theirs, self.present[some])
+        passing = self.present[some] & ~experiment.failing
+        was_right = _varies(self.values[some], passing)
+        was_right &= self._matches(some, right, passing).any(axis=1)
         self.labels = np.select(
-            [~self.varies, self.is_right.any(axis=1), is_known],
+            [~self.varies[some], self._right.any(axis=1), self._theirs.any(axis=1) | was_right],
             [Label.CONSTANT, Label.RIGHT, Label.WRONG],
-        )
+        )[self._likes]
 
-    def matches(self, nodes: Values, present: Mask) -> Mask:
+    def having(self, nodes: Sequence[int]) -> Mask:
+        """The moments with the value of one of these, which are counted as in `theirs`."""
+        return np.asarray(self._theirs[:, nodes].any(axis=1))[self._likes]
+
+    def their_nodes(self, moment: int) -> Rows:
+        return np.flatnonzero(self._theirs[self._likes[moment]])
+
+    def right_nodes(self, moment: int) -> Rows:
+        return np.flatnonzero(self._right[self._likes[moment], : len(self.right)])
+
+    def _matches(self, moments: Rows, nodes: Values, present: Mask) -> Mask:
         """Whether each moment has each node's value in these cases, as far as its width goes."""
-        mixers = _MIXERS[: present.shape[1]] * present
-        hashes = (_mixed(self.values) * mixers).sum(axis=1)
-        found = np.zeros((len(self), len(nodes)), bool)
-        distinct, which = np.unique(nodes, axis=0, return_inverse=True)
-        for size in set(self.sizes.tolist()) - {0}:
-            rows = np.flatnonzero((self.sizes == size) & self.varies)
-            if len(rows):
-                ways, way = np.unique(mixers[rows], axis=0, return_inverse=True)
-                expected = ways @ _mixed(distinct & self.masks[rows[0]]).T
-                found[rows] = (expected[way.ravel()] == hashes[rows, None])[:, which.ravel()]
+        mixers, sizes = _MIXERS[: present.shape[1]] * present, self.sizes[moments]
+        hashes = (_mixed(self.values[moments]) * mixers).sum(axis=1)
+        found = np.zeros((len(moments), len(nodes)), bool)
+        for size in set(sizes.tolist()):
+            if len(rows := np.flatnonzero((sizes == size) & self.varies[moments])):
+                _, ways, way = np.unique(mixers[rows].sum(axis=1), True, True)
+                expected = mixers[rows[ways]] @ _mixed(nodes & self.masks[moments[rows[0]]]).T
+                found[rows] = expected[way] == hashes[rows, None]
         return found
+
+
+def _parameters(sites: Rows, kinds: Rows, stacks: Sequence[Stack]) -> Mask:
+    """The stores with which a function begins, of values that its caller worked out."""
+    numbers = {stack: number for number, stack in enumerate(stacks)}
+    lines = np.array([numbers[each] for each in stacks])[sites]
+    opening = np.maximum.accumulate(np.where(kinds == STORE, 0, np.arange(len(kinds))))
+    pairs, which = np.unique(lines[opening - 1] << 32 | lines[opening], return_inverse=True)
+    moves = [(stacks[each >> 32], stacks[each & 0xFFFFFFFF]) for each in pairs.tolist()]
+    is_call = np.array([len(to) > len(at) or to[:-1] != at[: len(to) - 1] for at, to in moves])
+    is_opening = (kinds[opening] == BLOCK) & (lines == lines[opening])
+    return np.asarray((kinds == STORE) & is_opening & is_call[which])
 
 
 def _mixed(values: Values) -> Values:
@@ -131,9 +139,8 @@ def _lined_up(logs: Sequence[Log], sites: int) -> list[Rows]:
         keys.append(key << 16 | turn & 0xFFFF)
     distinct, which = np.unique(np.concatenate(keys), return_inverse=True)
     # In the order of the clock, and between two ticks in that of the logs.
-    since = np.concatenate(
-        [np.arange(len(e)) - np.searchsorted(e // (sites << 16), e // (sites << 16)) for e in keys]
-    )
+    ticks = [each // (sites << 16) for each in keys]
+    since = np.concatenate([np.arange(len(each)) - np.searchsorted(each, each) for each in ticks])
     latest = np.zeros(len(distinct), np.intp)
     np.maximum.at(latest, which, since)
     ranks = np.argsort(np.lexsort((latest, distinct // (sites << 16))))

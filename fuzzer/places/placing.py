@@ -45,6 +45,7 @@ from gtefuzz.models.registers import SIDE_EFFECTS
 _AROUND = 2  # lines on each side
 _LONGEST_LINE = 200  # characters that an excerpt keeps
 _SURVEY = 4  # cases of each command, to see which lines it runs
+_MOST_EVENTS, _FEWEST_CASES = 300_000, 8  # of one experiment, which then takes about a second
 _LAST_EVENTS = 2000  # of a hang, which hold its loop
 
 
@@ -149,6 +150,12 @@ class Placer(ExitStack):
 
     def moments_of(self, experiment: Experiment) -> Moments | None:
         """Of the cases that both builds answer alike. None if the finding's own is not one."""
+        # Some emulators copy every register at every step.
+        most = max(_MOST_EVENTS // len(self._traced(experiment.cases[:1]).events), _FEWEST_CASES)
+        turns = np.where(
+            experiment.failing, experiment.failing.cumsum(), (~experiment.failing).cumsum()
+        )
+        experiment = experiment.of(turns <= most // 2)
         cases = experiment.cases
         logs = [self._traced(cases[each : each + 1]) for each in range(len(cases))]
         is_alike = np.array([_is_alike(log, experiment, at) for at, log in enumerate(logs)])
@@ -172,8 +179,12 @@ class Placer(ExitStack):
         for action in actions:
             cases = probes([action], 64, rng)
             cases = cases[~self._oracle.skips(cases)]
+            spent = 0
             for each in rng.permutation(len(cases))[:_SURVEY].tolist():
+                if spent > _MOST_EVENTS // _FEWEST_CASES:
+                    break
                 log = self._tracing.run(cases[each : each + 1])
+                spent += len(log.events)
                 steps = np.flatnonzero(log.events["kind"] == STEP)
                 during = np.repeat(log.events["first"][steps], np.diff([*steps, len(log.events)]))
                 for pair in np.unique(log.stacks << 16 | during.astype(np.intp)).tolist():
@@ -190,7 +201,11 @@ class Placer(ExitStack):
             if stack[depth].function == suspect.function
         }
         is_shared = suspect.user or len(callers) > 1
-        return suspect.callers.most_common(1)[0][0] if is_shared and suspect.callers else None
+        return (
+            max(suspect.callers, key=suspect.callers.__getitem__, default=None)
+            if is_shared
+            else None
+        )
 
     def _of_a_death(self, cases: Batch) -> tuple[Place, ...]:
         self._tracing.restart()
@@ -278,7 +293,7 @@ def _value_at(line: Line, moments: Moments) -> Difference | None:
     wrong = (moments.labels == Label.WRONG) & (moments.kinds == STORE) & moments.present[:, 0]
     for moment in np.flatnonzero(wrong).tolist():
         if line in (frame[:2] for frame in moments.stacks[moment]):
-            for step, node in (nodes[each] for each in np.flatnonzero(moments.is_theirs[moment])):
+            for step, node in (nodes[each] for each in moments.their_nodes(moment)):
                 given, expected = int(moments.theirs[step, node][0]), right.get((step, node.place))
                 if node.label and expected is not None and expected != given:
                     return Difference(node.label, expected, given)

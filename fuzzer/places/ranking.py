@@ -12,7 +12,7 @@ from gtefuzz.fuzzer.places.clues import Suspect
 
 NO_SUSPECT = "none of them"  # a weight for the case that the bug is on another line
 _MOST = 3
-_LEAST_EACH, _LEAST_IN_ALL = 0.03, 0.25  # below these a place is a guess
+_LEAST_EACH, _LEAST_IN_ALL = 0.02, 0.2  # below these a place is a guess
 
 
 @cache

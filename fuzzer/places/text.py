@@ -2,8 +2,9 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cache
+from itertools import takewhile
 from pathlib import Path
 
 from gtefuzz.adapters.feedback import Line
@@ -18,16 +19,17 @@ _TYPE = r"\b(?:(?:u?int|[sui])(?:8|16|32|64)(?:_t)?|int|short|long|char|unsigned
 _MACRO = re.compile(r"\s*#\s*define\s+(\w+)")
 # What a line must hold to have made a change whose name or site matches.
 _SIGNS = {
-    r"wraps|width|unsigned|excess|cut": _TYPE,
-    r"flag|joins|unchecked|bit31": r"(?i)flag|\|=",
-    r"compare|test|unchecked": r"[^<>-][<>]=?[^<>]",
-    r"sh[lr]|shift|rounds": r"<<|>>",
-    r"mask|\.and": r"[^&]&[^&]",
-    r"\blm\b|follows-lm|floor": r"(?i)lm|, *[01] *\)",
-    r"\bsf\b|shift": r"(?i)sf|shift|12",
-    r"\.mul": r"\*",
-    r"\.(add|sub)|negated|plus": r"[-+]",
-    r"limit|high|low": r"(?i)lim|clamp|sat|max|min|\blm_",
+    "a type": (r"wraps|width|unsigned|excess|cut", _TYPE),
+    "a flag": (r"flag|joins|unchecked|bit31", r"(?i)flag|\|="),
+    "a comparison": (r"compare|test|unchecked", r"[^<>-][<>]=?[^<>]"),
+    "a shift": (r"sh[lr]|shift|rounds", r"<<|>>"),
+    "a mask": (r"mask|\.and", r"[^&]&[^&]"),
+    "lm": (r"\blm\b|follows-lm|floor", r"(?i)lm|, *[01] *\)"),
+    "an option": (r"\b(sf|lm|mx|v|cv):", r"(?i)\b(sf|lm|mx|v|cv|shift) *=[^=]"),
+    "sf": (r"\bsf\b|shift", r"(?i)sf|shift|12"),
+    "arithmetic": (r"\.(mul|add|sub)|negated|plus", r"[-+*]"),
+    "a limit": (r"limit|high|low", r"(?i)lim|clamp|sat|max|min"),
+    "a case": (r"falls|runs|only-clears|ignor|unimpl", r"\bcase\b|=>"),
 }
 
 
@@ -38,6 +40,8 @@ class Sources:
             file: _COMMENT.sub(lambda e: "\n" * e[0].count("\n"), "\n".join(lines)).split("\n")
             for file, lines in self.text.items()
         }
+        serving = {file for file, lines in self._code.items() if "gtefuzz_serve" in "".join(lines)}
+        self.glue = serving if len(self.text) > 1 else set()
         self._macros: dict[str, list[Line]] = defaultdict(list)
         self._declared: dict[str, list[Line]] = defaultdict(list)
         for file, lines in sorted(self._code.items()):
@@ -65,6 +69,11 @@ class Sources:
                     names += _NAME.findall(self.code(each))
         return found
 
+    def statements_after(self, line: Line) -> Iterator[Line]:
+        """The next few, as long as each is a plain assignment."""
+        after = ((line[0], line[1] + each) for each in range(1, 4))
+        return takewhile(lambda each: re.fullmatch(r"[^(){}]+=[^{}]+;\s*", self.code(each)), after)
+
     def declarations_of(self, line: Line) -> list[Line]:
         names = _NAME.findall(" ".join(map(self.code, [line, *self.macros_of(line)])))
         some = (self._declared.get(name, []) for name in dict.fromkeys(names))
@@ -90,8 +99,8 @@ class Wording:
                     if edit.change.endswith("-by"):
                         self.wrong_numbers |= {each + edit.value for each in _constants(node)}
         said = " ".join([*(e.head for e in parts), *(e.head for part in parts for e in part.edits)])
-        self._signs = [sign for change, sign in _SIGNS.items() if re.search(change, said)]
-        self.is_of_a_type = _TYPE in self._signs
+        self._signs = {name: sign for name, (of, sign) in _SIGNS.items() if re.search(of, said)}
+        self.is_of_a_type = "a type" in self._signs
 
     def clues(self, code: str) -> dict[str, float]:
         words = _NUMBER.findall(code)
@@ -108,8 +117,7 @@ class Wording:
             "has the name": any(each in plain for each in self._names),
             "has the stem": any(each.rstrip("0123456789") in plain for each in self._names),
             "has a wrong name": any(each in plain for each in self._wrong_names),
-            "has the signs": sum(bool(re.search(e, code)) for e in self._signs)
-            / max(len(self._signs), 1),
+            **{f"has {name}": bool(re.search(sign, code)) for name, sign in self._signs.items()},
             "does nothing": not re.search(r"\w", code),
             "assigns": bool(re.search(r"[^=!<>]=[^=]|\breturn\b", code)),
         }
