@@ -266,7 +266,9 @@ def _dropped(code: _Source, at: int) -> Iterator[_Change]:
 
 def all_slips(source: str) -> list[Slip]:
     """Those outside `main`, in the order of the text. Some will not compile, or do no harm."""
-    code, slips = _Source(source), []
+    # A macro that is a block is read as a function.
+    plain = re.sub(r"#define (?=\w+\(.*\) \{ \\)", "void    ", source).replace(" \\\n", "  \n")
+    code, slips = _Source(plain), []
     for at, (start, _) in enumerate(code.spans):
         changes = list(_type_slips(code, at))
         if code.function[at] == "main":

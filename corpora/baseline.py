@@ -74,12 +74,14 @@ def _finding(entry: _Entry) -> Finding:
     for key, words in _WORDS.items():
         if unknown := {*getattr(claim, key)} - words:
             raise ValueError(f"{min(unknown)!r} cannot be among its {key}")
+    if unknown := {name for step in claim.history for name in step.split("|")} - STEPS.keys():
+        raise ValueError(f"{min(unknown)!r} cannot be in its history")
     if claim.fingerprint:
         fingerprints.parse(claim.fingerprint)
     finding = Finding(
         status="known",
         differences=tuple(Difference(name, 0, value) for name, value in fields.pop("gave").items()),
-        commands=command_names(claim.actions),
+        commands=command_names(claim.pattern[-1] if claim.history else claim.actions),
         one_in=claim.turns // max(1, claim.strikes) or None,
         claim=msgspec.structs.replace(claim, fingerprint="".join(claim.fingerprint.split())),
         **fields,

@@ -65,6 +65,8 @@ class Claim(Struct, frozen=True, omit_defaults=True, kw_only=True):
 
     steps: tuple[str, ...] = ()  # in which it strikes; none, for any command
     outputs: tuple[str, ...] = ()  # that it spoils; or "crash" or "hang", of a flake
+    # Or else the steps that must come in this order, each with its stand-ins after a `|`.
+    history: tuple[str, ...] = ()
     way: str = ""  # of sending a step, without which it does not show
     trigger: tuple[Condition, ...] | None = None
     fingerprint: str = ""
@@ -77,6 +79,10 @@ class Claim(Struct, frozen=True, omit_defaults=True, kw_only=True):
     @property
     def actions(self) -> frozenset[int]:
         return frozenset(STEPS[each] for each in self.steps)
+
+    @property
+    def pattern(self) -> list[list[int]]:
+        return [[STEPS[each] for each in step.split("|")] for step in self.history]
 
 
 class Place(Struct, frozen=True, kw_only=True):

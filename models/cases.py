@@ -43,7 +43,12 @@ def step_name(action: int) -> str:
 # Every action by that word. A `transfer` is the writing of a state, and a `read` that of all 64.
 STEPS = {
     step_name(action): action
-    for action in (NOTHING, *range(WRITE, WRITE + 64), *range(COMMAND, COMMAND + 64), READ | 64)
+    for action in (
+        NOTHING,
+        *range(WRITE, WRITE + 64),
+        *range(COMMAND, COMMAND + 64),
+        *range(READ, READ + 65),
+    )
 }
 
 

@@ -4,15 +4,18 @@ Half of each generation tries to turn a comparison, by moving a field as far as 
 apart. The other half varies the cases that reach rare code, since that is where a bug then shows.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.random import Generator
 
 from gtefuzz.adapters.feedback import BLOCK, EQUAL, GREATER, LESS, SITE, Sites
 from gtefuzz.fuzzer.generation.fields import PickedFields
 from gtefuzz.fuzzer.generation.mutation import mutate
+from gtefuzz.fuzzer.generation.sequences import of_actions
 from gtefuzz.models import registers as reg
 from gtefuzz.models.batch import Batch
-from gtefuzz.models.cases import COMMAND, KIND_MASK, WRITE
+from gtefuzz.models.cases import COMMAND, KIND_MASK, READ, WRITE
 from gtefuzz.models.commands import NUMBER_MASK, WORD_MASK, Command, mode_bits
 from gtefuzz.models.lanes import Rows, Words, only_if
 from gtefuzz.models.observation import input_fields, inputs
@@ -21,13 +24,22 @@ DEPTH = 3  # a command, a write and a command, which is enough to fill a cache a
 # A try guesses which field feeds a comparison, so it takes several. Operands that stay the same for
 # so many hits are taken for fixed. The kept cases travel with every shard, so they are few.
 _TRIES_A_SITE, _ENOUGH_TO_TELL, _MOST_KEPT = 16, 16, 48
+_NEW_HISTORY = 0.1  # of the cases that are varied
 _A_BLOCK = 16  # times the worth of a comparison's outcome that is as rare
 
 
 class Explorer:
     """Of one command. It holds a case for each site that the target has reported."""
 
-    def __init__(self, command: Command, donors: Batch, rng: Generator) -> None:
+    def __init__(
+        self, command: Command, others: Sequence[Command], donors: Batch, rng: Generator
+    ) -> None:
+        # Those that may go before it, each kind as often as another.
+        self._actions = [
+            *COMMAND | np.resize(others, 64),
+            *range(WRITE, WRITE + 64),
+            *range(READ, READ + 64),
+        ]
         self._command, self._donors, self._rng = command, donors, rng
         self._sites, self._tries = np.zeros(0, SITE), np.zeros(0)
         self._cases = Batch.none().padded(DEPTH)
@@ -91,7 +103,22 @@ class Explorer:
         modes = only_if(rng.random(count) < 0.3, rng.integers(WORD_MASK, size=count))
         flips = only_if(cases.ops == COMMAND, modes & mode_bits(self._command))
         cases.values[:] ^= flips.astype(np.uint32)
+        self._vary_history(cases, np.flatnonzero(rng.random(count) < _NEW_HISTORY))
         return cases
+
+    def _vary_history(self, cases: Batch, chosen: Rows) -> None:
+        """Another step comes first, or takes the place of one."""
+        rng, actions = self._rng, np.array(self._actions, np.uint32)
+        if not len(chosen):
+            return
+        new, lengths = (
+            of_actions(rng.choice(actions, (1, len(chosen))), rng),
+            cases.lengths()[chosen],
+        )
+        places = np.where(lengths < DEPTH, 0, rng.integers(DEPTH - 1, size=len(chosen)))
+        for rows, own in ((cases.ops, new.ops), (cases.values, new.values)):
+            rows[1:, chosen[lengths < DEPTH]] = rows[:-1, chosen[lengths < DEPTH]]
+            rows[places, chosen] = own[0]
 
     def _unturned(self) -> Rows:
         """The comparisons with an outcome still unseen, those most worth a try first."""

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from gtefuzz.fuzzer.generation.coverage import touched, value_edges
 from gtefuzz.fuzzer.generation.game_values import GROUPS, Group
-from gtefuzz.fuzzer.generation.recipes import Recipe, Reserved, Write, corpus_cases, expand
+from gtefuzz.fuzzer.generation.recipes import Read, Recipe, Reserved, Write, corpus_cases, expand
 from gtefuzz.fuzzer.generation.states import Style
 from gtefuzz.models.commands import Command
 from gtefuzz.models.lanes import Mask
@@ -23,14 +23,19 @@ def recipes(draw: st.DrawFn, commands: Sequence[Command]) -> Recipe:
     # Every choice is among few values: Hypothesis mixes larger constants from whichever modules
     # are loaded into wider ranges, and the same seed would then give other recipes.
     command = draw(st.sampled_from(commands))
-    shape = draw(st.sampled_from(("single",) * 9 + ("rewrite", "rewrite", "mixed")))
-    steps: tuple[Command | Write, ...] = (command,)
+    shape = draw(
+        st.sampled_from(("single",) * 9 + ("rewrite", "rewrite", "mixed", "mixed", "three"))
+    )
+    steps: tuple[Command | Write | Read, ...] = (command,)
+    writes = st.sampled_from((Write.INPUT, Write.SIDE_EFFECT, Write.ANY))
+    any_step = st.sampled_from(commands) | writes | st.sampled_from(Read)
     if shape == "rewrite":
         before = command if draw(st.booleans()) else draw(st.sampled_from(commands))
         steps = (before, draw(st.sampled_from((Write.SLIGHT, Write.INPUT))), command)
     elif shape == "mixed":
-        writes = st.sampled_from((Write.INPUT, Write.SIDE_EFFECT, Write.ANY))
-        steps = tuple(draw(st.lists(writes | st.sampled_from(commands), min_size=1, max_size=8)))
+        steps = tuple(draw(st.lists(any_step, min_size=1, max_size=8)))
+    elif shape == "three":  # as long as a sequence that follows feedback
+        steps = (draw(any_step), draw(any_step), command)
     divides = command in (Command.RTPS, Command.RTPT)
     return Recipe(
         steps,

@@ -1,5 +1,6 @@
 """A recipe says what kind of cases to make. NumPy expands it into thousands of them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, StrEnum
 from functools import cache, cached_property
@@ -13,13 +14,14 @@ from gtefuzz.fuzzer.generation.coverage import value_edges
 from gtefuzz.fuzzer.generation.game_values import Group, groups_among, overlay
 from gtefuzz.fuzzer.generation.mutation import mutate, mutate_in_bulk
 from gtefuzz.fuzzer.generation.relations import relate, slight_writes
+from gtefuzz.fuzzer.generation.sequences import DERIVED
 from gtefuzz.fuzzer.generation.states import Style, draw, fill, random_words
 from gtefuzz.models import registers as reg
 from gtefuzz.models.batch import Batch
-from gtefuzz.models.cases import COMMAND, WRITE
+from gtefuzz.models.cases import COMMAND, READ, REGISTER_MASK, WRITE
 from gtefuzz.models.commands import SF, Command, mode_bits, reserved_bits
 from gtefuzz.models.lanes import Mask, Words
-from gtefuzz.models.observation import input_fields, inputs
+from gtefuzz.models.observation import input_fields, inputs, outputs
 
 # Neighbouring cases share their command words, since each new word costs a recompiler dearly.
 _CASES_A_WORD, _MOST_WORDS = 16, 256
@@ -35,6 +37,15 @@ class Write(Enum):
     ANY = "any"
 
 
+class Read(Enum):
+    """Which registers a read step picks from."""
+
+    OUTPUT = "an output of the command before it, or else of the one after"
+    DERIVED = "one that is worked out when it is read"
+    AGAIN = "the register of the last transfer"
+    ANY = "any"
+
+
 class Reserved(StrEnum):
     CLEAR = "clear"
     ONE = "one"
@@ -43,7 +54,7 @@ class Reserved(StrEnum):
 
 @dataclass(frozen=True)
 class Recipe:
-    steps: tuple[Command | Write, ...]
+    steps: tuple[Command | Write | Read, ...]
     style: Style
     reserved: Reserved = Reserved.CLEAR
     noise: bool = False  # fill the registers that no command reads
@@ -94,8 +105,10 @@ def expand(
     for step, plan in enumerate(recipe.steps):
         if isinstance(plan, Command):
             ops[step], values[step] = COMMAND, _words(plan, recipe, count, rng)
-        else:
+        elif isinstance(plan, Write):
             ops[step], values[step] = _writes(plan, recipe, count, rng)
+        else:
+            ops[step], values[step] = READ | _read_registers(recipe, ops[:step], rng), 0
     first = recipe.steps.index(commands[0]) if commands else 0
     state = (np.empty if lean else np.zeros)((64, count), np.uint32)
     if commands and recipe.mutations and known:
@@ -157,6 +170,18 @@ def _words(command: Command, recipe: Recipe, count: int, rng: Generator) -> Word
         singles = [1 << bit for bit in range(25) if reserved_bits(command) >> bit & 1]
         words |= rng.choice(singles, len(words)).astype(np.uint32)
     return np.repeat(words, each)[:count]
+
+
+def _read_registers(recipe: Recipe, earlier: Words, rng: Generator) -> Words:
+    plan, before = recipe.steps[len(earlier)], recipe.steps[: len(earlier)]
+    transfers = [at for at, each in enumerate(before) if not isinstance(each, Command)]
+    if plan is Read.AGAIN and transfers:
+        return np.asarray(earlier[transfers[-1]] & REGISTER_MASK)
+    choices: Sequence[int] = DERIVED if plan is Read.DERIVED else range(64)
+    if plan is Read.OUTPUT and recipe.commands:
+        done = [each for each in before if isinstance(each, Command)]
+        choices = tuple(sorted(outputs(done[-1] if done else recipe.commands[0])))
+    return np.array(rng.choice(choices, earlier.shape[1]), np.uint32)
 
 
 def _writes(plan: Write, recipe: Recipe, count: int, rng: Generator) -> tuple[Words, Words]:

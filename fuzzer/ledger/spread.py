@@ -27,17 +27,26 @@ def excused(claim: Claim, cases: Batch) -> Answers:
     spoilt = reach.registers
     if NOTHING in own:
         spoilt |= _spoilt_by(NOTHING, claim.outputs)[:, np.newaxis]
+    *before, last = claim.pattern or [list(own)]
+    met = np.zeros(len(cases), np.intp)  # how much of the history each has had
     for step, actions in enumerate(cases.actions()):
         for action, members in groups(actions):
-            if action & KIND_MASK == READ:
-                reach.steps[step, members] = spoilt[action & REGISTER_MASK, members]
-                continue
-            for register in np.flatnonzero(spoilt[:, members].any(axis=1)).tolist():
+            is_read = action & KIND_MASK == READ
+            for register in (
+                () if is_read else np.flatnonzero(spoilt[:, members].any(axis=1)).tolist()
+            ):
                 is_spoilt = spoilt[register, members] != 0
                 spoilt[:, members] |= np.outer(_computed_from(action, register), is_spoilt)
-            if action in own:
-                spoilt[:, members] |= _spoilt_by(action, claim.outputs)[:, np.newaxis]
+            if action in last:
+                is_due = met[members] == len(before)
+                spoilt[:, members] |= np.outer(_spoilt_by(action, claim.outputs), is_due)
                 reach.steps[step, members] = WHOLE * (TRAP in claim.outputs)
+            if is_read:
+                reach.steps[step, members] = spoilt[action & REGISTER_MASK, members]
+            if before:
+                met[members] += np.array([*(action in each for each in before), False])[
+                    met[members]
+                ]
     return reach
 
 

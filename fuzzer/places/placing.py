@@ -291,10 +291,12 @@ def _value_at(line: Line, moments: Moments) -> Difference | None:
     nodes, console = list(moments.theirs), model_values(moments.experiment.cases[:1], frozenset())
     right = {(step, node.place): int(value[0]) for (step, node), value in console.items()}
     wrong = (moments.labels == Label.WRONG) & (moments.kinds == STORE) & moments.present[:, 0]
-    for moment in np.flatnonzero(wrong).tolist():
-        if line in (frame[:2] for frame in moments.stacks[moment]):
-            for step, node in (nodes[each] for each in moments.their_nodes(moment)):
-                given, expected = int(moments.theirs[step, node][0]), right.get((step, node.place))
-                if node.label and expected is not None and expected != given:
-                    return Difference(node.label, expected, given)
+    under = [
+        e for e in np.flatnonzero(wrong).tolist() if line in (f[:2] for f in moments.stacks[e])
+    ]
+    for moment in sorted(under, key=lambda each: moments.stacks[each][-1][:2] != line):
+        for step, node in (nodes[each] for each in moments.their_nodes(moment)):
+            given, expected = int(moments.theirs[step, node][0]), right.get((step, node.place))
+            if node.label and expected is not None and expected != given:
+                return Difference(node.label, expected, given)
     return None

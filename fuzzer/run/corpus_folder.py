@@ -9,7 +9,7 @@ import hashlib
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import dropwhile, islice
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -21,8 +21,9 @@ from gtefuzz.corpora.files import write_atomically, writing_to
 from gtefuzz.corpora.reading import files_inside, read_cases
 from gtefuzz.corpora.records import Event, Found
 from gtefuzz.fuzzer.generation.coverage import witnesses
+from gtefuzz.fuzzer.triage.findings import as_text
 from gtefuzz.models.batch import Batch
-from gtefuzz.models.cases import COMMAND, READ, Case
+from gtefuzz.models.cases import COMMAND
 from gtefuzz.models.causes import model_with
 from gtefuzz.models.causes.quirks import QUIRKS
 from gtefuzz.models.commands import DEFINED
@@ -41,21 +42,12 @@ def cases_in(file: Path) -> Batch:
     """Short cases as they are, since the order of steps may matter; longer ones as their states."""
     if any(len(case.steps) > _LONGEST_FINDING for case in read_cases(file)):
         return distil(read_cases(file)).cases
-    # Plain reads at the end add nothing to the read of all registers.
-    cases = [
-        Case(
-            tuple(dropwhile(lambda step: step.kind == READ and not step.via, case.steps[::-1]))[
-                ::-1
-            ]
-        )
-        for case in read_cases(file)
-    ]
-    return Batch.of(cases)
+    return Batch.of(list(read_cases(file)))
 
 
 def states_in(file: Path) -> Batch:
     """With the writes that start each case as its state again."""
-    return Batch.packed([case.without_reads() for case in read_cases(file)])
+    return Batch.packed(list(read_cases(file)))
 
 
 def fuzzable(cases: Batch, checks: Sequence[str]) -> Batch:
@@ -98,7 +90,7 @@ class CorpusFolder:
 
     def keep(self, target: str, cases: Batch) -> None:
         if len(cases):
-            earlier, text = self.kept(target), format_cases(cases.cases(), f"For {target!r}")
+            earlier, text = self.kept(target), as_text(cases.cases(), f"For {target!r}")
             path = self._store("reached", _digest(target.encode()), text)
             for file in set(earlier) - {path}:
                 file.unlink(missing_ok=True)

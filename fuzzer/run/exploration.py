@@ -27,6 +27,7 @@ class ExploringShard(Shard):
     """Unlike other shards, one that is cut goes on with other cases than it would have had."""
 
     command: Command
+    others: tuple[Command, ...]
     recipes: tuple[Recipe, ...]
     kept: Batch
     seed: tuple[int, ...]
@@ -44,7 +45,8 @@ class ExploringShard(Shard):
 
     def batches_for(self, runner: Runner, tally: Tally) -> Generator[Batch, None, None]:
         cases, left = self.batch(self.start), len(self)
-        explorer = Explorer(self.command, cases, np.random.default_rng((*self.seed, self.start, 1)))
+        rng = np.random.default_rng((*self.seed, self.start, 1))
+        explorer = Explorer(self.command, self.others, cases, rng)
         try:
             with runner.tracing(explorer.learn):
                 while left > 0:
@@ -80,6 +82,7 @@ class Exploration:
                 stop=_GENERATION * _generations(command) // brevity,
                 batch_cases=_GENERATION,
                 command=command,
+                others=tuple(commands),
                 recipes=tuple(replace(next(recipes), steps=(command,)) for _ in range(_RECIPES)),
                 kept=self.kept[command],
                 seed=(seed, 4 * index + 3),

@@ -17,6 +17,7 @@ from gtefuzz.corpora.reading import case_files, read_cases
 from gtefuzz.corpora.records import Finding, RunResult, SweepProgress, TraceSummary
 from gtefuzz.fuzzer.execution.oracle import Oracle
 from gtefuzz.fuzzer.execution.runner import Runner
+from gtefuzz.fuzzer.generation.idioms import idioms_in
 from gtefuzz.fuzzer.run.corpus_folder import (
     CorpusFolder,
     cases_in,
@@ -47,6 +48,8 @@ class Inputs:
         self.earlier = list({each.id: each for each in (*unaccepted, *accepted)}.values())
         distilled = list(map(_distilled, case_files(settings.traces)))
         self.traces, self._summaries = [e[0] for e in distilled], tuple(e[1] for e in distilled)
+        learnt = (idioms_in(read_cases(each)) for each in case_files(settings.traces))
+        self._idioms = tuple(dict.fromkeys(shape for shapes in learnt for shape in shapes))
         files = CorpusFolder(settings.corpus).open() if settings.corpus else []
         stored = Batch.join([Batch.none(), *map(cases_in, files)])
         kept = CorpusFolder(settings.corpus).kept(settings.target) if settings.corpus else []
@@ -76,9 +79,8 @@ class Inputs:
 
     def plan(self, seed: int) -> Plan:
         traced = Batch.join([Batch.none(), *(each.cases for each in self.traces)])
-        return Plan(
-            seed, tuple(self._settings.commands), self._settings.checks, traced, self._stored
-        )
+        commands, checks = tuple(self._settings.commands), self._settings.checks
+        return Plan(seed, commands, checks, traced, self._stored, self._idioms)
 
 
 def _distilled(file: Path) -> tuple[Distilled, TraceSummary]:

@@ -285,7 +285,7 @@ def _is_unsealed(entry: Finding) -> bool:
         entry.status == "known"
         and entry.kind == "mismatch"
         and bool(entry.claim.outputs)
-        and not (entry.cause or entry.claim.fingerprint)
+        and not (entry.cause or entry.claim.fingerprint or entry.claim.history)
     )
 
 

@@ -11,12 +11,21 @@ from platformdirs import user_cache_path
 
 from gtefuzz.corpora import edge_corpus
 from gtefuzz.fuzzer.cpu_checks import CPU_CHECKS
+from gtefuzz.fuzzer.generation.idioms import Shape
 from gtefuzz.fuzzer.generation.order import interleaved
 from gtefuzz.fuzzer.generation.recipes import Recipe
+from gtefuzz.fuzzer.generation.sequences import sequence_corpus
 from gtefuzz.fuzzer.generation.states import Style
 from gtefuzz.fuzzer.ledger.ledger import Ledger
 from gtefuzz.fuzzer.run.exploration import Exploration
-from gtefuzz.fuzzer.run.shards import BATCH_CASES, CheckShard, RecipeShard, Shard, StoredShard
+from gtefuzz.fuzzer.run.shards import (
+    BATCH_CASES,
+    CheckShard,
+    RecipeShard,
+    Shard,
+    StoredShard,
+    TourShard,
+)
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import COMMAND
 from gtefuzz.models.commands import Command
@@ -33,6 +42,8 @@ _FIRST_TURNS = (256, 1024, 4096)  # small at first, so that a short run tries ev
 _RECIPES_A_ROUND, _STATES_NEAR_TRACE = 64, 256
 # In shards. Rounds grow, so that Hypothesis varies a short run and costs little in a long one.
 _FIRST_ROUNDS, _LONGEST_ROUND = (8, 32, 128), 256
+# In shards of recipes. The first comes when each command has had a batch of 512.
+_FIRST_TOUR, _SHARDS_A_TOUR, _IDIOM_CASES = 4, 8, 2044
 _BY_MERIT = 0.5  # many bugs lie on no edge, so the other recipes are picked by chance
 _AIMS_KEPT = 0.08  # since aiming is dear
 _EXPLORED_SHARE = 0.5  # of the generated cases, which takes about as long as they do
@@ -45,6 +56,7 @@ class Plan:
     checks: Sequence[str] = ()
     traced: Batch = field(default_factory=Batch.none)  # the states of the user's traces
     stored: Batch = field(default_factory=Batch.none)  # the cases of a corpus folder
+    idioms: tuple[Shape, ...] = ()  # of the user's traces
     exploration: Exploration | None = None  # for a target that gives feedback
     guided: bool = True
     special: bool = True
@@ -75,7 +87,12 @@ class Plan:
             _stored(interleaved(self._wanted(self.stored)), "the corpus folder"),
         ]
         sources[0] = replace(sources[0], reach="recorded")
-        return list(filter(None, chain.from_iterable(zip_longest(*map(_turns, sources)))))
+        first = filter(None, chain.from_iterable(zip_longest(*map(_turns, sources))))
+        # These come last, since most bugs show in one step, which is easier to explain.
+        sequences = (
+            _stored(each, "the sequences") for each in sequence_corpus(self.commands, self.idioms)
+        )
+        return [*first, *chain.from_iterable(map(_turns, sequences))]
 
     def _generating_checks(self) -> list[str]:
         return [name for name in self.checks if CPU_CHECKS[name].generate]
@@ -103,12 +120,14 @@ class Plan:
         ]
         return map(next, cycle(kinds))
 
-    def _from_recipes(self) -> Iterator[RecipeShard]:
+    def _from_recipes(self) -> Iterator[Shard]:
         """Once batches are large, a shard of full cases is followed by some of lean ones."""
         recipes = self._recipes(0)
         alone = (each.alone() for each in recipes if each.commands)
         sequences = (each for each in recipes if len(each.steps) > 1)
-        for shard in self._shards(0, recipes):
+        for index, shard in enumerate(self._shards(0, recipes)):
+            if index % _SHARDS_A_TOUR == _FIRST_TOUR:
+                yield from self._tour((*shard.seed, 0))
             shard = replace(shard, learnt=self._learnt(np.random.default_rng(shard.seed)))
             if not self.lean or shard.batch_cases < _LEAN_FROM:
                 yield shard
@@ -126,6 +145,19 @@ class Plan:
                     lean=True,
                     learnt=shard.learnt,
                 )
+
+    def _tour(self, seed: tuple[int, ...]) -> Iterator[Shard]:
+        count = len(self.commands)
+        yield TourShard(
+            stop=2 * count**3, batch_cases=2 * count**2, commands=self.commands, seed=seed
+        )
+        yield TourShard(
+            stop=_IDIOM_CASES,
+            batch_cases=_IDIOM_CASES,
+            commands=self.commands,
+            idioms=self.idioms,
+            seed=seed,
+        )
 
     def _learnt(self, rng: Generator) -> Words | None:
         if not len(self.traced):

@@ -19,6 +19,8 @@ from gtefuzz.fuzzer.execution.comparison import Comparison
 from gtefuzz.fuzzer.execution.lean import Screened, can_screen, in_full, screen
 from gtefuzz.fuzzer.execution.oracle import Oracle, Problem
 from gtefuzz.fuzzer.execution.runner import Runner
+from gtefuzz.fuzzer.generation import sequences
+from gtefuzz.fuzzer.generation.idioms import Shape
 from gtefuzz.fuzzer.generation.recipes import Recipe, corpus_cases, expand, singles
 from gtefuzz.fuzzer.ledger.ledger import Ledger
 from gtefuzz.models.batch import Batch
@@ -96,6 +98,21 @@ class RecipeShard(Shard):
             parents = corpus_cases(first) if self.parents is None else singles(self.parents, first)
         edges, learnt = edge_corpus.load().reachable, self.learnt if index % 2 else None
         return expand(recipe, self.batch_cases, rng, parents, edges, self.lean, learnt)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TourShard(Shard):
+    """Every triple of commands, twice. Or with `idioms`, those and the known ones."""
+
+    commands: tuple[Command, ...]
+    idioms: tuple[Shape, ...] | None = None
+    seed: tuple[int, ...]
+
+    def batch(self, index: int) -> Batch:
+        rng = np.random.default_rng((*self.seed, index))
+        if self.idioms is not None:
+            return sequences.idioms(self.commands, self.idioms, self.batch_cases, rng)
+        return sequences.tuples([self.commands[index : index + 1], *[self.commands] * 2], rng)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -112,7 +112,8 @@ def sealed(oracle: Oracle, known: Known, deadline: Deadline) -> Known:
     with pipeline.session_of(oracle, known, deadline) as session:
         ledger = session.ledger
         has_news = any(each.status == "new" for each in ledger.entries)
-        for entry in (e for e in ledger.symptoms if has_news or not e.claim.fingerprint):
+        single = (each for each in ledger.symptoms if not each.claim.history)
+        for entry in (each for each in single if has_news or not each.claim.fingerprint):
             fingerprint = fingerprinting.of_wrong_cells(oracle, ledger, entry.claim)
             claim = structs.replace(entry.claim, fingerprint=fingerprint)
             session.learn(ledger=session.ledger.amending(entry.id, claim=claim))

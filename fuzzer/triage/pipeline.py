@@ -20,16 +20,17 @@ from gtefuzz.fuzzer.execution.oracle import Oracle, Problem
 from gtefuzz.fuzzer.execution.second_tries import steadied
 from gtefuzz.fuzzer.generation.probes import probes, single_steps, tame, walking_bits
 from gtefuzz.fuzzer.generation.variations import under_commands, under_modes, variations
-from gtefuzz.fuzzer.triage import stability
+from gtefuzz.fuzzer.triage import histories, stability
 from gtefuzz.fuzzer.triage.leftovers import scrubber
 from gtefuzz.fuzzer.triage.reporting import report_causes, report_symptoms
 from gtefuzz.fuzzer.triage.session import Known, Session
 from gtefuzz.models import registers as reg
 from gtefuzz.models.batch import Batch
-from gtefuzz.models.cases import COMMAND, NOTHING, WRITE
+from gtefuzz.models.cases import COMMAND, NOTHING, WRITE, Case
 from gtefuzz.models.causes import model_with
 
 _VARIATIONS, _RAREST, _PROBES, _TAME = 256, 32, 192, 144
+_MOST_JOINED = 4  # cases that came one after another
 _SHARE_TO_DIAGNOSE = 0.6  # of the time that --time leaves
 
 
@@ -73,9 +74,18 @@ def _take_mismatch(session: Session, seen: Comparison, history: tuple[Batch, ...
         left = before.beyond_entries(seen)[0]
         gone = left.registers & ~in_both(left, before.beyond_entries(steady)[0]).registers
         wrong = gone if gone.any() else left.registers
-        session.enter(
-            stability.of_mismatch(oracle, before, seen.under(before.causes), wrong, history)
-        )
+        flake = stability.of_mismatch(oracle, before, seen.under(before.causes), wrong, history)
+        if not _report_as_one_case(session, flake.finding.cases()):
+            session.enter(flake)
+
+
+def _report_as_one_case(session: Session, cases: list[Case]) -> bool:
+    """What the last few cases bring about is no flake, but a bug that needs a history."""
+    if not 1 < len(cases) <= _MOST_JOINED:
+        return False
+    showing = session.oracle.alone(histories.as_one_case(cases), session.ledger.causes).mismatches
+    shown = histories.smallest(session, showing) if len(showing) else None
+    return bool(shown and histories.report(session, shown, Batch.packed(cases)))
 
 
 def scrub(session: Session) -> Batch | None:

@@ -8,10 +8,10 @@ from msgspec import structs
 from gtefuzz.corpora.records import Finding
 from gtefuzz.fuzzer.diagnosis.diagnose import Explained
 from gtefuzz.fuzzer.diagnosis.evidence import Evidence
-from gtefuzz.fuzzer.execution.comparison import Comparison
+from gtefuzz.fuzzer.execution.comparison import Comparison, in_both
 from gtefuzz.fuzzer.ledger import ways
 from gtefuzz.fuzzer.ledger.spread import excused
-from gtefuzz.fuzzer.triage import symptoms
+from gtefuzz.fuzzer.triage import histories, symptoms
 from gtefuzz.fuzzer.triage.basis import basis_of_cause, basis_of_symptom
 from gtefuzz.fuzzer.triage.circumstances import circumstances
 from gtefuzz.fuzzer.triage.confirm import blaming_symptom, confirm, confirm_cause
@@ -21,12 +21,14 @@ from gtefuzz.fuzzer.triage.session import Session
 from gtefuzz.fuzzer.triage.symptoms import Symptom
 from gtefuzz.models.answers import Answers
 from gtefuzz.models.batch import Batch
-from gtefuzz.models.cases import COMMAND, NOTHING, command_names
+from gtefuzz.models.cases import COMMAND, KIND_MASK, NOTHING, READ, command_names
 from gtefuzz.models.causes import Causes
 from gtefuzz.models.causes.sentences import id_of, tell
 from gtefuzz.models.lanes import Words, anywhere
 from gtefuzz.models.outputs import bits_of
 from gtefuzz.models.registers import NAMES
+
+_MOST_HISTORIES = 8  # at one go; the run meets the rest again
 
 
 def report_causes(session: Session, found: Sequence[Explained], problem: Comparison) -> None:
@@ -93,11 +95,25 @@ def report_symptoms(session: Session, seen: Comparison, evidence: Evidence) -> N
     known = {each.claim.way for each in session.ledger.live if not each.claim.steps}
     for way in (each for each in mended if each not in known):
         _report(session, symptoms.of_way(way, seen, mended[way], tested), seen, evidence)
+    histories_left = _MOST_HISTORIES
     while left.any().any():
+        if histories_left and _is_in_sequences_alone(seen, left):
+            showing = seen[left.any()]
+            shown = histories.smallest(session, showing)
+            is_entered = shown and histories.report(session, shown, showing.cases)
+            left = in_both(left, session.ledger.beyond_entries(seen)[0])
+            histories_left = histories_left - 1 if is_entered else 0
+            continue
         symptom = symptoms.first_symptom(seen, left, tested)
         _report(session, symptom, seen, evidence, left.registers[:, symptom.cases])
         left = Answers(left.words & ~excused(symptom.claim, seen.cases).words)
         left.steps[:, symptom.cases] = 0
+
+
+def _is_in_sequences_alone(seen: Comparison, left: Answers) -> bool:
+    kinds = seen.cases.ops & KIND_MASK
+    is_sequence = (seen.cases.lengths() > 1) | anywhere(kinds == READ)
+    return bool(is_sequence[left.any()].all()) and not left.steps[kinds != READ].any()
 
 
 def _report(

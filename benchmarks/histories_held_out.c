@@ -1,0 +1,1 @@
+/* Written after the generator was finished, and never used to tune it. */
