@@ -19,16 +19,16 @@ from gtefuzz.models.observation import inputs, outputs
 # The registers whose reads are worked out, which is what tempts an emulator to keep them.
 DERIVED = (*reg.SIDE_EFFECTS, reg.FLAG)
 
-_STYLES = (Style.GAME, Style.SCALED, Style.BOUNDARY)
+_STYLES = (Style.GAME, Style.SCALED, Style.BOUNDARY, Style.UNIFORM)
 _MODE_BITS = np.array([mode_bits(number) for number in range(64)], np.uint32)
 _AN_IDIOM = 8  # cases
 _CASES_A_WORD = 64  # since each new word costs a recompiler dearly
 
 
 def sequence_corpus(commands: Sequence[Command], learnt: Sequence[Shape] = ()) -> list[Batch]:
-    """Each register read round each command, and every pair of commands; and then the idioms."""
+    """Each register read and written round each command, and every pair; then the idioms."""
     rng = np.random.default_rng(0)
-    short = Batch.join([_reads(commands, rng), tuples([commands, commands], rng)])
+    short = Batch.join([_transfers(commands, rng), tuples([commands, commands], rng)])
     return [short, idioms(commands, learnt, _AN_IDIOM * len(_idioms_of(commands, learnt)), rng)]
 
 
@@ -69,18 +69,26 @@ def tuples(choices: Sequence[Sequence[Command]], rng: Generator) -> Batch:
     return Batch.join([of_actions(numbers | np.uint32(COMMAND), rng), of_actions(spaced, rng)])
 
 
-def _reads(commands: Sequence[Command], rng: Generator) -> Batch:
+def _transfers(commands: Sequence[Command], rng: Generator) -> Batch:
     """The last read of all 64 registers goes upward and reads each once. These do not."""
     shapes: list[tuple[int, ...]] = []
-    for read in range(READ, READ + 64):
-        other = COMMAND | commands[read % len(commands)]
-        shapes += [(read, read), (read, read), (read, read ^ 31), (read, other, read)]
-        shapes += [(read, read ^ READ | WRITE, read)]
-    for command in commands:
-        for read in (READ | each for each in sorted({*outputs(command), *DERIVED})):
-            shapes += [(read, COMMAND | command, read), (COMMAND | command, read, read)]
-    for read, write in product(DERIVED, (*range(reg.IR0, 32), reg.FLAG)):
-        shapes += [(READ | read, WRITE | write, READ | read)]
+    for register in range(64):
+        read, write = READ | register, WRITE | register
+        other = COMMAND | commands[register % len(commands)]
+        own = (
+            (read, read),
+            (read, read ^ 31),
+            (read, other, read),
+            (read, write, read),
+            (write, write),
+        )
+        shapes += own * (8 if register in DERIVED else 2)
+    for number in commands:
+        for register in sorted({*outputs(number), *DERIVED}):
+            command, read = COMMAND | number, READ | register
+            shapes += [(read, command, read), (command, read, read), (command, WRITE | register)]
+    for derived, register in product(DERIVED, (*range(reg.IR0, 32), reg.FLAG)):
+        shapes += [(READ | derived, WRITE | register, READ | derived)]
     padded = [(*each, 0)[:3] for each in shapes]
     return of_actions(np.array(padded, np.uint32).T, rng)
 

@@ -1,6 +1,6 @@
 """A bug that no step shows alone: find the steps that it needs, and what may stand in for each."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import takewhile
 
 import numpy as np
@@ -8,7 +8,7 @@ from numpy.random import Generator
 
 from gtefuzz.corpora.records import Claim, Finding
 from gtefuzz.fuzzer.execution.comparison import Comparison
-from gtefuzz.fuzzer.generation.sequences import of_actions
+from gtefuzz.fuzzer.generation.sequences import of_actions, with_values
 from gtefuzz.fuzzer.triage.basis import basis_of_symptom
 from gtefuzz.fuzzer.triage.confirm import Shown, blaming_symptom, confirm
 from gtefuzz.fuzzer.triage.session import Session
@@ -150,7 +150,28 @@ class _Trial:
                 shows &= ~anywhere(self._wrong(self._apart(_without_first(cases)))[:, 1::2])
             pattern.append({own, *actions.repeat(_TRIALS)[shows].tolist()})
             spoilt.append(wrong[:, shows])
+        for places, cases in self._with_other_registers(rng):
+            wrong = self._wrong(self._apart(cases))[:, 1::2]
+            shows = anywhere(wrong) & ~anywhere(
+                self._wrong(self._apart(_without_first(cases)))[:, 1::2]
+            )
+            spoilt.append(wrong[:, shows])
+            for place in places:
+                pattern[place] |= set(cases.ops[place, shows].tolist())
         return pattern, np.hstack(spoilt)
+
+    def _with_other_registers(self, rng: Generator) -> Iterator[tuple[list[int], Batch]]:
+        """Where steps share a register, any other may do, as long as they share that."""
+        ops, others = self.case.ops[:, 0], np.arange(64, dtype=np.uint32).repeat(_TRIALS)
+        registers = np.where(ops == COMMAND, -1, ops.astype(int) & REGISTER_MASK)
+        for register in set(registers.tolist()) - {-1}:
+            if len(places := np.flatnonzero(registers == register)) > 1:
+                cases = self.case[np.zeros(len(others), int)]
+                cases.ops[places] = ops[places, np.newaxis] & KIND_MASK | others
+                yield (
+                    places.tolist(),
+                    with_values(cases.ops, cases.values * (cases.ops == COMMAND), rng),
+                )
 
     def _with(self, place: int, actions: Words, seen: Batch, rng: Generator) -> Batch:
         """With each of these in that place: on its own state, on others that failed, and on any."""
@@ -210,7 +231,8 @@ def _summary(shown: Shown, pattern: Pattern, before: Pattern) -> str:
     )
     names = list(dict.fromkeys(reg.NAMES[each] for each in registers))
     what = ", ".join(names[:_FEW]) + " and more" * (len(names) > _FEW)
-    last = "" if before is pattern else f" from {_spoken(pattern[-1])}"
+    acts = {each for each in pattern[-1] if each & KIND_MASK != READ and before is not pattern}
+    last = f" from {_spoken(acts)}" if acts else ""
     return f"Wrong {what}{last}, but only after {', then '.join(map(_spoken, before))}."
 
 
@@ -227,7 +249,7 @@ def _spoken(actions: set[int]) -> str:
     for kind, some in _by_kind(actions).items():
         names = [action_name(each).split()[-1] for each in some]
         listed = (
-            " or ".join(names)
+            " or ".join(filter(None, (", ".join(names[:-1]), names[-1])))
             if len(some) <= _FEW
             else f"{names[0]} or one of {len(some) - 1} others"
         )

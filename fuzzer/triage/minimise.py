@@ -89,7 +89,7 @@ def _skip_commands(steps: Steps) -> Iterator[Steps]:
     """With everything before a step replaced by writes of the registers as they then stand."""
     machine = Machine()
     for index, step in enumerate(steps):
-        if step.kind == COMMAND:
+        if COMMAND in (step.kind, steps[index - 1].kind):
             yield as_writes(machine.registers()) + steps[index:]
         machine.step(*step)
 
