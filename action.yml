@@ -11,7 +11,7 @@ inputs:
     description: The file of accepted findings, if there is one.
     default: ""
   checks:
-    description: Any of cycles, cpu, interrupts and undefined, with spaces between them.
+    description: Any of cycles, cpu, interrupts, undefined and all, with spaces between them.
     default: ""
   name:
     description: Tells this job's corpus and report from those of other jobs.

@@ -8,15 +8,16 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
+from gtefuzz.adapters.asides import STALE, aside_source
 from gtefuzz.adapters.probe import move_from, move_to
 from gtefuzz.models import registers as reg
 from gtefuzz.models.cases import COMMAND, READ, UNTRAPPED, WRITE, Step
 from gtefuzz.models.commands import CYCLES, NUMBER_MASK
-from gtefuzz.models.ways import CPU_REGISTER, MEANS, OFFSET, PLACE
+from gtefuzz.models.ways import ASIDES, CPU_REGISTER, MEANS, OFFSET, PLACE
 
 LONGEST_BLOCK = 128  # steps; enough to write all 64 registers and read them back
 PHASES = 128  # cycles, which span the code before an interrupted step on any emulator
-_STALE = 0x5EED5EED  # put where an answer should land, and easy to spot if none does
+UNUSABLE = 11  # the code of the exception
 _OFFSETS = {"negative": -0x8000, "large": 0x7FFC}  # the ends of a signed 16-bit offset to a word
 _SR_COP2, _SR_INTERRUPTS = 0x40000000, 0x401  # the status register's CU2; its IM2 and IEc
 # Each leaves in {0} what it makes of {1}. A recompiler folds them if it knows the value's range.
@@ -55,12 +56,13 @@ def block_source(steps: Sequence[Step], stride: int, phase: str, spare: int) -> 
     """
     lines, busy = [], 0
     for index, step in enumerate(steps):
-        # A read or a command waits for the command before it, but MAC0 is late even then.
-        must_wait = step.kind == WRITE or (step.kind == READ and step.register == reg.MAC0)
+        # A read or a command waits for the command before it, but a write does not.
+        must_wait = step.kind == WRITE
         lines += ["nop"] * busy * must_wait + _step_source(step, stride * index, phase, spare)
         busy = CYCLES.get(step.value & NUMBER_MASK, max(CYCLES.values())) * (step.kind == COMMAND)
     # Answers of zero come last, so that nothing stands between a command and the next step.
-    silent = (i for i, e in enumerate(steps) if e.kind != READ and PLACE.of(e.op) != "unusable")
+    answered = ("unusable", *ASIDES)
+    silent = (i for i, e in enumerate(steps) if e.kind != READ and PLACE.of(e.op) not in answered)
     return "\n".join([*lines, *["nop"] * busy, *(f"sw zero, {stride * i}(t5)" for i in silent)])
 
 
@@ -101,6 +103,10 @@ def _step_source(step: Step, at: int, phase: str, spare: int) -> list[str]:
         lines = _unusable(code, step.kind == READ, at)
     else:
         lines = [code.instruction, *code.after, *store]
+    if place in ASIDES:
+        lines += aside_source(step, label, spare)
+        lines += [f"lw t0, {at}(t5)", "nop", "xor t2, t2, t0"] * (step.kind == READ)
+        lines += [f"sw t2, {at}(t5)"]
     return (
         [f"move t3, {chosen}", *before, *lines, f"move {chosen}, t3"] if chosen else before + lines
     )
@@ -117,7 +123,7 @@ def _by_memory(step: Step, at: int, holder: str, spare: int) -> _Code:
     if not step.op & (OFFSET.mask | CPU_REGISTER.mask):
         return _Code([], f"{name} {step.register}, {at}({'t4' if is_write else 't5'})", after, None)
     offset, spare = _OFFSETS.get(OFFSET.of(step.op), 0), spare + 4 * is_write
-    before = [f"lw t1, {at}(t4)" if is_write else f"li t1, {_STALE}", f"li t2, {spare}"]
+    before = [f"lw t1, {at}(t4)" if is_write else f"li t1, {STALE}", f"li t2, {spare}"]
     before += ["sw t1, 0(t2)", f"li {holder}, {spare - offset}"]
     after += [] if is_write else ["lw t1, 0(t2)", "nop", f"sw t1, {at}(t5)"]
     return _Code(before, f"{name} {step.register}, {offset}({holder})", after, None)
@@ -138,7 +144,7 @@ def _read(step: Step, at: int, holder: str) -> _Code:
     if means == "delay":
         # The delay slot must still see the old value. If it does not, that value is the answer.
         after = [f"xor t1, {holder}, t2", "nop", f"xor t1, {holder}, t1"]
-        return _Code([f"li t2, {_STALE}", f"move {holder}, t2"], instruction, after, "t1")
+        return _Code([f"li t2, {STALE}", f"move {holder}, t2"], instruction, after, "t1")
     if means != "arithmetic":
         return _Code([], instruction, ["nop"], holder)
     # A copy from memory gets the same treatment, and any difference is added to the answer.
@@ -200,7 +206,8 @@ def _interrupted(instruction: str, label: str, phase: str) -> list[str]:
 def _unusable(code: _Code, is_read: bool, at: int) -> list[str]:
     """The handler switches COP2 on, clears t2 and tries the instruction again."""
     wait = ["nop"] * 3
-    lines = [f"addiu t2, zero, {UNTRAPPED}", "mtc0 zero, 12", *wait, code.instruction, *wait]
+    lines = [f"addiu t1, zero, {4 * UNUSABLE}", f"addiu t2, zero, {UNTRAPPED}"]
+    lines += ["mtc0 zero, 12", *wait, code.instruction, *wait]
     lines += [f"li t1, {_SR_COP2}", "mtc0 t1, 12", *wait]
     if is_read:
         lines += [f"lw t0, {at}(t5)", "nop"] * (code.answer is None) + ["xor t2, t2, t0"]

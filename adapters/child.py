@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 from gtefuzz.adapters.processes import ProcessGroup, Tail, describe_exit
-from gtefuzz.adapters.target import TargetDied, TargetError, with_last_line
+from gtefuzz.adapters.target import TargetDied, TargetError, Unsupported, with_last_line
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.registers import NAMES, STORED
 from gtefuzz.models.ways import VIA_MASK
@@ -21,7 +21,7 @@ _TICK = 0.02  # seconds; small beside any timeout, yet the watcher is nearly idl
 
 def refuse_cpu_steps(batch: Batch) -> None:
     if (batch.ops & VIA_MASK).any():
-        raise TargetError("a step with `via` needs a whole emulator, and this target has no CPU")
+        raise Unsupported("a step with `via` needs a whole emulator, and this target has no CPU")
 
 
 def empty_case_error(died: TargetDied, dies: Callable[[Sequence[int], Sequence[int]], bool]) -> str:

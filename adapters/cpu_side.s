@@ -7,23 +7,25 @@ trap_vector:
     jr      k0
     nop
 
-trap:
+trap:                                   # a step that expects one leaves four times its code in t1
     mfc0    k0, 13
-    addiu   k1, zero, {{ 4 * 11 }}      # coprocessor unusable
+    addiu   k1, zero, {{ UNTRAPPED }}
     andi    k0, k0, 0x7c
     beqz    k0, interrupted
     nop
-    bne     k0, k1, unexpected_trap
-    addiu   k1, zero, {{ UNTRAPPED }}
     bne     t2, k1, unexpected_trap
-    mfc0    k1, 12
-    lui     t2, 0x4000
-    or      k1, k1, t2
-    mtc0    k1, 12
+    nop
+    bne     k0, t1, unexpected_trap
+    addiu   k1, k0, {{ -4 * 11 }}       # coprocessor unusable
     mfc0    k0, 14
+    bnez    k1, step_over
     move    t2, zero
-    jr      k0
-    rfe
+    mfc0    k1, 12
+    lui     t1, 0x4000
+    or      k1, k1, t1
+    mtc0    k1, 12
+    b       resume
+    nop
 
 interrupted:
     sw      zero, 0x1074(t3)
@@ -39,22 +41,33 @@ interrupted:
     addiu   k1, k1, -0x25
     bnez    k1, resume
     nop
+    li      k1, {{ LANDINGS + ON_COMMAND }}
+    sw      t3, 0(k1)
+step_over:
     addiu   k0, k0, 4
 resume:
     jr      k0
     rfe
 
-# A command in t1, and then an instruction that must wait for it.
-{% for name, waiter in (("", "mfc2 t3, 25"), ("cfc2", "cfc2 t3, 31"), ("swc2", "swc2 25, 0(a2)")) %}
+# A command in t1, and then the instructions that may wait for it.
+{% for name, (first, third, last) in WAITERS.items() %}
 timed_{{ name }}:
     li      t2, timed_{{ name }}_waiter
+    b       timed_once
+    nop
+timed_{{ name }}_waiter:
+    {{ first }}
+    nop
+timed_{{ name }}_target:
+    {{ third }}
+    {{ last }}
+{% endfor %}
+
+timed_once:
     jal     measure
     nop
     b       timed
     move    t9, t7
-timed_{{ name }}_waiter:
-    {{ waiter }}
-{% endfor %}
 
 timed_command:                          # its waiter changes registers, so the command runs again
     li      t2, {{ LANDINGS + 16 }}
@@ -79,30 +92,68 @@ timed_command:                          # its waiter changes registers, so the c
     nop
 timed_command_waiter:
     cop2    6                           # NCLIP
+    nop
+    nop
+    nop
+
+{% macro stub(name) %}
+    .align  4096
+{{ name }}_stub:
+    lhu     t4, 0(a0)
+{% for _ in range(15) %}
+    nop                                 # until the load no longer hides what follows
+{% endfor %}
+    beqz    a1, {{ name }}_done
+    nop
+{{ name }}_slot:
+    nop
+    nop
+{{ name }}_done:
+    nop
+{{ name }}_target:
+{% for _ in range(WORK + 3) %}
+    nop
+{% endfor %}
+    lhu     t5, 0(a0)
+{% for _ in range(48) %}
+    nop                                 # for the command, should the waiter not have waited
+{% endfor %}
+    jr      ra
+    nop
+{% endmacro %}
+
+{{ stub("twin") }}
+    .align  512                         # so that `measure` evicts no line of a stub
 
 # What the command adds, in t7, to a stub in the instruction cache that has a NOP in its place. The
 # two stubs share their cache lines, so running one evicts the other as it was before its patch.
 measure:
     move    a3, ra
-    lw      t3, 0(t2)
-{% for stub, word in (("twin", "zero"), ("timed", "t1")) %}
-    li      t0, {{ stub }}_slot
-    lui     t2, 0x2000
-    addu    t0, t0, t2
+{% for name, word in (("twin", "zero"), ("timed", "t1")) %}
+    li      t0, {{ name }}_slot
+    lui     t3, 0x2000
+    addu    t0, t0, t3
     sw      {{ word }}, 0(t0)
-    sw      t3, 4(t0)
+{% for source, place in ((0, 1), (2, 3), (3, WORK + 1)) %}
+    lw      t3, {{ 4 * source }}(t2)
+    nop
+    sw      t3, {{ 4 * place }}(t0)
+{% endfor %}
 {% endfor %}
     li      a2, {{ LANDINGS + 12 }}
+    mfc2    t0, 23
+    cfc2    t2, 5
+    sw      t0, 0(a2)
     li      a0, 0x1f801120
     sw      zero, 4(a0)                 # root counter 2 counts the system clock
-{% for stub, result in (("twin", "t6"), ("timed", "t7")) %}
+{% for name, result in (("twin", "t6"), ("timed", "t7")) %}
 {% for _ in range(2) %}
-    jal     {{ stub }}_stub             # past the slot: to fill the cache, and then for a baseline
+    jal     {{ name }}_stub             # past the slot: to fill the cache, and then for a baseline
     move    a1, zero
 {% endfor %}
+    li      a1, {{ name }}_target
+    jal     {{ name }}_stub
     subu    t8, t5, t4
-    jal     {{ stub }}_stub
-    move    a1, a0
     subu    {{ result }}, t5, t4
     subu    {{ result }}, {{ result }}, t8
     andi    {{ result }}, {{ result }}, 0xffff
@@ -114,26 +165,4 @@ measured:
     jr      a3
     nop
 
-{% for stub in ("twin", "timed") %}
-    .align  4096
-{{ stub }}_stub:
-    lhu     t4, 0(a0)
-{% for _ in range(15) %}
-    nop                                 # until the load no longer hides what follows
-{% endfor %}
-    beqz    a1, {{ stub }}_done
-    nop
-{{ stub }}_slot:
-    nop
-    nop
-{{ stub }}_done:
-{% for _ in range(16) %}
-    nop
-{% endfor %}
-    lhu     t5, 0(a0)
-{% for _ in range(48) %}
-    nop                                 # for the command, should the waiter not have waited
-{% endfor %}
-    jr      ra
-    nop
-{% endfor %}
+{{ stub("timed") }}

@@ -159,6 +159,8 @@ class EmulatorTarget(Target):
             return self._ask(Mailbox.exchange, batch)
         runs = runs_of(batch)
         answers, self.remark = telling(batch, runs, self._ask(Mailbox.exchange, batch[runs]))
+        assert self._mailbox
+        self.has_interrupted_command = self._mailbox.take_landing_on_command()
         return answers
 
     def run_lean(self, cases: Batch) -> Words:

@@ -18,15 +18,15 @@ from gtefuzz.adapters import probe
 from gtefuzz.adapters.blocks import PHASES, block_source, inline_runs
 from gtefuzz.adapters.guest_memory import GuestMemory
 from gtefuzz.adapters.repeats import has_block, is_interrupted, shapes_of, sharing_code
-from gtefuzz.adapters.target import TargetError
+from gtefuzz.adapters.target import TargetError, Unsupported
 from gtefuzz.models.answers import Answers
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import COMMAND, KIND_MASK, NOTHING, READ, REGISTER_MASK, WRITE, Step
-from gtefuzz.models.commands import COP2, NUMBER_MASK
-from gtefuzz.models.execution import CYCLES_BY_NUMBER
+from gtefuzz.models.commands import COP2
 from gtefuzz.models.footprints import footprint_of
 from gtefuzz.models.lanes import Words
 from gtefuzz.models.mips import assemble
+from gtefuzz.models.stalls import stalls_of
 from gtefuzz.models.ways import MEANS, VIA_MASK, VIA_TIMER, WAITER
 
 # Less than any emulator takes, so that a nap never outlasts the guest's work.
@@ -60,7 +60,13 @@ class Mailbox:
                 how = (
                     "never land near the step" if before or after else f"take over {PHASES} cycles"
                 )
-                raise TargetError(f"cannot check interrupts: those of root counter 2 {how}")
+                raise Unsupported(f"cannot check interrupts: those of root counter 2 {how}")
+
+    def take_landing_on_command(self) -> bool:
+        """Whether the handler has stepped over a command since this was last asked."""
+        has_landed = any(self.memory.read(probe.LANDINGS + probe.ON_COMMAND, 4))
+        self.memory.write(probe.LANDINGS + probe.ON_COMMAND, bytes(4))
+        return has_landed
 
     def exchange_lean(self, cases: Batch, timeout: float) -> Words:
         own = footprint_of(cases)
@@ -117,22 +123,19 @@ class Mailbox:
 
 
 def _judge_waits(batch: Batch, answers: Answers) -> None:
-    """A console's cycles are known only for MFC2, so any other instruction need only wait."""
+    """A stall that is near enough counts as the right one."""
     timed = batch.ops & MEANS.mask == VIA_TIMER
     cycles = np.maximum(answers.steps[timed].view(np.int32), 0)
     if (cycles == probe.UNTIMED).any():
-        raise TargetError("cannot check cycles: this CPU's timer stands still inside a block")
-    right = CYCLES_BY_NUMBER[batch.values[timed] & NUMBER_MASK]
-    has_waited = (batch.ops[timed] & WAITER.mask != 0) & (2 * cycles >= right)
-    answers.steps[timed] = np.where(has_waited, right, cycles)
+        raise Unsupported("cannot check cycles: this CPU's timer stands still inside a block")
+    right, least, most = stalls_of(batch.ops[timed], batch.values[timed])
+    answers.steps[timed] = np.where((least <= cycles) & (cycles <= most), right, cycles)
 
 
 def _handlers_of(ops: Words) -> Words:
     handlers: Words = _handlers()[ops & (MEANS.mask | KIND_MASK | REGISTER_MASK)]
-    for waiter in WAITER.words if (ops & VIA_MASK).any() else ():
-        handlers[ops == COMMAND | VIA_TIMER | WAITER(waiter)] = probe.program().labels[
-            f"timed_{waiter}"
-        ]
+    for op in np.unique(ops[ops & MEANS.mask == VIA_TIMER]).tolist():
+        handlers[ops == op] = probe.program().labels[f"timed_{WAITER.of(op)}"]
     return handlers
 
 

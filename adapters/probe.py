@@ -11,6 +11,8 @@ from gtefuzz.models.commands import Command
 from gtefuzz.models.footprints import footprint
 from gtefuzz.models.mips import Program, assemble
 from gtefuzz.models.registers import STORED
+from gtefuzz.models.stalls import WORK
+from gtefuzz.models.ways import READS
 
 # Code, patched code and data have pages of their own, which is how recompilers watch for writes.
 ORIGIN = 0x80010000  # the first address above the 64 KiB that a BIOS keeps
@@ -18,6 +20,7 @@ SLOTS = 0xA0018000  # uncached, so that a patched command needs no flush
 MARKER_ADDRESS = 0x8001F000  # the start of the data page
 HEADERS = (0x8001F020, 0x8001F040)  # one for each buffer
 LANDINGS = 0x8001F060  # and after them, room for all registers
+ON_COMMAND = 16 + 4 * 64  # from LANDINGS: set when an interrupt finds a command at EPC
 SPARE = 0x8000F800  # below all code, with nothing just under it or exactly 64 KiB above
 # halves of the free RAM: the host fills one while the guest runs the other
 BUFFERS = (0x80020000, 0x80108000)
@@ -45,12 +48,29 @@ def move_from(register: int, destination: str) -> str:
     return f"{'mfc2' if register < 32 else 'cfc2'} {destination}, {register % 32}"
 
 
+def _waiters() -> dict[str, tuple[str, str, str]]:
+    """The first, third and last of the instructions after a timed command. The rest are NOPs.
+
+    A write stores what its register holds already, which `measure` leaves in t0, t2 and at a2.
+    """
+    read = "mfc2 t3, 25"
+    at_once = {"": read, "cfc2": "cfc2 t3, 31", "swc2": "swc2 25, 0(a2)"}
+    at_once |= {"mtc2": "mtc2 t0, 23", "ctc2": "ctc2 t2, 5", "lwc2": "lwc2 23, 0(a2)"}
+    at_once |= {name: move_from(register, "t3") for register, name in enumerate(READS)}
+    return {name: (first, "nop", "nop") for name, first in at_once.items()} | {
+        "work": ("nop", "nop", read),
+        "branch": ("b timed_branch_target", read, "nop"),
+        "jump": ("jr a1", read, "nop"),
+    }
+
+
 def assemble_template(path: Path, at: int, /, **values: object) -> Program:
     loader = jinja2.FileSystemLoader([path.parent, _HERE])
     template = jinja2.Environment(loader=loader, undefined=jinja2.StrictUndefined).get_template(
         path.name
     )
     shared = {"STORED": STORED, "UNTIMED": UNTIMED, "UNTRAPPED": UNTRAPPED, "TRAPPED": TRAPPED}
+    shared |= {"ON_COMMAND": ON_COMMAND, "WORK": WORK, "WAITERS": _waiters()}
     return assemble(template.render(move_to=move_to, move_from=move_from, **shared, **values), at)
 
 

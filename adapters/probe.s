@@ -35,7 +35,7 @@ start:
     sw      zero, 0(s0)
     sw      zero, 0(s1)
     li      t1, {{ LANDINGS }}
-{% for offset in (0, 4, 8) %}
+{% for offset in (0, 4, 8, ON_COMMAND) %}
     sw      zero, {{ offset }}(t1)
 {% endfor %}
     li      t1, {{ MARKER_ADDRESS }}    # built from immediates: no copy of this code matches it

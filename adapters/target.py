@@ -19,6 +19,10 @@ class TargetError(Exception):
     """The target cannot be started or understood. Unlike a wrong answer, this ends the run."""
 
 
+class Unsupported(TargetError):
+    """The target lacks what one CPU check needs. A run goes on with its other checks."""
+
+
 class TargetDied(Exception):
     """The target crashed or hung on a batch. Its next batch starts a new process."""
 
@@ -47,6 +51,7 @@ class Target(ABC):
     traces = False
     is_terse = False  # whether a process that starts now is asked to die with no backtrace
     remark = ""  # on when the last batch went wrong, if it did not in every run
+    has_interrupted_command = False  # whether, in the last batch, EPC ever pointed at a command
     advice = ""  # on what would test it better, once it has started
     megabytes = 0  # roughly what its processes need
 

@@ -200,6 +200,7 @@ class RunResult(Struct, frozen=True, kw_only=True):
     not_tested: tuple[str, ...] = ()  # both of those, in words
     slowed: str = ""  # why it ran slower than it could
     advice: tuple[str, ...] = ()  # on how the target was built
+    remarks: tuple[str, ...] = ()  # on how it differs from a console, harmlessly
     baseline: str | None = None
     pauses: int = 0  # silences of the target that did not repeat, and so are no hangs
     findings: tuple[Finding, ...] = ()

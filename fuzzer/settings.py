@@ -14,6 +14,7 @@ from gtefuzz.models.commands import Command, parse_command
 from gtefuzz.models.registers import parse_register
 
 DEFAULT_SECONDS = 10.0  # short enough to wait for, and the corpus takes a tenth of it
+_CHECKS = (*CHECKS, "all")
 
 
 @dataclass(frozen=True)
@@ -47,9 +48,9 @@ def _registers(lists: Sequence[str]) -> frozenset[int]:
 
 
 def _checks(names: Sequence[str]) -> tuple[str, ...]:
-    if unknown := set(names) - set(CHECKS):
-        raise ValueError(f"{min(unknown)!r} is not one of {', '.join(CHECKS)}")
-    return tuple(name for name in CHECKS if name in names)
+    if unknown := set(names) - set(_CHECKS):
+        raise ValueError(f"{min(unknown)!r} is not one of {', '.join(_CHECKS)}")
+    return tuple(name for name in _CHECKS if name in names)
 
 
 def _paths(texts: Sequence[str]) -> tuple[Path, ...]:
@@ -110,11 +111,14 @@ class Settings:
         None, "--baseline", "FILE", "Findings that do not fail the run.", Path
     )
     checks: Sequence[str] = _setting(
-        (), "--check", "|".join(CHECKS), "Also run this CPU check.", _checks, repeats=True
+        (), "--check", "|".join(_CHECKS), "Also run this CPU check.", _checks, repeats=True
     )
     scheduler: str | None = _setting(
         None, "--scheduler", "ADDRESS", "Run on this Dask scheduler's workers."
     )
+
+    def chosen_checks(self) -> tuple[str, ...]:
+        return tuple(name for name in CHECKS if name in self.checks or "all" in self.checks)
 
     def chosen_seed(self) -> int:
         return int.from_bytes(os.urandom(8)) % 10**9 if self.seed is None else self.seed

@@ -18,6 +18,7 @@ _VERBS = {WRITE: "write", COMMAND: "command", READ: "read"}
 # The answer of a step that raised a CPU exception: this, plus the exception's code.
 TRAPPED = 0x8000
 UNTRAPPED = 0x7E00  # the answer of one that should have, and did not
+ASTRAY = 0x7D00  # the answer of one after which a BC2F or BC2T went the wrong way
 # A longer case is handed on in pieces, so that a trace of any length streams.
 PIECE_STEPS = 4096
 

@@ -8,16 +8,16 @@ from numpy.typing import NDArray
 from gtefuzz.models.answers import Answers
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import COMMAND, KIND_MASK, READ, REGISTER_MASK, WRITE
-from gtefuzz.models.commands import CYCLES, NUMBER_MASK
+from gtefuzz.models.commands import NUMBER_MASK
 from gtefuzz.models.lanes import Lanes, Rows, Words, signed
 from gtefuzz.models.reference import Gte
 from gtefuzz.models.register_file import SLOTS
 from gtefuzz.models.registers import STORED
+from gtefuzz.models.stalls import stall_of, stalls_of
 from gtefuzz.models.ways import MEANS, VIA_TIMER
 
 Model = type[Gte]
 EVERY_CASE = slice(None)
-CYCLES_BY_NUMBER = np.array([CYCLES.get(number, 0) for number in range(64)], np.uint32)
 
 
 class Columns:
@@ -77,7 +77,7 @@ def run_batch(batch: Batch, model: Model = Gte) -> Answers:
             elif kind == READ:
                 answers.steps[step, cases] = gte.read(action & REGISTER_MASK)
     timed = batch.ops & MEANS.mask == VIA_TIMER
-    answers.steps[timed] = CYCLES_BY_NUMBER[batch.values[timed] & NUMBER_MASK]
+    answers.steps[timed] = stalls_of(batch.ops[timed], batch.values[timed])[0]
     read_all(model(slots), answers.registers)
     return answers
 
@@ -99,7 +99,7 @@ class Machine:
             self.gte.write(op & REGISTER_MASK, value - (value >> 31 << 32))
         elif kind == COMMAND:
             self.gte.execute(value & NUMBER_MASK, value)
-            return CYCLES.get(value & NUMBER_MASK, 0) if op & MEANS.mask == VIA_TIMER else 0
+            return stall_of(op, value).cycles if op & MEANS.mask == VIA_TIMER else 0
         elif kind == READ:
             return int(self.gte.read(op & REGISTER_MASK) & 0xFFFFFFFF)
         return 0

@@ -62,11 +62,8 @@ def _cell(check: str, result: RunResult, link: str) -> Cell:
         (usual, _), *_ = Counter(result.undefined.values()).most_common()
         odd = [f"{number} {what}" for number, what in result.undefined.items() if what != usual]
         return Cell("plain", "; ".join([*odd, f"{'any other' if odd else 'each'} {usual}"]), link)
-    return Cell(
-        "good",
-        "pass" if check == "cycles" else f"pass in {wording.counted(result.cases, 'case')}",
-        link,
-    )
+    text = "pass" if check == "cycles" else f"pass in {wording.counted(result.cases, 'case')}"
+    return Cell("good", text + ", put off" * (check == "interrupts" and bool(result.remarks)), link)
 
 
 def scoreboard_page(rows: list[Row]) -> str:

@@ -122,7 +122,7 @@ class Terminal:
             self._print(f"Undefined {number}: {behaviour}")
         if result.target_coverage:
             self._print(wording.code_that_ran(result.target_coverage))
-        for remark in filter(None, (*result.advice, result.slowed)):
+        for remark in filter(None, (*result.remarks, *result.advice, result.slowed)):
             self._print(remark)
         if result.pauses:
             self._print(wording.pauses(result))

@@ -16,7 +16,10 @@
     X(taken_slot_loses_command) X(untaken_slot_loses_transfer) X(branch_ends_load_delay)       \
     X(no_load_delay) X(constant_is_stored_raw) X(r0_is_not_written) X(high_register_is_low)    \
     X(offset_is_unsigned) X(result_is_unsigned) X(hot_lwc2_is_plain) X(cold_swc2_is_raw)       \
-    X(cop2_is_always_on) X(unusable_is_reserved)
+    X(cop2_is_always_on) X(unusable_is_reserved) X(write_waits) X(cost_is_charged_at_once)     \
+    X(branch_ends_wait) X(jump_ends_wait) X(hasty_mac0) X(hasty_flag) X(misaligned_is_allowed) \
+    X(misaligned_lwc2_loads) X(misaligned_swc2_stores) X(misaligned_swc2_is_adel)              \
+    X(bc2f_falls_through) X(bc2t_jumps) X(bc2_is_reserved) X(r0_takes_read) X(load_beats_write)
 #define DECLARE(name) static int name;
 FAULTS(DECLARE)
 
@@ -48,8 +51,8 @@ static void write_bits(uint32_t address, uint32_t value, uint32_t mask) {
 }
 
 static void set(unsigned reg, uint32_t value) {
-    x[reg] = value, from_gte &= ~(1u << reg);
-    if (loaded.reg == reg) loaded.reg = 0;
+    if (loaded.reg == reg && !(load_beats_write && from_gte >> reg & 1)) loaded.reg = 0;
+    if (reg) x[reg] = value, from_gte &= ~(1u << reg);
 }
 
 static void load(unsigned reg, uint32_t value) { loading.reg = reg, loading.value = value, from_gte &= ~(1u << reg); }
@@ -68,7 +71,7 @@ static void wait_for_gte(int is_hasty) {
 }
 
 static uint32_t read_gte(unsigned reg, int is_hasty) {
-    wait_for_gte(is_hasty);
+    wait_for_gte(is_hasty || (hasty_mac0 && reg == MAC0) || (hasty_flag && reg == FLAG));
     return now < busy_until && reg != SXYP && reg < IRGB ? (uint32_t)before_command[reg] : get(reg);
 }
 
@@ -80,11 +83,13 @@ static void run_command(uint32_t word) {
     memcpy(before_command, r, sizeof r);
     command(word & 0x1ffffff);
     busy_until = now + 1 + cycles[word & 63] - (unsigned)short_stalls;
+    if (cost_is_charged_at_once) now = busy_until - 1;
 }
 
 static void run_transfer(uint32_t word, int is_hot) {
     unsigned s = word >> 21 & 31, t = word >> 16 & 31, reg = (word >> 11 & 31) + (s & 2) * 16;
     uint32_t address = x[s] + (offset_is_unsigned ? word & 0xffff : (uint32_t)(int16_t)word);
+    if (write_waits && (word >> 26 == 0x32 || (word >> 26 == 0x12 && s & 4))) wait_for_gte(0);
     if (word >> 26 == 0x32) {
         if (hot_lwc2_is_plain && is_hot && t == SXYP) r[SXY2] = (int32_t)read_word(address);
         else put(t, read_word(address));
@@ -95,17 +100,31 @@ static void run_transfer(uint32_t word, int is_hot) {
         else if (t || !r0_is_not_written) put(reg, x[high_register_is_low && t > 27 ? t - 16 : t]);
     } else {
         uint32_t value = read_gte(reg, s & 2 ? hasty_cfc2 : hasty_mfc2);
-        if (no_load_delay || (branch_ends_load_delay && in_slot && is_taken)) set(t, value);
+        if (!t && r0_takes_read) x[0] = value;
+        else if (no_load_delay || (branch_ends_load_delay && in_slot && is_taken)) set(t, value);
         else load(t, value);
         from_gte |= 1u << t;
     }
 }
 
-static void run_cop2(uint32_t word, uint32_t at) {
+static int run_bc2(uint32_t word, uint32_t at) {
+    if (bc2_is_reserved) return trap(at, 10), -1;
+    if (word >> 16 & 1 ? !bc2t_jumps : bc2f_falls_through) return 0;
+    next_pc = at + 4 + 4 * (uint32_t)(int16_t)word;
+    return 1;
+}
+
+static int run_cop2(uint32_t word, uint32_t at) {
+    int is_store = word >> 26 == 0x3a;
     if (!(cop0[SR] >> 30 & 1) && !cop2_is_always_on) trap(at, 11 - (unsigned)unusable_is_reserved);
-    else if (is_transfer(word)) {
+    else if (word >> 21 == 0x248) return run_bc2(word, at);
+    else if (word >> 26 != 0x12 && (x[word >> 21 & 31] + word) & 3 && !misaligned_is_allowed) {
+        if (is_store ? misaligned_swc2_stores : misaligned_lwc2_loads) run_transfer(word, 0);
+        trap(at, is_store && !misaligned_swc2_is_adel ? 5 : 4);
+    } else if (is_transfer(word)) {
         if (!(untaken_slot_loses_transfer && in_slot && !is_taken)) run_transfer(word, heat[at / 4 % RAM_WORDS] == HOT);
     } else if (!(taken_slot_loses_command && in_slot && is_taken)) run_command(word);
+    return -1;
 }
 
 /* Returns 1 for a branch that is taken, 0 for one that is not, and -1 for anything else. */
@@ -153,7 +172,7 @@ static int run(uint32_t word, uint32_t at) {
     case 0x2b: write_bits(address, b, ~0u); break;
     case 0x12:
     case 0x32:
-    case 0x3a: run_cop2(word, at); break;
+    case 0x3a: return run_cop2(word, at);
     default: abort();
     }
     return -1;
@@ -176,7 +195,8 @@ static void step(void) {
     pc = next_pc, next_pc += 4;
     if (i_stat & i_mask && (cop0[SR] & 0x401) == 0x401 && !(defers_interrupts && is_command(word))) interrupt(word, at);
     else branch = run(word, at);
-    x[loaded.reg] = loaded.value, x[0] = 0;
+    if (loaded.reg) x[loaded.reg] = loaded.value;
+    if (branch > 0 && (word >> 26 ? branch_ends_wait : jump_ends_wait)) busy_until = 0;
     in_slot = branch >= 0, is_taken = branch > 0, last_word = word, now++;
     if (at >> 20 != 0xbfc) heat[at / 4 % RAM_WORDS] += heat[at / 4 % RAM_WORDS] < HOT;
 }

@@ -12,7 +12,6 @@ from gtefuzz.models.cases import Step, command, read, write
 from gtefuzz.models.ways import ASPECTS, objection, plainer
 from gtefuzz.reports.exports.font import glyphs
 
-CHECKS = ("--check", "cpu", "--check", "cycles", "--check", "interrupts")
 FAULTS = {
     "interrupt_loses_command": "interrupt lands on it. The command is lost",
     "interrupt_repeats_command": "interrupt lands on it. The command happens twice",
@@ -26,7 +25,7 @@ FAULTS = {
     "short_stalls": "Commands stall for 1 cycle too few",
     "taken_slot_loses_command": "of a taken branch. The command is lost",
     "untaken_slot_loses_transfer": "a branch that is not taken",
-    "branch_ends_load_delay": "of a taken branch",
+    "branch_ends_load_delay": "The branch's target already sees",
     "no_load_delay": "does not see the register's old value",
     "constant_is_stored_raw": "A write of a constant",
     "r0_is_not_written": "a loaded value. The write is lost",
@@ -37,6 +36,21 @@ FAULTS = {
     "cold_swc2_is_raw": "only while the code is new",
     "cop2_is_always_on": "raises none",
     "unusable_is_reserved": "raises exception 10",
+    "write_waits": "A write waits for a running command: MTC2, CTC2, LWC2",
+    "cost_is_charged_at_once": "does not shorten the stall",
+    "branch_ends_wait": "is lost at a branch.",
+    "jump_ends_wait": "is lost at a jump.",
+    "hasty_mac0": "A read of MAC0 does not wait",
+    "hasty_flag": "A read of FLAG does not wait",
+    "misaligned_is_allowed": "WC2 raises none",
+    "misaligned_lwc2_loads": "A misaligned LWC2 or SWC2",
+    "misaligned_swc2_stores": "A misaligned LWC2 or SWC2",
+    "misaligned_swc2_is_adel": "SWC2 raises exception 4, for 5",
+    "bc2f_falls_through": "BC2F does not just jump. It goes the other way",
+    "bc2t_jumps": "BC2T does not just fall through. It goes the other way",
+    "bc2_is_reserved": "It raises exception 10",
+    "r0_takes_read": "into r0 has an effect",
+    "load_beats_write": "its result is lost",
 }
 
 
@@ -51,20 +65,22 @@ def run_exe(cpu, exe, *faults):
 
 @pytest.mark.parametrize("manner", ["", "defers_interrupts"])
 def test_a_sound_cpu_has_no_finding(cli, cpu, manner):
-    run = cli.fuzz(f"rom:{cpu} {{rom}} {manner}", *CHECKS, cases=2500)
+    run = cli.fuzz(f"rom:{cpu} {{rom}} {manner}", "--check", "all", cases=2500)
     assert (run.status, run.findings) == (0, {})
+    assert len(run.report["remarks"]) == run.out.count("puts it off") == bool(manner)
 
 
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_fault_is_named_reproduced_and_exported(cli, cpu, fault):
     target = f"rom:{cpu} {{rom}} {fault}"
-    checks = {"interrupt": "interrupts", "hasty": "cycles", "short": "cycles"}
-    check = checks.get(fault.partition("_")[0], "cpu")
+    is_timed = any(word in fault for word in ("hasty", "stalls", "wait", "cost"))
+    check = "cycles" if is_timed else "interrupts" if fault.startswith("interrupt") else "cpu"
     commands, cases = ("rtps,sqr", 800) if check == "cpu" else ("rtps,ncdt,sqr,op,gpf", 100)
     run = cli.fuzz(target, "--check", check, "--commands", commands, cases=cases)
     findings = list(run.findings.values())
     assert [each["kind"] for each in findings] in (["mismatch"] * count for count in (1, 2, 3))
     assert any(FAULTS[fault] in each["summary"] for each in findings), run.out
+    assert len(findings) == 1 or not is_timed
     assert ("It happens only" in run.out) == fault.startswith(("hot", "cold"))
     folder, count = run.folder / "findings", len(findings)
     assert f"\n0 of {count} case" in cli("repro", folder, "--target", target).out
@@ -82,6 +98,39 @@ def test_a_bug_of_hot_code_reproduces(cli, cpu):
 def test_a_cpu_with_no_interrupts_is_not_passed(cli, cpu):
     run = cli.fuzz(f"rom:{cpu} {{rom}} no_interrupts", "--check", "interrupts", cases=500)
     assert run.refused(3, "cannot check interrupts")
+
+
+def test_a_check_that_cannot_be_made_leaves_the_others_their_results(cli, cpu):
+    checks = ("--check", "interrupts", "--check", "cycles")
+    run = cli.fuzz(f"rom:{cpu} {{rom}} no_interrupts", *checks, cases=50)
+    assert (run.status, run.report["outcome"]) == (3, "incomplete")
+    run = cli.fuzz(f"rom:{cpu} {{rom}} no_interrupts write_waits", *checks, cases=50)
+    assert (run.status, list(run.findings)) == (1, ["cycles-write-stalls"])
+    assert "Not tested: --check interrupts: those of root counter 2" in run.out
+
+
+def test_all_checks_are_those_that_the_target_supports(cli, example):
+    run = cli.fuzz(example, "--check", "all", cases=50)
+    assert (run.status, len(run.report["undefined"])) == (0, 42)
+    assert sum("needs a whole emulator" in each for each in run.report["not_tested"]) == 3
+    assert cli.fuzz(example, "--check", "all", "--check", "cpu", cases=50).status == 3
+
+
+def test_a_missing_load_delay_does_not_hide_one_across_a_branch(cli, cpu):
+    target = f"rom:{cpu} {{rom}} no_load_delay"
+    run = cli.fuzz(target, "--check", "cpu", "--commands", "rtps,sqr", cases=800)
+    assert sorted(run.findings) == ["cpu-load-delay", "cpu-taken-branch"]
+
+
+def test_an_accepted_stall_hides_no_other(cli, cpu):
+    options = ("--check", "cycles", "--commands", "rtpt")
+    first = cli.fuzz(f"rom:{cpu} {{rom}} hasty_swc2 hasty_mac0", *options, cases=1)
+    assert cli("accept", first.folder, "--baseline", "b.toml").status == 0
+    target = f"rom:{cpu} {{rom}} hasty_swc2 hasty_mac0 hasty_command"
+    run = cli.fuzz(target, *options, "--baseline", "b.toml", cases=1)
+    assert [name for name, each in run.findings.items() if each["status"] == "new"] == [
+        "cycles-command-no-stall"
+    ]
 
 
 def test_an_exe_writes_its_verdict_on_the_screen(cli, cpu):

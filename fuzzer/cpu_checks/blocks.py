@@ -1,6 +1,7 @@
 """Sequences for the CPU to run as straight-line code, so that a recompiler optimises them."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from typing import TypeVar
 
 import numpy as np
@@ -12,7 +13,7 @@ from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import COMMAND, KIND_MASK, READ, WRITE, Step
 from gtefuzz.models.commands import Command, mode_bits
 from gtefuzz.models.observation import inputs, outputs
-from gtefuzz.models.ways import CPU_REGISTER, MEANS, OFFSET, VIA_CONSTANT
+from gtefuzz.models.ways import ASIDES, CPU_REGISTER, MEANS, OFFSET, VIA_CONSTANT
 
 Option = TypeVar("Option")
 
@@ -62,6 +63,10 @@ def any_word(commands: Sequence[Command], rng: Generator) -> Step:
 
 def any_way(step: Step, place: str, rng: Generator) -> Step:
     """Of those that the step can go."""
+    if place in ASIDES:
+        with suppress(ValueError):
+            return step.through(f"memory {place}" if place == "misaligned" else place)
+        place = ""
     while True:
         words = [place, pick(_MEANS, rng)]
         words += [pick(e.words, rng) for e in (CPU_REGISTER, OFFSET) if rng.random() < 0.3]
@@ -73,7 +78,7 @@ def any_way(step: Step, place: str, rng: Generator) -> Step:
 
 def _chain(commands: Sequence[Command], rng: Generator) -> Iterator[Step]:
     """Up to three commands, each after a few writes, and with only some results read."""
-    place = pick(_PLACES, rng)
+    place = pick(_PLACES, rng) or pick(("", "", *ASIDES), rng)
     for _ in range(rng.integers(1, 4)):
         word = any_word(commands, rng)
         number, steps = word.action ^ COMMAND, []

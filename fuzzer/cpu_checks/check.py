@@ -16,12 +16,14 @@ from gtefuzz.models.commands import Command
 class Examined:
     findings: Sequence[Confirmed] = ()
     undefined: dict[str, str] = field(default_factory=dict)  # what each such number does
+    remarks: tuple[str, ...] = ()  # on how the target differs from a console, harmlessly
+    gaps: tuple[str, ...] = ()  # what the check had to leave out
     death: Death | None = None  # the check is run again once triage has dealt with it
 
 
 @dataclass(frozen=True)
 class CpuCheck:
-    """It makes cases that are compared like any others, or examines the target once."""
+    """It makes cases that are compared like any others, examines the target once, or both."""
 
     generate: Callable[[Sequence[Command], int, Generator], Batch] | None = None
     examine: Callable[[Oracle], Examined] | None = None

@@ -23,9 +23,9 @@ from gtefuzz.models.cases import (
     answer_name,
 )
 from gtefuzz.models.commands import DEFINED, NUMBER_MASK
-from gtefuzz.models.execution import CYCLES_BY_NUMBER
 from gtefuzz.models.lanes import Words, only_if
 from gtefuzz.models.reference import Gte
+from gtefuzz.models.stalls import stalls_of
 from gtefuzz.models.ways import MEANS, VIA_TIMER
 
 _CASES_A_BATCH = 256  # enough to spread the cost of a message, and the first verdict comes soon
@@ -124,8 +124,8 @@ class _Judge:
         ops, actual = batch.ops[:, 0], answers.steps[:, 0]
         reads = ops & KIND_MASK == READ
         timed = ops & MEANS.mask == VIA_TIMER
-        cycles = CYCLES_BY_NUMBER[batch.values[:, 0] & NUMBER_MASK]
-        expected = np.where(reads, batch.values[:, 0], only_if(timed, cycles))
+        expected = only_if(reads, batch.values[:, 0])
+        expected[timed] = stalls_of(ops[timed], batch.values[timed, 0])[0]
         masks = np.array([step.mask for step in piece.steps], np.uint32)
         expected[: len(masks)] ^= (expected ^ actual)[: len(masks)] & ~masks
         # What an undefined command does is unknown, so a case with one need only survive it.

@@ -96,7 +96,8 @@ def with_stall(ledger: Ledger, found: Finding) -> Ledger:
     stored = [each.claim.stalls for each in ledger.live if each.id in ledger.accepted]
     if found.id not in ledger.accepted:
         # Among a few commands, an error that all have looks like each one's own.
-        is_shared = any(found.claim.stalls.items() <= each.items() for each in stored)
+        is_own = found.id in (f"cycles-{name.lower()}" for name in found.commands)
+        is_shared = is_own and any(found.claim.stalls.items() <= each.items() for each in stored)
         return ledger if is_shared else ledger.entering(found)
     earlier = ledger[found.id]
     now, then = found.claim.stalls, earlier.claim.stalls or found.claim.stalls

@@ -34,6 +34,31 @@ class CpuSymptom(NamedTuple):
 
 # The rarest ways first, since a case keeps the others when it loses one.
 CPU_SYMPTOMS = {
+    "misaligned": CpuSymptom(
+        PLACE, "misaligned", _ANY,
+        "A misaligned LWC2 or SWC2 does not just raise its exception",
+        "Raise exception 4 for LWC2 and 5 for SWC2, and change neither the GTE nor memory.",
+    ),
+    "bc2f": CpuSymptom(
+        PLACE, "bc2f", _ANY,
+        "BC2F does not just jump",
+        "The GTE's condition is always false. So run the delay slot and jump, with no exception.",
+    ),
+    "bc2t": CpuSymptom(
+        PLACE, "bc2t", _ANY,
+        "BC2T does not just fall through",
+        "The GTE's condition is always false. So never jump, and raise no exception.",
+    ),
+    "read-into-r0": CpuSymptom(
+        PLACE, "r0", _ANY,
+        "An MFC2 or CFC2 into r0 has an effect",
+        "Drop the value: r0 stays zero.",
+    ),
+    "overwritten-load": CpuSymptom(
+        PLACE, "overwritten", _ANY,
+        "The instruction after MFC2 or CFC2 writes the same register, and its result is lost",
+        "A write to a register cancels the load that is on its way there.",
+    ),
     "unusable": CpuSymptom(
         PLACE, "unusable", _ANY,
         "With COP2 off, a GTE instruction does not just raise its exception",
@@ -108,6 +133,11 @@ def _plainer_forms(batch: Batch) -> Iterator[tuple[str, Batch]]:
     for name, (aspect, word, kinds, _, _) in CPU_SYMPTOMS.items() if (ops & VIA_MASK).any() else ():
         has_it = ops & aspect.mask == aspect(word) if word else ops & aspect.mask != 0
         plain = ops & ~np.uint32(aspect.mask) | (VIA_CPU if aspect is MEANS and word else 0)
+        if word == "taken":
+            # Recompilers have code of their own for a load delay that spans a branch, so a CPU
+            # that lacks the plain delay may still get that one right.
+            is_delayed = plain & MEANS.mask == MEANS("delay")
+            plain = np.where(is_delayed, plain & ~np.uint32(MEANS.mask) | VIA_CPU, plain)
         ops = np.where(has_it & np.isin(ops & KIND_MASK, kinds), plain, ops)
         yield name, Batch(batch.state, ops, batch.values)
     reserved = only_if(ops & KIND_MASK == COMMAND, _RESERVED_BITS[batch.values & NUMBER_MASK])

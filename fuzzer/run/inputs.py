@@ -2,7 +2,7 @@
 
 import importlib.util
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import psutil
@@ -54,7 +54,8 @@ class Inputs:
         stored = Batch.join([Batch.none(), *map(cases_in, files)])
         kept = CorpusFolder(settings.corpus).kept(settings.target) if settings.corpus else []
         self.kept = fuzzable(Batch.join([Batch.none(), *map(states_in, kept)]), ())
-        self._stored = fuzzable(stored, settings.checks)
+        self._checks = settings.chosen_checks()
+        self._stored = fuzzable(stored, self._checks)
         self.unusable = len(stored) - len(self._stored)
 
     def empty_result(self) -> RunResult:
@@ -69,7 +70,7 @@ class Inputs:
             timeout=settings.timeout,
             baseline=str(settings.baseline) if settings.baseline else None,
             commands=tuple(each.name for each in settings.commands),
-            checks=tuple(settings.checks),
+            checks=settings.chosen_checks(),
             ignored=tuple(reg.NAMES[register] for register in sorted(settings.ignore)),
             traces=self._summaries,
         )
@@ -79,8 +80,15 @@ class Inputs:
 
     def plan(self, seed: int) -> Plan:
         traced = Batch.join([Batch.none(), *(each.cases for each in self.traces)])
-        commands, checks = tuple(self._settings.commands), self._settings.checks
-        return Plan(seed, commands, checks, traced, self._stored, self._idioms)
+        commands = tuple(self._settings.commands)
+        return Plan(seed, commands, self._checks, traced, self._stored, self._idioms)
+
+    def without(self, checks: Collection[str]) -> tuple[tuple[str, ...], Batch]:
+        """The other checks, and the stored cases that need only those."""
+        others = tuple(each for each in self._checks if each not in checks)
+        usable = fuzzable(self._stored, others)
+        self.unusable += len(self._stored) - len(usable)
+        return others, usable
 
 
 def _distilled(file: Path) -> tuple[Distilled, TraceSummary]:

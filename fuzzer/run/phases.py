@@ -17,13 +17,11 @@ from gtefuzz.corpora import edge_corpus
 from gtefuzz.corpora.records import Ending, Finding, Finished, RunResult, Started
 from gtefuzz.fuzzer import clock
 from gtefuzz.fuzzer.clock import Deadline
-from gtefuzz.fuzzer.cpu_checks import CPU_CHECKS
-from gtefuzz.fuzzer.cpu_checks.check import Examined
-from gtefuzz.fuzzer.execution.oracle import Oracle, Problem
+from gtefuzz.fuzzer.execution.oracle import Oracle
 from gtefuzz.fuzzer.generation.coverage import witnesses
-from gtefuzz.fuzzer.ledger import standing
 from gtefuzz.fuzzer.ledger.ledger import Ledger
 from gtefuzz.fuzzer.run import untested
+from gtefuzz.fuzzer.run.checking import Checking
 from gtefuzz.fuzzer.run.corpus_folder import CorpusFolder
 from gtefuzz.fuzzer.run.dispatch import Dispatcher, Stopped
 from gtefuzz.fuzzer.run.exploration import Exploration, coverage_of
@@ -72,7 +70,7 @@ class Run:
         self._limit = Deadline((settings.time or math.inf) + _GRACE - self._reading_seconds)
         self._plan = self._inputs.plan(self.result.seed)
         self._required = self._shards_of_a_full_run()
-        self._checks_left = [name for name in settings.checks if CPU_CHECKS[name].examine]
+        self._checking = Checking(settings.chosen_checks(), settings.checks)
         pool, self._dispatcher = None, None
         ending: Ending = "error"
         try:
@@ -109,7 +107,7 @@ class Run:
 
     def _go_through_phases(self, dispatcher: Dispatcher) -> Ending:
         settings = self.settings
-        starting = dispatcher.pool.submit(_start, settings.checks)
+        starting = dispatcher.pool.submit(_start)
         generated = self._plan.generated()
         if (settings.cases or math.inf) > sum(map(len, self._required)):
             generated = chain(list(islice(generated, 1)), generated)  # while the workers load
@@ -126,7 +124,10 @@ class Run:
 
         self._results.update(phase="corpus")
         self._open_ledger(dispatcher, self._inputs.earlier)
-        self._run_cpu_checks(dispatcher)
+        self._checking.run(dispatcher, self._results)
+        if self._checking.unsupported:
+            self._plan.checks, self._plan.stored = self._inputs.without(self._checking.unsupported)
+            self._required, generated = self._shards_of_a_full_run(), self._plan.generated()
         self._replay_corpus(dispatcher, until, latest)
         if not self._unsent:
             self._results.update(phase="generate")
@@ -157,24 +158,6 @@ class Run:
         if dispatcher.ledger.symptoms:
             deadline = dispatcher.deadline(share=0.5)
             dispatcher.learn(dispatcher.call(nights.sealed, dispatcher.known, deadline))
-
-    def _run_cpu_checks(self, dispatcher: Dispatcher) -> None:
-        for name in list(self._checks_left):
-            while (examined := dispatcher.call(_examine, dispatcher.ledger, name)).death:
-                before = dispatcher.ledger
-                dispatcher.triage(Problem(death=examined.death))
-                if (dispatcher.ledger.entries, dispatcher.ledger.pauses) == (
-                    before.entries,
-                    before.pauses,
-                ):
-                    raise TargetError(f"cannot check {name}: {examined.death}")
-            ledger = dispatcher.ledger
-            for each in examined.findings:
-                ledger = standing.with_stall(ledger, each.finding)
-            originals = {each.finding.id: each.original for each in examined.findings}
-            dispatcher.learn(replace(dispatcher.known, ledger=ledger, originals=originals))
-            self._results.update(undefined=self._results.result.undefined | examined.undefined)
-            self._checks_left.remove(name)
 
     def _replay_corpus(self, dispatcher: Dispatcher, until: Deadline, latest: Deadline) -> None:
         def may_finish() -> bool:
@@ -229,7 +212,9 @@ class Run:
         gaps = untested.Gaps(
             self._required,
             unsent,
-            self._checks_left,
+            self._checking.left,
+            of_checks=self._checking.gaps,
+            refusal=self._checking.refusal,
             skipped=dispatcher.skipped.total() if dispatcher else 0,
             unusable=self._inputs.unusable,
             unsealed=[each.id for each in self._inputs.earlier if _is_unsealed(each)],
@@ -262,7 +247,7 @@ class SweepRun(Run):
 
     def _go_through_phases(self, dispatcher: Dispatcher) -> Ending:
         results, earlier = self._results, self._results.result
-        version, build = dispatcher.call(_start, ()).version, dispatcher.call(build_of)
+        version, build = dispatcher.call(_start).version, dispatcher.call(build_of)
         assert earlier.sweep and self._fresh.sweep
         progress = earlier.sweep
         if progress.build != build:  # what another build passed says nothing of this one
@@ -296,10 +281,7 @@ class _Greeting(NamedTuple):
     blocks: dict[int, Block] | None  # of its code, if it gives feedback
 
 
-def _start(oracle: Oracle, checks: Sequence[str]) -> _Greeting:
-    for name in checks:
-        if CPU_CHECKS[name].needs_cpu and not oracle.runner.target.has_cpu:
-            raise TargetError(f"cannot check {name}: that needs a whole emulator, not a GTE alone")
+def _start(oracle: Oracle) -> _Greeting:
     for runner in oracle.runners:
         runner.start()
     target = oracle.runner.target
@@ -310,10 +292,3 @@ def _start(oracle: Oracle, checks: Sequence[str]) -> _Greeting:
         target.takes_lean and not oracle.against,
         blocks,
     )
-
-
-def _examine(oracle: Oracle, ledger: Ledger, name: str) -> Examined:
-    examine = CPU_CHECKS[name].examine
-    assert examine
-    ledger.prepare(oracle)
-    return examine(oracle)

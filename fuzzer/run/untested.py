@@ -25,6 +25,8 @@ class Gaps:
     unusable: int  # cases of the corpus folder
     seconds: float | None  # that the unsent cases would take
     unsealed: Sequence[str] = ()  # the ids of accepted entries that lack a fingerprint
+    of_checks: Sequence[str] = ()  # the checks, or parts of them, that could not be made
+    refusal: str = ""  # why a check that the user named could not
 
 
 def concluded(result: RunResult, gaps: Gaps) -> RunResult:
@@ -40,6 +42,8 @@ def concluded(result: RunResult, gaps: Gaps) -> RunResult:
         return replace(result, outcome="complete")
     if result.ended == "time" and (gaps.unsent or gaps.checks_left or result.error):
         return replace(result, outcome="incomplete", error=_time_wanted(result, gaps))
+    if gaps.refusal:
+        return replace(result, outcome="incomplete", error=gaps.refusal)
     if not result.cases:
         return replace(result, outcome="failed", error="no case was compared")
     # With a small --cases, the user chose to leave commands out.
@@ -93,6 +97,7 @@ def _not_tested(result: RunResult, gaps: Gaps) -> Iterator[str]:
     if gaps.unusable:
         why = "an undefined command, or the steps of a CPU check"
         yield f"{counted(gaps.unusable, 'case')} of the corpus folder with {why}"
+    yield from gaps.of_checks
     for name in gaps.checks_left:
         yield f"--check {name}, which did not finish"
 

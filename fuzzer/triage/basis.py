@@ -25,6 +25,8 @@ def basis_of_cause(cause: str) -> Basis:
 def basis_of_symptom(oracle: Oracle, causes: Causes, claim: Claim) -> Basis:
     if oracle.against:
         return "target"
+    if claim.way == "interrupted-command":  # PSoXide's measurements; see docs/checks.md
+        return "console"
     cases, _ = logged_inputs()
     last = cases.last_actions()
     own = [each in claim.actions or (NOTHING in claim.actions and each == last[0]) for each in last]

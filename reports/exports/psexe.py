@@ -9,8 +9,9 @@ from gtefuzz.adapters.blocks import PHASES, block_source, inline_runs
 from gtefuzz.adapters.probe import assemble_template
 from gtefuzz.models import registers as reg
 from gtefuzz.models.cases import COMMAND, READ, WHOLE, WRITE, Step
-from gtefuzz.models.commands import COP2, CYCLES, NUMBER_MASK
+from gtefuzz.models.commands import COP2
 from gtefuzz.models.mips import Program, assemble
+from gtefuzz.models.stalls import stall_of
 from gtefuzz.models.ways import MEANS, VIA_TIMER, WAITER
 from gtefuzz.reports.exports.font import glyphs
 from gtefuzz.reports.exports.source import plain_name
@@ -60,10 +61,8 @@ class Script:
     def add_step(self, step: Step) -> None:
         if step.op & MEANS.mask == VIA_TIMER:
             self.add(f"timed_{WAITER.of(step.op)}", COP2 | step.value)
-            self.add(
-                "waited" if step.op & WAITER.mask else "took",
-                CYCLES.get(step.value & NUMBER_MASK, 0),
-            )
+            stall = stall_of(step.op, step.value)
+            self.add("took", stall.most << 16 | stall.least << 8 | stall.cycles)
         elif step.kind == COMMAND:
             self.add("command", COP2 | step.value)
         else:

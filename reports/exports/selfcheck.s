@@ -127,12 +127,19 @@ unexpected_trap:
 timed:
     b       next
     move    s7, t9
-waited:                                 # for half the cycles at least, as the probe asks
-    addu    t0, s7, s7
-    slt     t0, t0, t1
-    beqz    t0, next
-took:
+took:                                   # from the top: the most that passes, the least, the right
     addiu   s6, zero, {{ NAMES.index("cycles") }}
+    slt     t0, s7, zero                # an emulator's jitter can make no stall less than none
+    addiu   t0, t0, -1
+    and     s7, s7, t0
+    srl     t2, t1, 16
+    slt     t2, t2, s7
+    srl     t0, t1, 8
+    andi    t0, t0, 0xff
+    slt     t0, s7, t0
+    or      t0, t0, t2
+    beqz    t0, next
+    andi    t1, t1, 0xff
     b       compare
     nop
 
@@ -399,9 +406,6 @@ glyphs:
 slot:
     nop
     cfc2    t0, 31                      # waits for the command, so no write overtakes it
-{% for _ in range(8) %}
-    nop                                 # MAC0 is late even then
-{% endfor %}
     jr      ra
     nop
     .align  128
