@@ -2,16 +2,17 @@
 
 import numpy as np
 
+from gtefuzz.adapters.sequential import Sequential
 from gtefuzz.adapters.target import Target
 from gtefuzz.models.answers import Answers
 from gtefuzz.models.batch import Batch
-from gtefuzz.models.execution import Machine, Model, run_batch
+from gtefuzz.models.causes import NO_CAUSES, Causes, model_with
+from gtefuzz.models.execution import run_batch
 
 
 class ModelTarget(Target):
-    def __init__(self, model: Model) -> None:
-        self._model = model
-        self._machine = Machine(model)
+    def __init__(self, causes: Causes = NO_CAUSES) -> None:
+        self._causes, self._gte = causes, Sequential(causes)
 
     def start(self) -> None:
         from importlib.metadata import version  # slow to load, and of no use to other targets
@@ -20,16 +21,15 @@ class ModelTarget(Target):
 
     def run(self, batch: Batch) -> Answers:
         if len(batch) != 1:
-            return run_batch(batch, self._model)
+            return run_batch(batch, model_with(self._causes))
         if not batch.continues:
-            self._machine = Machine(self._model, batch.state[:, 0].tolist())
-        answers = list(
-            map(self._machine.step, batch.ops[:, 0].tolist(), batch.values[:, 0].tolist())
-        )
-        return Answers(np.array([answers + self._machine.registers()], np.uint32).T)
+            self._gte = Sequential(self._causes, batch.state[:, 0])
+        answers = self._gte.run(batch.ops[:, 0], batch.values[:, 0])
+        registers = np.array(self._gte.machine.registers(), np.uint32)
+        return Answers(np.concatenate([answers, registers])[:, np.newaxis])
 
     def stop(self) -> None:
-        self._machine = Machine(self._model)
+        self._gte = Sequential(self._causes)
 
 
 def model_target(name: str) -> ModelTarget:
@@ -39,4 +39,5 @@ def model_target(name: str) -> ModelTarget:
     from gtefuzz.models.causes.quirks import DEMO
 
     named = frozenset(name.partition(":")[2].split("+")) - {"reference"}
-    return ModelTarget(checked_model(DEMO if name == "demo" else named))
+    checked_model(causes := DEMO if name == "demo" else named)
+    return ModelTarget(causes)

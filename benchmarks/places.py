@@ -15,12 +15,12 @@ import slipping
 from common import print_table
 
 from gtefuzz.adapters.target import TargetDied
-from gtefuzz.corpora.case_text import parse_cases
+from gtefuzz.corpora.bulk_text import parse_cases
 from gtefuzz.models.batch import Batch
 
 
 def is_shown_by(finding: black_box.Finding, target: str) -> bool:
-    case = [Batch.of(list(parse_cases(enumerate(finding["case"].splitlines(), 1))))]
+    case = [Batch.of(parse_cases(finding["case"]))]
     try:
         ours, theirs = (next(slipping.answers_of(e, case)) for e in ("model:reference", target))
     except TargetDied:

@@ -1,15 +1,19 @@
 """The `.gte` format."""
 
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from typing import NamedTuple
 
 from gtefuzz.models import registers as reg
-from gtefuzz.models.cases import COMMAND, PIECE_STEPS, READ, WHOLE, WRITE, Case, Step
+from gtefuzz.models.cases import COMMAND, READ, WHOLE, WRITE, Case, Step
 from gtefuzz.models.commands import format_word, parse_word
+from gtefuzz.models.stretches import Stretch
 from gtefuzz.models.ways import spell
 
 Lines = Iterable[tuple[int, str]]
 NOT_UTF8 = "this is not UTF-8 text; save it as UTF-8"
-MOST_REPEATED = 1 << 24  # a few minutes of replay, and a few hundred megabytes where it is held
+MAX_LINE_LENGTH = 4096  # far above any step, so that a file with no line ends is not held whole
+MOST_REPEATED = 1 << 24  # so that a few lines cannot stand for hours of replay
 _TRANSFERS = {"write": WRITE, "read": READ}
 
 
@@ -18,42 +22,36 @@ class LineError(Exception):
         super().__init__(f"{line}: {problem}")
 
 
-def parse_cases(lines: Lines) -> Iterator[Case]:
-    steps: list[Step] = []
-    numbers: list[int] = []
-    name: str | None = None
-    continues, repeated = False, 0
-    for number, line in lines:
-        words = line.partition("#")[0].split()
-        if not words:
-            continue
-        if words[0].lower() == "case":
-            if steps or name is not None:
-                yield Case(tuple(steps), name or "", continues, numbers)
-            steps, numbers, continues, name = [], [], False, " ".join(words[1:])
-            continue
-        try:
-            step, times = _repeat(words) if words[0].lower() == "repeat" else (parse_step(words), 1)
-            if (repeated := repeated + times - 1) >= MOST_REPEATED:
-                raise ValueError(f"a file may repeat steps at most {MOST_REPEATED:,} times")
-        except ValueError as problem:
-            raise LineError(number, problem) from None
-        while times:
-            if len(steps) == PIECE_STEPS:
-                yield Case(tuple(steps), name or "", continues, numbers)
-                steps, numbers, continues = [], [], True
-            room = min(times, PIECE_STEPS - len(steps))
-            steps += [step] * room
-            numbers += [number] * room
-            times -= room
-    if steps or name is not None:
-        yield Case(tuple(steps), name or "", continues, numbers)
+class Repeat(NamedTuple):
+    step: Step | None  # None for the end of a frame
+    times: int
 
 
-def _repeat(words: list[str]) -> tuple[Step, int]:
-    if len(words) < 4 or not words[1].isdecimal() or not int(words[1]):
-        raise ValueError("repeat takes a count and a step, as in: repeat 1000 command sqr")
-    return parse_step(words[2:]), int(words[1])
+@lru_cache(maxsize=4096)
+def parse_line(line: bytes) -> Step | Repeat | str | None:
+    """A `case` line gives its name, and one with no words None. Raises ValueError."""
+    text = line.decode()
+    if "\0" in text:
+        raise ValueError(NOT_UTF8)
+    if len(text) > MAX_LINE_LENGTH:
+        raise ValueError(f"the line is longer than {MAX_LINE_LENGTH} characters")
+    words = text.partition("#")[0].split()
+    match [each.lower() for each in words]:
+        case []:
+            return None
+        case ["case", *_]:
+            return " ".join(words[1:])
+        case ["frame"]:
+            return Repeat(None, 1)
+        case ["repeat", times, "frame"] if times.isdecimal() and int(times):
+            return Repeat(None, int(times))
+        case ["repeat", times, _, _, *_] if times.isdecimal() and int(times):
+            return Repeat(parse_step(words[2:]), int(times))
+        case ["repeat", *_]:
+            raise ValueError("repeat takes a count and a step, as in: repeat 1000 command sqr")
+        case ["frame", *_]:
+            raise ValueError("frame stands alone, at the end of each frame")
+    return parse_step(words)
 
 
 def parse_step(words: list[str]) -> Step:
@@ -86,6 +84,7 @@ def _parse_value(text: str) -> int:
     return value & 0xFFFFFFFF
 
 
+@lru_cache(maxsize=4096)  # a trace repeats its commands
 def format_step(step: Step) -> str:
     if step.via:
         return f"{format_step(Step(step.op ^ step.via, step.value))} via {spell(step.op)}"
@@ -100,6 +99,24 @@ def format_cases(cases: Iterable[Case], comment: str = "") -> str:
     lines = [f"# {line}".rstrip() for line in comment.splitlines()]
     for position, case in enumerate(cases):
         if not case.continues and (position or case.name or not case.steps):
-            lines.append(" ".join(["case", *case.name.replace("#", " ").split()]))
+            lines.append(_case_line(case.name))
         lines.extend(map(format_step, case.steps))
     return "".join(f"{line}\n" for line in lines)
+
+
+def format_stretches(stretches: Iterable[Stretch]) -> Iterator[str]:
+    frame = 0
+    for position, stretch in enumerate(stretches):
+        if not stretch.continues and (position or stretch.name or not len(stretch)):
+            yield f"{_case_line(stretch.name)}\n"
+        lines = []
+        for step, own in zip(stretch.steps(), stretch.frames.tolist(), strict=True):
+            if own > frame:
+                lines.append("frame\n" if own == frame + 1 else f"repeat {own - frame} frame\n")
+                frame = own
+            lines.append(f"{format_step(step)}\n")
+        yield "".join(lines)
+
+
+def _case_line(name: str) -> str:
+    return " ".join(["case", *name.replace("#", " ").split()])

@@ -1,7 +1,6 @@
 """Read back the JSON vectors that `gtefuzz export` writes."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import IO, Annotated, Any, TypeVar
 
 import msgspec
@@ -150,5 +149,4 @@ def _pieces(events: _Events) -> Iterator[Case]:
         missing.remove(key)
     if missing:
         raise ValueError(f"this test has no {missing[0]}")
-    for piece in Case((*steps, *reads), name).pieces():
-        yield replace(piece, continues=continues or piece.continues)
+    yield Case((*steps, *reads), name, continues)

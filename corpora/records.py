@@ -9,8 +9,9 @@ import msgspec
 from msgspec import Struct, field
 
 from gtefuzz.corpora import upgrade
-from gtefuzz.corpora.case_text import parse_cases
+from gtefuzz.corpora.bulk_text import parse_cases
 from gtefuzz.corpora.files import InputError, reading
+from gtefuzz.corpora.trace_records import TraceSummary
 from gtefuzz.models.cases import STEPS, Case
 from gtefuzz.models.commands import Command
 
@@ -20,7 +21,7 @@ CHECKS = ("cycles", "cpu", "interrupts", "undefined")  # the names that --check 
 Kind = Literal["mismatch", "crash", "hang", "flaky"]
 Status = Literal["new", "known", "fixed"]
 Outcome = Literal["running", "complete", "incomplete", "interrupted", "failed"]
-Phase = Literal["start", "corpus", "generate", "triage", "report"]
+Phase = Literal["start", "trace", "corpus", "generate", "triage", "report"]
 # Why a run ended. It is exhausted when it has no case left that it could send.
 Ending = Literal["time", "cases", "exhausted", "interrupt", "error"]
 Basis = Literal["console", "specification", "target"]
@@ -30,10 +31,11 @@ COUNTED = ("commands", "writes", "reads")  # the operations after which a proces
 Reach = Literal["recorded", "near"]
 
 
-class Difference(Struct, frozen=True):
+class Difference(Struct, frozen=True, omit_defaults=True):
     name: str  # a register's, or "cycles" or "trap"
     expected: int
     actual: int
+    mask: int | None = None  # the bits that were compared, if not all
 
 
 class Changes(Struct, frozen=True):
@@ -42,6 +44,7 @@ class Changes(Struct, frozen=True):
     operations: int
     of: int  # that were counted, from the start
     reads: int | None = None  # among them; known only for a bug with a cause
+    is_estimate: bool = False  # from a sample of the traces' states
 
 
 class Condition(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -112,7 +115,8 @@ class Finding(Struct, frozen=True, kw_only=True):
     summary: str
     file: str = ""
     fix: str = ""
-    commands: tuple[str, ...] = ()
+    commands: tuple[str, ...] = ()  # that are at fault
+    affects: tuple[str, ...] = ()  # those, and the commands that a wrong register misleads
     registers: tuple[str, ...] = ()  # all that it was seen to spoil
     case: str  # the text of `file`
     differences: tuple[Difference, ...] = ()
@@ -131,7 +135,7 @@ class Finding(Struct, frozen=True, kw_only=True):
 
     def cases(self) -> list[Case]:
         """One case, but for a flaky finding, which has those that came before it too."""
-        return list(parse_cases(enumerate(self.case.splitlines(), 1)))
+        return parse_cases(self.case)
 
 
 class Share(Struct, frozen=True):
@@ -144,14 +148,6 @@ class Moment(Struct, frozen=True):
     cases: int
     edges: int
     findings: int
-
-
-class TraceSummary(Struct, frozen=True):
-    file: str
-    operations: int
-    commands: dict[str, int]
-    states: int  # distinct ones, as kept
-    edges: int
 
 
 class TargetCoverage(Struct, frozen=True):
@@ -196,6 +192,7 @@ class RunResult(Struct, frozen=True, kw_only=True):
     # What the run stopped sending, after it crashed or hung the target.
     excluded: tuple[str, ...] = ()
     gaps: tuple[str, ...] = ()  # what it left out, but for the checks that were off
+    checks_made: tuple[str, ...] = ()
     checks_off: tuple[str, ...] = ()
     not_tested: tuple[str, ...] = ()  # both of those, in words
     slowed: str = ""  # why it ran slower than it could

@@ -1,6 +1,6 @@
 """A case as plain data: steps that start from a GTE whose registers are all zero."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -19,8 +19,7 @@ _VERBS = {WRITE: "write", COMMAND: "command", READ: "read"}
 TRAPPED = 0x8000
 UNTRAPPED = 0x7E00  # the answer of one that should have, and did not
 ASTRAY = 0x7D00  # the answer of one after which a BC2F or BC2T went the wrong way
-# A longer case is handed on in pieces, so that a trace of any length streams.
-PIECE_STEPS = 4096
+PIECE_STEPS = 4096  # of a long case that is made, or parsed, a step at a time
 
 
 def action_of(op: Lanes, value: Lanes) -> Lanes:
@@ -131,10 +130,6 @@ class Case:
     @property
     def has_reads(self) -> bool:
         return any(op & KIND_MASK == READ for op, _ in self.steps)
-
-    def pieces(self) -> Iterator["Case"]:
-        for start in range(0, len(self.steps) or 1, PIECE_STEPS):
-            yield Case(self.steps[start : start + PIECE_STEPS], self.name, continues=start > 0)
 
     def without_reads(self) -> "Case":
         return Case(tuple(step for step in self.steps if step.kind != READ), self.name)

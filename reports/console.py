@@ -31,6 +31,10 @@ def say(text: str, err: bool = False) -> None:
     click.echo(for_log(text), err=err)
 
 
+def warn(text: str) -> None:
+    say(text, err=True)
+
+
 @contextmanager
 def progress(describe: Callable[[], str]) -> Iterator[None]:
     """A line on standard error every few seconds, even while a target keeps us waiting."""

@@ -41,4 +41,5 @@ def one_line(difference: Difference) -> str:
         f"{part.name}: {part.actual} for {part.expected}" for part in parts(difference)
     )
     line = f"{difference.name} is {actual}, expected {expected}"
+    line += f" under the mask {difference.mask:#010x}" if difference.mask else ""
     return f"{line} ({details})" if details else line

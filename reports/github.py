@@ -25,7 +25,9 @@ def step_summary(result: RunResult) -> str:
     for each in result.findings:
         where = "".join(f" See {place}." for place in each.places[:1])
         what = _text(each.summary + where)
-        lines.append(f"| {each.status} | {each.id} | {what} | {', '.join(each.commands)} |")
+        lines.append(
+            f"| {each.status} | {each.id} | {what} | {', '.join(each.affects or each.commands)} |"
+        )
     if result.not_tested:
         lines += ["", "Not tested:", "", *(f"- {_text(each)}" for each in result.not_tested)]
     return "\n".join([*lines, "", f"Seed {result.seed}, {result.seconds:.0f} s.", "", ""])

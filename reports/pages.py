@@ -7,11 +7,11 @@ from pathlib import Path
 
 import jinja2
 
-from gtefuzz.corpora.records import Finding, RunResult
+from gtefuzz.corpora.records import RunResult
 from gtefuzz.models import registers as reg
 from gtefuzz.models.commands import Command
-from gtefuzz.models.observation import inputs, outputs
-from gtefuzz.reports import differences, places, wording
+from gtefuzz.models.observation import outputs
+from gtefuzz.reports import differences, places, traces, wording
 from gtefuzz.reports.console import printable
 from gtefuzz.reports.rivals import rivals
 from gtefuzz.reports.worked import work_finding
@@ -27,7 +27,7 @@ def environment() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     pages.globals |= {"wording": wording, "differences": differences, "steps": step_line}
-    pages.globals |= {"printable": printable, "rivals": rivals, "places": places}
+    pages.globals |= {"printable": printable, "rivals": rivals, "places": places, "traces": traces}
     pages.filters["grouped"] = "{:,}".format
     return pages
 
@@ -43,30 +43,15 @@ def report_page(result: RunResult) -> str:
             result=result,
             tone=tone.get(result.exit_status, "bad" if result.count("new") else "warn"),
             work=work_finding,
-            registers_of=_registers_of,
-            commands_of=_commands_of,
             menus={
-                "command": sorted(
-                    {name for each in result.findings for name in _commands_of(each)}
-                ),
-                "register": sorted({e for each in result.findings for e in _registers_of(each)}),
+                "command": sorted({name for each in result.findings for name in each.affects}),
+                "register": sorted({name for each in result.findings for name in each.registers}),
                 "state": list(dict.fromkeys(each.status for each in result.findings)),
             },
             diverging=diverging,
             heat=lambda cases: round(20 + 80 * math.log1p(cases) / math.log1p(most)),
         )
     )
-
-
-def _registers_of(finding: Finding) -> list[str]:
-    named = {*finding.registers, *(each.name for each in finding.differences)}
-    return [name for name in reg.NAMES if name in named]
-
-
-def _commands_of(finding: Finding) -> Sequence[str]:
-    """A register that is wrong by itself affects each command that takes it."""
-    wrong = {reg.NAMES.index(name) for name in _registers_of(finding)}
-    return finding.commands or [each.name for each in Command if wrong.intersection(inputs(each))]
 
 
 def _diverging(result: RunResult) -> dict[str, dict[str, int]]:

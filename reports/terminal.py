@@ -17,7 +17,7 @@ from gtefuzz.corpora.records import (
     Started,
     Withdrawn,
 )
-from gtefuzz.reports import places, wording
+from gtefuzz.reports import places, traces, wording
 from gtefuzz.reports.console import SECONDS_A_LINE, for_log
 from gtefuzz.reports.differences import one_line
 from gtefuzz.reports.rivals import rivals
@@ -48,7 +48,7 @@ class Terminal:
 
     def __call__(self, event: Event) -> None:
         result = event.result
-        if result.phase != "triage" or isinstance(event, Found):
+        if result.phase not in ("triage", "trace") or isinstance(event, Found):
             self._note = ""
         if isinstance(event, Started):
             self._last_line = result.seconds
@@ -104,6 +104,8 @@ class Terminal:
             wrong = f"{wording.counted(len(self._symptoms), 'output')} wrong so far"
             doing = self._note or "looking into a case that failed"
             facts = [*[findings] * bool(result.findings), *[wrong] * bool(self._symptoms), doing]
+        if result.phase == "trace":
+            return f"{result.seconds:6.1f} s  trace  {self._note}"
         return "  ".join([f"{result.seconds:6.1f} s", result.phase, cases, *facts])
 
     def _summarise(self, result: RunResult) -> None:
@@ -126,6 +128,10 @@ class Terminal:
             self._print(remark)
         if result.pauses:
             self._print(wording.pauses(result))
+        for trace in (each for each in result.traces if each.replay or each.effects):
+            self._print(f"{trace.file}: {traces.answer(result, trace)}", "bold")
+            for name, effect in traces.culprits(trace):
+                self._print(f"  {name}: {effect}")
         for gap in result.not_tested:
             self._print(f"Not tested: {gap}", "yellow")
         edges = result.edges
@@ -153,10 +159,10 @@ class Terminal:
             "Cause": finding.cause if finding.cause != finding.id else "",
             "Or else": _NEXT_LINE.join(others),
             "Also": ", ".join(finding.also),
-            "Commands": ", ".join(finding.commands),
+            "Commands": ", ".join(finding.affects),
             "Wrong": one_line(finding.differences[0]) if finding.differences else "",
             "Rests on": wording.BASES.get(finding.basis or "", ""),
-            "Trace": f"{wording.REACHES[finding.reach]}. {wording.changes(result, finding)}"
+            "Trace": f"{wording.REACHES[finding.reach]}. {traces.changes(result, finding)}"
             if result.traces
             else "",
             "Stderr": _NEXT_LINE.join(wording.last_lines(finding.stderr)),

@@ -34,6 +34,12 @@ _UNFINISHED = {
     "interrupted": "Interrupted: ",
     "failed": "Not completed: ",
 }
+_CHECKS = {
+    "cycles": "timed the commands, and what waits for them",
+    "cpu": "ran blocks of CPU code round the GTE",
+    "interrupts": "let interrupts land on commands and transfers",
+    "undefined": "ran the undefined command numbers, for crashes and hangs alone",
+}
 CHECKS_OFF = "The CPU checks that were off"
 NOT_MINIMISED = "Not minimised: the time ran out first"
 
@@ -56,36 +62,20 @@ def answer(result: RunResult) -> str:
     """To "is my GTE right?", and how far the run can say."""
     reference, sentences = result.against or "the reference model", []
     tested = [name for name in result.commands if name in result.cases_by_command]
-    if result.count("new") or result.count("known"):
+    if any(each.status != "fixed" for each in result.findings):
         sentences.append(f"This GTE does not match {reference}.")
     elif result.cases:
         subject = "This GTE" if len(tested) in (0, len(Command)) else ", ".join(tested)
-        sentences.append(f"{subject} matched {reference} in every case that was compared.")
-    if result.cases and not result.sweep and len(tested) < len(Command):
-        others = len(Command) - len(tested)
-        sentences.append(
-            f"The other {counted(others, 'command')} {'was' if others == 1 else 'were'} not tested."
-        )
+        compared = "the one case" if result.cases == 1 else "every case"
+        sentences.append(f"{subject} matched {reference} in {compared} that was compared.")
+    if result.cases and not result.sweep and (others := len(Command) - len(tested)):
+        which = f"the other {counted(others, 'command')}" if tested else "the commands"
+        sentences.append(f"The results of {which} were not tested.")
+    made = [f"The {name} check {_CHECKS[name]}." for name in result.checks_made]
+    sentences = [*made, *sentences] if result.cases == 1 else [*sentences, *made]
     if result.checks_off:
         sentences.append(f"{CHECKS_OFF} were not tested: {', '.join(result.checks_off)}.")
     return " ".join(sentences)
-
-
-def changes(result: RunResult, finding: Finding) -> str:
-    if not (counts := finding.changes):
-        return (
-            "Its share of the trace's operations was not counted"
-            if finding.status != "fixed"
-            else ""
-        )
-    first = "first " * (counts.of < sum(each.operations for each in result.traces))
-    share = f"{counts.operations:,}" if counts.operations else "none"
-    reads = (
-        f", of which {counts.reads:,} are reads"
-        if counts.operations and counts.reads is not None
-        else ""
-    )
-    return f"Changes {share} of the trace's {first}{counts.of:,} operations{reads}"
 
 
 def rate(result: RunResult) -> str:
@@ -154,7 +144,9 @@ def against_command(result: RunResult) -> str:
     """One that looks past the bugs whose causes are known, if there are any."""
     if result.against or not (causes := causes_found(result)):
         return ""
-    return command_line(result, "run", "--against", f"model:{'+'.join(sorted(causes))}")
+    is_narrowed = len(result.commands) < len(Command)
+    narrowing = ["--commands", ",".join(result.commands).lower()] * is_narrowed
+    return command_line(result, "run", "--against", f"model:{'+'.join(sorted(causes))}", *narrowing)
 
 
 class PassRate(NamedTuple):

@@ -21,6 +21,7 @@ from gtefuzz.models.causes import NO_CAUSES, model_with
 from gtefuzz.models.causes.quirks import QUIRKS
 from gtefuzz.models.commands import Command
 from gtefuzz.models.execution import run_batch
+from gtefuzz.models.stretches import stretches_in
 
 
 def cases_of(commands, seed):
@@ -91,7 +92,7 @@ def test_each_kind_of_mistake_is_named_exactly(planted, commands):
 def test_those_kinds_fail_the_cases_that_the_reference_passes(file, kind):
     def fails(target):
         cases = read_cases(ROOT / "tests" / "inputs" / f"{file}.gte")
-        return any(each.failed for each in replay(Runner(f"model:{target}"), cases))
+        return any(each.failed for each in replay(Runner(f"model:{target}"), stretches_in(cases)))
 
     assert (fails("reference"), fails(KINDS[kind][0])) == (False, True)
 

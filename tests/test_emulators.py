@@ -6,7 +6,7 @@ from conftest import CASES, compile_c, need_emulator, shared
 
 from gtefuzz.adapters import launches
 from gtefuzz.adapters.installed import EMULATORS
-from gtefuzz.corpora.reading import read_cases
+from gtefuzz.corpora.reading import read_stretches
 from gtefuzz.fuzzer.execution.replay import replay
 from gtefuzz.fuzzer.execution.runner import Runner
 
@@ -22,9 +22,11 @@ def test_each_emulator_fails_its_own_cases_and_no_others(name, console_log):
     need_emulator(name)
     family = name.partition("-")[0]
     with Runner(name) as target:
-        passed = sum(not each.failed for each in replay(target, read_cases(console_log)))
+        passed = sum(not each.failed for each in replay(target, read_stretches(console_log)))
         failed = [
-            f.name for f in CASES.iterdir() if any(v.failed for v in replay(target, read_cases(f)))
+            f.name
+            for f in CASES.iterdir()
+            if any(v.failed for v in replay(target, read_stretches(f)))
         ]
     assert passed == (1132 if family == "pcsxr" else 1150)
     assert [file.partition("-")[0] for file in failed] == [family] * (family in CAUSES)

@@ -1,7 +1,7 @@
 import pytest
 from conftest import CASES, OTZ_BUG, build_example
 
-from gtefuzz.corpora.case_text import parse_cases
+from gtefuzz.corpora.bulk_text import parse_cases
 from gtefuzz.models.cases import READ, Case, read
 from gtefuzz.models.causes.model import checked_model
 from gtefuzz.models.execution import Machine
@@ -18,7 +18,7 @@ FAR = "write GFC 0x1; write RT22RT23 0x1000; write VXY0 0x20000; command mvmva s
 
 def worked(text, cause, knowing=True):
     """With a read of each register that the cause spoils."""
-    (case,) = parse_cases(enumerate(text.split("; "), 1))
+    (case,) = parse_cases(text.replace("; ", "\n"))
     right, wrong = Machine(), Machine(checked_model(frozenset({cause})))
     for step in case.steps:
         right.step(*step), wrong.step(*step)
@@ -122,7 +122,7 @@ def test_rows_of_zeros_and_idle_checks_are_left_out():
 
 @pytest.mark.parametrize("suspect", ["signed-h", "no-such-quirk"])
 def test_a_cause_that_does_not_give_the_targets_answer_is_not_believed(suspect):
-    (case,) = parse_cases(enumerate([*SQR.split("; "), "read MAC2 0x10"], 1))
+    (case,) = parse_cases(f"{SQR}; read MAC2 0x10".replace("; ", "\n"))
     assert "contradicts" in marked(work(case, {3: 7}, [frozenset({suspect})]))[1]
 
 

@@ -8,6 +8,7 @@ from conftest import ROOT, SDK, build_example, compile_c, need_emulator, need_pr
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
+from gtefuzz.adapters import compiler
 from gtefuzz.fuzzer.clock import Deadline
 from gtefuzz.fuzzer.execution import kernel
 from gtefuzz.fuzzer.execution.lean import in_full
@@ -64,7 +65,7 @@ def test_the_kernel_agrees_with_numpy(causes):
     need_program("cc")
     for command in Command:
         compiled = kernel.kernel_for(causes, command)
-        assert compiled, kernel.trouble
+        assert compiled, compiler.trouble
         for style in Style:
             cases = lean(command, 4000, style)
             expected = run_lean(cases, model_with(causes))
@@ -93,7 +94,7 @@ def test_the_kernel_agrees_with_numpy_on_edits(drawn, style):
     need_program("cc")
     command, causes = drawn
     compiled, cases = kernel.kernel_for(causes, command), lean(command, 2000, style)
-    assert not kernel.trouble
+    assert not compiler.trouble
     assume(compiled)
     assert np.array_equal(kernel.run_kernel(compiled, cases), run_lean(cases, model_with(causes)))
 

@@ -5,11 +5,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gtefuzz.corpora.case_text import format_cases, parse_cases
+from gtefuzz.corpora.bulk_text import parse_cases
+from gtefuzz.corpora.case_text import format_cases
 from gtefuzz.corpora.files import InputError
 from gtefuzz.corpora.reading import read_cases
 from gtefuzz.fuzzer import strategies
 from gtefuzz.models.cases import PIECE_STEPS, Case, command, read, write
+from gtefuzz.models.stretches import STRETCH_STEPS, stretches_in
 
 CLEAN = "write TRZ 0xfffffff0\ncommand dcpl sf=1, lm=0\nread MAC0 0x0001ffff\n"
 STEPS = (write(39, -16), command(0x80029), read(24, 0x1FFFF))
@@ -145,9 +147,9 @@ def test_a_bad_file_is_refused_with_its_line(parse, content, complaint):
 
 
 def test_a_long_case_comes_in_pieces_that_continue(parse):
-    cases = parse("case long\n" + "write 0 1\n" * (PIECE_STEPS + 1) + "case short\nwrite 0 2\n")
+    cases = parse("case long\n" + "write 0 1\n" * (STRETCH_STEPS + 1) + "case short\nwrite 0 2\n")
     shape = [(case.name, len(case.steps), case.continues) for case in cases]
-    assert shape == [("long", PIECE_STEPS, False), ("long", 1, True), ("short", 1, False)]
+    assert shape == [("long", STRETCH_STEPS, False), ("long", 1, True), ("short", 1, False)]
 
 
 @pytest.mark.parametrize("keys", [list(TEST), list(TEST)[::-1]], ids=["in order", "reversed"])
@@ -157,7 +159,7 @@ def test_vectors_of_any_length_and_layout_are_read_whole(parse, monkeypatch, key
     test = TEST | {"steps": [{"write": "VZ0", "value": each} for each in range(length)]}
     text = json.dumps([{"note": [{}], **{key: test[key] for key in keys}}] * 2, indent=2)
     whole = Case((STEPS[0], *(write(1, each) for each in range(length)), STEPS[2]), "a")
-    assert parse(text) == [*whole.pieces()] * 2
+    assert parse(text) == [each.case() for each in stretches_in([whole] * 2)]
 
 
 def test_a_long_test_whose_state_comes_last_is_not_held(parse, monkeypatch):
@@ -170,7 +172,7 @@ def test_a_long_test_whose_state_comes_last_is_not_held(parse, monkeypatch):
 @given(st.lists(strategies.cases() | st.just(Case(())), min_size=1, max_size=3))
 def test_cases_read_back_as_written(cases):
     text = format_cases(cases, "a comment\nof two lines")
-    assert list(parse_cases(enumerate(text.splitlines(), 1))) == cases
+    assert parse_cases(text) == cases
 
 
 def test_the_log_of_test_all_gives_the_consoles_cases(tmp_path, console_log):

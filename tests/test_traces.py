@@ -8,10 +8,10 @@ import pytest
 from conftest import CASES, ROOT, compile_c, need_emulator, shared
 
 from gtefuzz.adapters.recorder import stub_bios
-from gtefuzz.corpora.distilling import distil
-from gtefuzz.corpora.reading import read_cases
+from gtefuzz.corpora.reading import read_cases, read_stretches
 from gtefuzz.fuzzer.run.corpus_folder import cases_in
 from gtefuzz.fuzzer.run.plan import Plan
+from gtefuzz.fuzzer.traces.distilling import distil
 from gtefuzz.models.mips import assemble
 from gtefuzz.models.ways import MEANS
 
@@ -135,9 +135,9 @@ def test_a_targets_first_wrong_read_becomes_a_small_case(cli, fog):
 
 
 def test_distilling_keeps_each_state_once_and_no_more_than_it_may(fog):
-    once, twice = distil(read_cases(fog)), distil([*read_cases(fog), *read_cases(fog)])
+    once, twice = distil(read_stretches(fog)), distil([*read_stretches(fog), *read_stretches(fog)])
     assert (twice.operations, len(twice.cases)) == (40_000, len(once.cases))
-    assert len(distil(read_cases(fog), most=50).cases) == 50
+    assert len(distil(read_stretches(fog), most=50).cases) == 50
 
 
 def test_a_corpus_is_distilled_keeping_its_coverage_and_findings(cli, fog):
@@ -164,7 +164,7 @@ def test_a_corpus_keeps_a_last_read_that_tests_the_cpu(tmp_path):
 
 
 def test_a_trace_and_the_cpu_check_share_a_run_with_the_recipes(fog):
-    plan = Plan(0, checks=["cpu"], traced=distil(read_cases(fog)).cases)
+    plan = Plan(0, checks=["cpu"], traced=distil(read_stretches(fog)).cases)
     assert len({shard.source for shard in plan.required()[:3]}) == 3
     kinds = Counter((type(shard).__name__, shard.reach) for shard in islice(plan.generated(), 30))
     assert kinds == {

@@ -244,7 +244,9 @@ def test_repro_on_a_target_that_always_hangs_speaks_and_stops(cli, tmp_path, con
     replayed = cli("repro", console_log, "--target", target, "--timeout", "0.5s")
     assert (replayed.status, replayed.out.count("silent for 0.5 s\n    one\n    two")) == (1, 5)
     assert "later cases were not tested" in replayed.out
-    assert re.search(r"\d s  0 of \d cases? passed so far", replayed.err)
+    assert re.search(
+        r"\d s  [\d,]+ operations replayed, 0 of \d cases? passed so far", replayed.err
+    )
 
 
 def test_the_against_target_is_restarted(cli, tmp_path, fake):

@@ -391,9 +391,10 @@ GTEFUZZ_OURS int gtefuzz_serve(const char *name, gtefuzz_put put, gtefuzz_get ge
     return status;
 }
 
-/* The recorder. Call these three wherever your CPU writes, commands or reads the GTE, from one
- * thread. They do nothing unless GTEFUZZ_TRACE names the file to write. A trace starts from
- * registers that are all zero, so after loading a saved state, record a write of each. */
+/* The recorder. From one thread, call these wherever your CPU writes, commands or reads the GTE,
+ * and at the end of each frame. They do nothing unless GTEFUZZ_TRACE names the file to write, which
+ * is binary if its name ends in .gtb. A trace starts from registers that are all zero, so after
+ * loading a saved state, record a write of each. */
 
 #ifdef _MSC_VER
 #define GTEFUZZ_SHARED __declspec(selectany)
@@ -401,31 +402,79 @@ GTEFUZZ_OURS int gtefuzz_serve(const char *name, gtefuzz_put put, gtefuzz_get ge
 #define GTEFUZZ_SHARED __attribute__((weak))
 #endif
 
-/* One of each, however many source files include this header. */
-GTEFUZZ_SHARED FILE *gtefuzz_trace = NULL;
-GTEFUZZ_SHARED unsigned long long gtefuzz_operations = 0;
+/* One, however many source files include this header. A crash loses only what it holds. */
+struct gtefuzz_recording {
+    FILE *file;
+    int is_begun, is_binary;
+    size_t operations, used;
+    unsigned char held[1024 * 20];
+};
+GTEFUZZ_SHARED struct gtefuzz_recording gtefuzz_trace = {NULL, 0, 0, 0, 0, {0}};
 
-GTEFUZZ_OURS FILE *gtefuzz_next_line(void) {
-    if (!gtefuzz_operations++ && getenv("GTEFUZZ_TRACE")) {
-        gtefuzz_trace = fopen(getenv("GTEFUZZ_TRACE"), "w");
-        if (gtefuzz_trace) setvbuf(gtefuzz_trace, NULL, _IOFBF, 1 << 16);
-        else perror("GTEFUZZ_TRACE");
+GTEFUZZ_OURS void gtefuzz_flush(void) {
+    struct gtefuzz_recording *trace = &gtefuzz_trace;
+    if (trace->file && fwrite(trace->held, 1, trace->used, trace->file) < trace->used) {
+        perror("GTEFUZZ_TRACE");
+        trace->file = NULL;
     }
-    /* Before the buffer fills, so that a crash never leaves half a line. */
-    if (gtefuzz_trace && gtefuzz_operations % 128 == 0) fflush(gtefuzz_trace);
-    return gtefuzz_trace;
+    trace->operations = trace->used = 0;
+}
+
+GTEFUZZ_OURS void gtefuzz_end_trace(void) {
+    gtefuzz_flush();
+    if (gtefuzz_trace.file && gtefuzz_trace.is_binary) fwrite("\3\0\0\0", 1, 5, gtefuzz_trace.file);
+}
+
+GTEFUZZ_OURS FILE *gtefuzz_begin_trace(void) {
+    struct gtefuzz_recording *trace = &gtefuzz_trace;
+    const char *name = getenv("GTEFUZZ_TRACE"), *suffix = name ? strrchr(name, '.') : NULL;
+    trace->is_begun = 1;
+    trace->is_binary = suffix && !strcmp(suffix, ".gtb");
+    if (name && !(trace->file = fopen(name, "wb"))) perror("GTEFUZZ_TRACE");
+    if (trace->file) {
+        setvbuf(trace->file, NULL, _IONBF, 0);
+        if (trace->is_binary) fputs("\211GTETRACE\1", trace->file);
+        atexit(gtefuzz_end_trace);
+    }
+    return trace->file;
+}
+
+/* `tag` is that of the binary format, and `words` start the line in text. */
+GTEFUZZ_OURS void gtefuzz_record(const char *words, unsigned tag, uint32_t value) {
+    struct gtefuzz_recording *trace = &gtefuzz_trace;
+    unsigned char *at = trace->held + trace->used;
+    int digit = tag == 0x80 ? 7 : tag < 0x40 ? 0 : 8;
+    if (!trace->file && (trace->is_begun || !gtefuzz_begin_trace())) return;
+    if (trace->is_binary) {
+        *at++ = (unsigned char)tag;
+        for (digit = 0; digit < 4; digit++) *at++ = (unsigned char)(value >> 8 * digit);
+    } else {
+        memcpy(at, words, strlen(words));
+        at += strlen(words);
+        if (digit == 8) {
+            if ((tag & 63) >= 10) *at++ = (unsigned char)('0' + (tag & 63) / 10);
+            *at++ = (unsigned char)('0' + (tag & 63) % 10);
+        }
+        if (digit) memcpy(at, " 0x", 3), at += 3;
+        while (digit--) *at++ = (unsigned char)"0123456789abcdef"[value >> 4 * digit & 15];
+        *at++ = '\n';
+    }
+    trace->used = (size_t)(at - trace->held);
+    if (++trace->operations == 1024) gtefuzz_flush();
 }
 
 GTEFUZZ_OURS void gtefuzz_record_write(unsigned reg, uint32_t value) {
-    if (gtefuzz_next_line()) fprintf(gtefuzz_trace, "write %u 0x%08lx\n", reg, (unsigned long)value);
+    gtefuzz_record("write ", 0x40 | (reg & 63), value);
 }
 
 GTEFUZZ_OURS void gtefuzz_record_command(uint32_t word) {
-    if (gtefuzz_next_line()) fprintf(gtefuzz_trace, "command 0x%07lx\n", (unsigned long)word & 0x1ffffff);
+    gtefuzz_record("command", 0x80, word & 0x1ffffff);
 }
 
 GTEFUZZ_OURS void gtefuzz_record_read(unsigned reg, uint32_t value) {
-    if (gtefuzz_next_line()) fprintf(gtefuzz_trace, "read %u 0x%08lx\n", reg, (unsigned long)value);
+    gtefuzz_record("read ", 0xc0 | (reg & 63), value);
 }
+
+GTEFUZZ_OURS void gtefuzz_record_frame(void) { gtefuzz_record("frame", 1, 1); }
 
 #endif

@@ -131,40 +131,81 @@ fn take<'a>(rest: &mut &'a [u8], size: usize) -> &'a [u8] {
     head
 }
 
-/// The recorder. Call these wherever your CPU writes, commands or reads the GTE. They do nothing
-/// unless GTEFUZZ_TRACE names the file to write. A trace starts from registers that are all zero,
-/// so after loading a saved state, record a write of each.
+/// The recorder. Call these wherever your CPU writes, commands or reads the GTE, and at the end of
+/// each frame. They do nothing unless GTEFUZZ_TRACE names the file to write, which is binary if its
+/// name ends in .gtb. A trace starts from registers that are all zero, so after loading a saved
+/// state, record a write of each. A crash loses only what is held; dropping it ends the trace.
 pub struct Recorder {
-    trace: Option<io::BufWriter<File>>,
-    lines: u64,
+    file: Option<File>,
+    is_binary: bool,
+    held: Vec<u8>,
+    operations: usize,
 }
 
 impl Recorder {
     pub fn from_env() -> io::Result<Recorder> {
-        let file = std::env::var_os("GTEFUZZ_TRACE").map(File::create).transpose()?;
-        Ok(Recorder { trace: file.map(io::BufWriter::new), lines: 0 })
+        let name = std::env::var_os("GTEFUZZ_TRACE");
+        let is_binary = name.iter().any(|name| name.to_string_lossy().ends_with(".gtb"));
+        let held = if is_binary { b"\x89GTETRACE\x01".to_vec() } else { Vec::new() };
+        Ok(Recorder { file: name.map(File::create).transpose()?, is_binary, held, operations: 0 })
     }
 
     pub fn write(&mut self, reg: u32, value: u32) {
-        self.line(format_args!("write {reg} {value:#010x}"));
+        self.record(b"write ", 0x40 | reg as u8 & 63, value, 8);
     }
 
     pub fn command(&mut self, word: u32) {
-        self.line(format_args!("command {:#09x}", word & 0x1ff_ffff));
+        self.record(b"command", 0x80, word & 0x1ff_ffff, 7);
     }
 
     pub fn read(&mut self, reg: u32, value: u32) {
-        self.line(format_args!("read {reg} {value:#010x}"));
+        self.record(b"read ", 0xc0 | reg as u8 & 63, value, 8);
     }
 
-    fn line(&mut self, text: std::fmt::Arguments) {
-        if let Some(trace) = &mut self.trace {
-            self.lines += 1;
-            writeln!(trace, "{text}").expect("cannot write to GTEFUZZ_TRACE");
-            // Before the buffer fills, so that a crash never leaves half a line.
-            if self.lines % 128 == 0 {
-                trace.flush().expect("cannot write to GTEFUZZ_TRACE");
+    pub fn frame(&mut self) {
+        self.record(b"frame", 1, 1, 0);
+    }
+
+    /// `tag` is that of the binary format, and `words` start the line in text.
+    #[inline(always)]
+    fn record(&mut self, words: &[u8], tag: u8, value: u32, digits: usize) {
+        let (file, held) = match &mut self.file {
+            Some(file) => (file, &mut self.held),
+            None => return,
+        };
+        if self.is_binary {
+            held.push(tag);
+            held.extend_from_slice(&value.to_le_bytes());
+        } else {
+            held.extend_from_slice(words);
+            if digits == 8 && tag & 63 >= 10 {
+                held.push(b'0' + (tag & 63) / 10);
             }
+            if digits == 8 {
+                held.push(b'0' + (tag & 63) % 10);
+            }
+            if digits > 0 {
+                let hex = [7, 6, 5, 4, 3, 2, 1, 0].map(|at| b"0123456789abcdef"[value as usize >> (4 * at) & 15]);
+                held.extend_from_slice(b" 0x");
+                held.extend_from_slice(&hex[8 - digits..]);
+            }
+            held.push(b'\n');
+        }
+        self.operations += 1;
+        if self.operations % 1024 == 0 {
+            file.write_all(held).expect("cannot write to GTEFUZZ_TRACE");
+            held.clear();
+        }
+    }
+}
+
+impl Drop for Recorder {
+    fn drop(&mut self) {
+        if self.is_binary {
+            self.held.extend_from_slice(&[3, 0, 0, 0, 0]);
+        }
+        if let Some(Err(problem)) = self.file.as_mut().map(|file| file.write_all(&self.held)) {
+            eprintln!("cannot write to GTEFUZZ_TRACE: {problem}");
         }
     }
 }

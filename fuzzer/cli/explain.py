@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import takewhile
+from itertools import chain, takewhile
 from pathlib import Path
 
 import click
 
 from gtefuzz.adapters.catalog import REFERENCE
 from gtefuzz.corpora.files import InputError
-from gtefuzz.corpora.reading import case_files, read_cases
+from gtefuzz.corpora.reading import case_files, read_stretches
 from gtefuzz.corpora.records import Finding, RunResult, read_result
 from gtefuzz.fuzzer.cli import options
 from gtefuzz.fuzzer.execution.oracle import Oracle
@@ -19,7 +19,7 @@ from gtefuzz.models.cases import READ, Case, read
 from gtefuzz.models.causes import Causes
 from gtefuzz.models.causes.quirks import DEMO
 from gtefuzz.models.execution import run_batch
-from gtefuzz.reports.console import say
+from gtefuzz.reports.console import say, warn
 from gtefuzz.reports.places import as_lines
 from gtefuzz.reports.worked import as_text, suspects_for, work
 
@@ -32,23 +32,28 @@ _LONGEST_EXPLAINED = 1000  # steps; nobody reads a longer working
 @options.settings("timeout")
 @click.option("--case", "only", metavar="NAME", help="Only the case of this name.")
 def explain(path: Path, target: str, timeout: float | None, only: str | None) -> None:
-    cases = ((file, case) for file in case_files([path]) for case in read_cases(file))
-    chosen = []
-    for file, case in (each for each in cases if only in (None, each[1].name)):
-        if len(case.steps) > _LONGEST_EXPLAINED:
-            raise InputError(
-                f"{path}: too long to explain; `gtefuzz repro` reduces a trace to a case"
-            )
-        chosen.append((file, case))
-    if not chosen:
-        raise InputError(f"{path} has no case named {only!r}")
+    cases = _chosen(path, only)
+    first = next(cases)  # so that a bad file is refused before the target starts
     with Runner(target, timeout) as runner:
-        for file, case in chosen:
+        for file, case in chain([first], cases):
             if case.name:
                 say(f"case {case.name}")
             say(_explanation(case, runner, target, _suspects(file, target)))
             if target.startswith("source:"):
                 say("\n".join(_places(file, case, runner)))
+
+
+def _chosen(path: Path, only: str | None) -> Iterator[tuple[Path, Case]]:
+    is_missing = True
+    for file in case_files([path]):
+        for stretch in (each for each in read_stretches(file, warn) if only in (None, each.name)):
+            if len(stretch) > _LONGEST_EXPLAINED:
+                why = "too long to explain; `gtefuzz repro` reduces a trace to a case"
+                raise InputError(f"{path}: {why}")
+            is_missing = False
+            yield file, stretch.case()
+    if is_missing:
+        raise InputError(f"{path} has no case named {only!r}")
 
 
 def _stored(file: Path) -> Iterator[tuple[Finding, RunResult]]:

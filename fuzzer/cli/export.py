@@ -1,6 +1,7 @@
 """`gtefuzz export`."""
 
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 
 import click
@@ -10,7 +11,7 @@ from gtefuzz.corpora.reading import case_files
 from gtefuzz.fuzzer.cli import options
 from gtefuzz.reports.console import say
 from gtefuzz.reports.exports.formats import FORMATS
-from gtefuzz.reports.exports.vectors import Inexpressible, vectors
+from gtefuzz.reports.exports.vectors import Inexpressible, Vector, vectors
 from gtefuzz.reports.wording import counted
 
 
@@ -22,23 +23,27 @@ from gtefuzz.reports.wording import counted
 @click.option("--out", required=True, type=options.PATH, metavar="PATH")
 @click.option("--partial", is_flag=True, help="Leave out the cases that the format cannot express.")
 def export(paths: tuple[Path, ...], form: str, out: Path, partial: bool) -> None:
-    files, admitted, reasons = case_files(paths), [], Counter[str]()
+    files, counts = case_files(paths), Counter[str]()  # by why they were left out, or ""
     if out.resolve() in map(Path.resolve, files):
         raise InputError(f"{out} is one of the files to export; give --out another name")
-    for vector in vectors(files):
-        try:
-            FORMATS[form].admit(vector)
-        except Inexpressible as reason:
-            if not partial:
-                raise InputError(
-                    f"cannot export {vector.name} as {form}: {reason}; see --partial"
-                ) from None
-            reasons[str(reason)] += 1
-        else:
-            admitted.append(vector)
-    for why, count in reasons.items():
-        say(f"Left out {counted(count, 'case')}: {why}")
-    if not admitted:
-        raise InputError(f"none of these cases can be exported as {form}")
-    written = FORMATS[form].write(admitted, out)
-    say(f"Wrote {counted(len(admitted), 'case')} to {', '.join(map(str, written))}")
+
+    def admitted() -> Iterator[Vector]:
+        for vector in vectors(files):
+            try:
+                FORMATS[form].admit(vector)
+            except Inexpressible as reason:
+                if not partial:
+                    raise InputError(
+                        f"cannot export {vector.name} as {form}: {reason}; see --partial"
+                    ) from None
+                counts[str(reason)] += 1
+            else:
+                counts[""] += 1
+                yield vector
+        for why in filter(None, counts):
+            say(f"Left out {counted(counts[why], 'case')}: {why}")
+        if not counts[""]:
+            raise InputError(f"none of these cases can be exported as {form}")
+
+    written = FORMATS[form].write(admitted(), out)
+    say(f"Wrote {counted(counts[''], 'case')} to {', '.join(map(str, written))}")

@@ -5,18 +5,12 @@ word on any that it does not.
 """
 
 import ctypes
-import hashlib
-import platform
-import subprocess
 from collections.abc import Callable
-from functools import cache, lru_cache
-from pathlib import Path
+from functools import lru_cache
 
 import numpy as np
-from platformdirs import user_cache_path
 
-from gtefuzz.adapters.target import with_last_line
-from gtefuzz.corpora.files import replacing
+from gtefuzz.adapters import compiler
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import COMMAND, READ, WRITE
 from gtefuzz.models.causes import Causes, model_with
@@ -27,16 +21,14 @@ from gtefuzz.models.graph import c_source
 from gtefuzz.models.lanes import Words
 
 _WORTH_COMPILING = 1 << 14  # cases in a message, which only a long run on a quick target has
-_COMPILER = ("cc", "-O2", "-fwrapv", "-shared", "-fPIC", "-x", "c", "-")
 _Kernel = Callable[..., None]
-
-trouble = ""  # why this process could not compile, for the run to say
 
 
 def lean_answers(cases: Batch, causes: Causes) -> Words:
     """A row for each register that the command's footprint reads."""
     command = footprint_of(cases).command
-    kernel = kernel_for(causes, command) if len(cases) >= _WORTH_COMPILING and not trouble else None
+    is_worth_it = len(cases) >= _WORTH_COMPILING and not compiler.trouble
+    kernel = kernel_for(causes, command) if is_worth_it else None
     return run_kernel(kernel, cases) if kernel else run_lean(cases, model_with(causes))
 
 
@@ -62,32 +54,7 @@ def kernel_for(causes: Causes, command: int) -> _Kernel | None:
     reads = [graph_of(causes, READ | each) for each in own.reads]
     try:
         slots = load(BACKGROUND, model_with(causes))[:, 0].tolist()
-        library = _library(c_source.program(slots, [each for each in steps if each[0]], reads))
+        library = compiler.library(c_source.lean(slots, [e for e in steps if e[0]], reads))
     except c_source.Inexpressible:
         return None
     return library["run"] if library else None
-
-
-@cache
-def _library(source: str) -> ctypes.CDLL | None:
-    key = hashlib.sha256(repr((source, _COMPILER, platform.platform())).encode()).hexdigest()
-    path = user_cache_path("gtefuzz") / f"{key[:32]}.so"
-    try:
-        if not path.exists():
-            _compile(source, path)
-        return ctypes.CDLL(str(path))
-    except subprocess.CalledProcessError as failure:
-        why = with_last_line(f"{_COMPILER[0]} failed", failure.stderr)
-    except OSError as problem:
-        why = str(problem)
-    global trouble
-    trouble = f"The model ran in NumPy, at a quarter of its compiled speed: {why}"
-    return None
-
-
-def _compile(source: str, path: Path) -> None:
-    with replacing(path) as scratch:
-        command = [*_COMPILER, "-o", str(scratch)]
-        subprocess.run(
-            command, input=source, text=True, errors="replace", capture_output=True, check=True
-        )

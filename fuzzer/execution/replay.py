@@ -1,8 +1,9 @@
 """Hold a target to stored cases: to their reads, or, where they have none, to the reference."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass, field
+from itertools import chain
 
 import numpy as np
 
@@ -12,35 +13,23 @@ from gtefuzz.fuzzer.execution.comparison import NO_REGISTER, all_but, wrong_bits
 from gtefuzz.fuzzer.execution.runner import Death, Runner
 from gtefuzz.models import registers as reg
 from gtefuzz.models.answers import Answers
-from gtefuzz.models.batch import Batch
-from gtefuzz.models.cases import (
-    COMMAND,
-    KIND_MASK,
-    PIECE_STEPS,
-    READ,
-    REGISTER_MASK,
-    Case,
-    answer_name,
-)
-from gtefuzz.models.commands import DEFINED, NUMBER_MASK
-from gtefuzz.models.lanes import Words, only_if
-from gtefuzz.models.reference import Gte
+from gtefuzz.models.cases import READ, REGISTER_MASK, WHOLE, answer_name
+from gtefuzz.models.lanes import Words
 from gtefuzz.models.stalls import stalls_of
+from gtefuzz.models.stretches import Stretch, batch_of
 from gtefuzz.models.ways import MEANS, VIA_TIMER
 
-_CASES_A_BATCH = 256  # enough to spread the cost of a message, and the first verdict comes soon
-_SECONDS_A_BATCH = 2  # after which the verdicts so far are given
+_STEPS_A_BATCH = 1 << 14  # enough to spread the cost of a message, and the first verdict comes soon
+_NARROWING = 128  # steps a message, of which a death is placed in one before it is in a step
 
 
 @dataclass
 class Verdict:
-    name: str
     position: int  # of the case in its file
-    steps: int = 0  # taken, up to and including the first wrong one
-    line: int = 0
-    last_line: int = 0  # a crash or a hang is only known to lie in a stretch of lines
+    last: Stretch  # that was sent
+    before: int = 0  # the steps ahead of that
+    at: int = -1  # the first wrong step in it
     compared: bool = False
-    wrong_read: bool = False  # whether that step is a read
     differences: list[Difference] = field(default_factory=list)
     death: Death | None = None
 
@@ -48,106 +37,134 @@ class Verdict:
     def failed(self) -> bool:
         return bool(self.differences or self.death)
 
+    @property
+    def has_wrong_read(self) -> bool:
+        return self.at >= 0 and bool(self.last.are(READ)[self.at])
+
 
 def replay(
-    runner: Runner, cases: Iterable[Case], ignore: frozenset[int] = frozenset()
+    runner: Runner, stretches: Iterable[Stretch], ignore: frozenset[int] = frozenset()
 ) -> Iterator[Verdict]:
     """A verdict a case. A trace stops being compared at its first wrong read."""
     judge, position = None, 0
-    for pieces in _batches(cases):
-        if pieces[0].continues and not judge:
+    for some in _batches(stretches):
+        if some[0].continues and not judge:
             continue
-        for piece, answers in zip(pieces, _answers(runner, pieces), strict=True):
-            if not piece.continues:
-                if judge:
-                    yield judge.close()
-                judge, position = _Judge(Verdict(piece.name, position), ignore), position + 1
+        for stretch, answers in zip(some, _answers(runner, some), strict=False):
+            if not stretch.continues:
+                judge, position = _Judge(Verdict(position, stretch), ignore), position + 1
             assert judge
-            judge.take(piece, answers)
-            if judge.verdict.failed or len(piece.steps) < PIECE_STEPS:
+            judge.take(stretch, answers)
+            if judge.verdict.failed or stretch.is_last:
                 yield judge.close()
                 judge = None
-    if judge:
-        yield judge.close()
 
 
-def _batches(cases: Iterable[Case]) -> Iterator[list[Case]]:
-    """A piece of a trace goes alone, since the next must find the registers as it left them."""
-    waiting: list[Case] = []
-    for case in cases:
-        alone = case.continues or len(case.steps) == PIECE_STEPS
-        if waiting and (alone or len(waiting) == _CASES_A_BATCH):
-            yield waiting
-            waiting = []
-        if alone:
-            yield [case]
+def send_stretch(runner: Runner, stretch: Stretch) -> Answers | Death:
+    """Its length is fixed, and not paced, so a slow target is given more time."""
+    with runner.patient():
+        return runner.send(batch_of([stretch]))
+
+
+def fatal_step(
+    runner: Runner, earlier: Callable[[], Iterable[Stretch]], last: Stretch
+) -> int | None:
+    """Which step of `last` kills a fresh process that has taken all before it, if any does."""
+    start, stop = 0, len(last)
+    for size in (_NARROWING, 1) if stop > _NARROWING else (1,):
+        runner.restart()
+        safe = chain(earlier(), [last.part(0, start)] if start else [])
+        if any(isinstance(send_stretch(runner, each), Death) for each in safe):
+            return None
+        for at in range(start, stop, size):
+            if isinstance(runner.send(batch_of([last.part(at, at + size)])), Death):
+                start, stop = at, min(at + size, stop)
+                break
         else:
-            waiting.append(case)
+            return None
+    return start
+
+
+def _batches(stretches: Iterable[Stretch]) -> Iterator[list[Stretch]]:
+    """A stretch of a trace goes alone, since the next must find the registers as it left them."""
+    waiting, depth = list[Stretch](), 0
+    for stretch in stretches:
+        depth = max(depth, len(stretch), 64)
+        if waiting and (not stretch.is_whole or depth * len(waiting) >= _STEPS_A_BATCH):
+            yield waiting
+            waiting, depth = [], len(stretch)
+        if stretch.is_whole:
+            waiting.append(stretch)
+        else:
+            yield [stretch]
     if waiting:
         yield waiting
 
 
-def _answers(runner: Runner, cases: list[Case]) -> Iterator[tuple[Batch, Answers] | Death]:
-    batch = Batch.of(cases)
-    while len(batch):
+def _answers(runner: Runner, stretches: list[Stretch]) -> Iterator[Answers | Death]:
+    if not stretches[0].is_whole:
+        yield send_stretch(runner, stretches[0])
+        return
+    batch = batch_of(stretches)
+    while len(batch) and not runner.budget.passed:
         # After other cases a short silence may be a pause, which no case could repeat.
-        with runner.within(_SECONDS_A_BATCH), runner.patient() if runner.history else nullcontext():
-            reply = runner.ask(batch)
+        is_patient = runner.history or batch.depth > _NARROWING * 8
+        with runner.patient() if is_patient else nullcontext():
+            reply = runner.ask(batch[: runner.room(batch)])
         count, death = len(reply.answers), reply.death
         # A death that no case repeats alone still counts, for the last case that it may be in.
         for index in range(count - 1 if death and not death.alone else count):
-            yield batch[index : index + 1], reply.answers[index : index + 1]
+            yield reply.answers[index : index + 1]
         if death:
             yield death
-        if runner.budget.passed:
-            return
         batch = batch[count + 1 if death and death.alone else count :]
 
 
 class _Judge:
-    """Follows one case through its pieces."""
+    """Follows one case through its stretches."""
 
     def __init__(self, verdict: Verdict, ignore: frozenset[int]) -> None:
         self.verdict, self._compared = verdict, all_but(ignore)
-        self._reference: ModelTarget | None = ModelTarget(Gte)  # until the first read
+        self._reference: ModelTarget | None = ModelTarget()  # until the first read
         self._last: tuple[Words, Words] | None = None
 
-    def take(self, piece: Case, answered: tuple[Batch, Answers] | Death) -> None:
+    def take(self, stretch: Stretch, answers: Answers | Death) -> None:
         verdict = self.verdict
-        if isinstance(answered, Death):
-            verdict.death = answered
-            verdict.line, verdict.last_line = (
-                (piece.lines[0], piece.lines[-1]) if piece.lines else (0, 0)
-            )
+        verdict.before += len(verdict.last) * stretch.continues
+        verdict.last = stretch
+        if isinstance(answers, Death):
+            verdict.death = answers
             return
-        batch, answers = answered
-        ops, actual = batch.ops[:, 0], answers.steps[:, 0]
-        reads = ops & KIND_MASK == READ
-        timed = ops & MEANS.mask == VIA_TIMER
-        expected = only_if(reads, batch.values[:, 0])
-        expected[timed] = stalls_of(ops[timed], batch.values[timed, 0])[0]
-        masks = np.array([step.mask for step in piece.steps], np.uint32)
-        expected[: len(masks)] ^= (expected ^ actual)[: len(masks)] & ~masks
-        # What an undefined command does is unknown, so a case with one need only survive it.
-        unknown = (ops & KIND_MASK == COMMAND) & ~np.isin(
-            batch.values[:, 0] & NUMBER_MASK, list(DEFINED)
-        )
-        if reads.any() or unknown.any():
+        ops, actual, reads = stretch.ops, answers.steps[: len(stretch), 0], stretch.are(READ)
+        if self._reference and (reads.any() or stretch.undefined().any()):
             self._reference = self._last = None
         elif self._reference:
-            self._last = self._reference.run(batch).registers[:, 0], answers.registers[:, 0]
+            right = self._reference.run(batch_of([stretch]))
+            self._last = right.registers[:, 0], answers.registers[:, 0]
+        expected = stretch.values * reads
+        if verdict.compared and np.array_equal(expected, actual) and not stretch.has_ways():
+            return
+        timed = ops & MEANS.mask == VIA_TIMER
+        expected[timed] = stalls_of(ops[timed], stretch.values[timed])[0]
+        expected ^= (expected ^ actual) & stretch.ignored
         registers = np.where(reads, ops & REGISTER_MASK, NO_REGISTER)
         differs = wrong_bits(actual, expected, registers, self._compared) != 0
-        wrong = np.flatnonzero(differs & ~unknown).tolist()
-        last = wrong[0] if wrong else len(piece.steps) - 1
         verdict.compared |= bool(self._compared[registers[reads]].any() or timed.any())
-        verdict.steps += last + 1
-        verdict.wrong_read = bool(wrong and reads[last])
-        verdict.line = piece.lines[last] if piece.lines else 0
-        # The reads that directly follow the first wrong one belong to the same failure.
-        for step in (each for each in wrong if reads[last : each + 1].all() or each == last):
-            name = answer_name(int(ops[step]))
-            verdict.differences.append(Difference(name, int(expected[step]), int(actual[step])))
+        # What an undefined command does is unknown, so a case with one need only survive it.
+        wrong = np.flatnonzero(differs & ~stretch.undefined())
+        if len(wrong):
+            verdict.at = first = int(wrong[0])
+            # The reads that directly follow the first wrong one belong to the same failure.
+            end = first + max(1, int(np.argmin(np.append(reads[first:], False))))
+            verdict.differences = [
+                Difference(
+                    answer_name(int(ops[at])),
+                    int(expected[at]),
+                    int(actual[at]),
+                    int(stretch.ignored[at]) ^ WHOLE if stretch.ignored[at] else None,
+                )
+                for at in wrong[wrong < end]
+            ]
 
     def close(self) -> Verdict:
         self.verdict.compared |= self._last is not None

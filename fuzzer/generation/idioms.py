@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Iterable
 from functools import cache
 from importlib.resources import files
-from itertools import islice
 
 from gtefuzz.models.cases import COMMAND, READ, WRITE, Case, Step
 from gtefuzz.models.registers import NAMES
@@ -14,7 +13,6 @@ Shape = tuple[Step, ...]  # of which only the commands have values
 
 _COMMANDS, _LONGEST = 3, 32  # in an idiom, and its steps
 _MOST_LEARNT = 32
-_PIECES_READ = 16  # of a trace; a few frames show what a program does
 
 
 @cache
@@ -36,7 +34,7 @@ def known_idioms() -> list[Shape]:
 def idioms_in(trace: Iterable[Case]) -> list[Shape]:
     """Its commonest runs of three commands, with the transfers between and after them."""
     runs = Counter[Shape]()
-    for piece in islice(trace, _PIECES_READ):
+    for piece in trace:
         steps = [Step(e.op ^ e.via, e.value * (e.kind == COMMAND)) for e in piece.steps]
         starts = [at for at, step in enumerate(steps) if step.kind == COMMAND]
         spans = zip(starts, starts[_COMMANDS:], strict=False)

@@ -13,6 +13,7 @@ from gtefuzz.fuzzer.ledger.fingerprinting import Breach
 from gtefuzz.fuzzer.ledger.ledger import Ledger
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import READ
+from gtefuzz.models.stretches import stretches_in
 from gtefuzz.models.ways import VIA_MASK
 
 FEW_COMMANDS = 4  # no more can be wrong alike by accident
@@ -26,7 +27,7 @@ def replayed(oracle: Oracle, entry: Finding) -> Finding:
     ignore = oracle.ignored - {step.register for step in cases[-1].steps if step.kind == READ}
     # A wrong register does not keep a crash alive.
     is_fatal = entry.kind in ("crash", "hang") or bool(entry.claim.after)
-    verdicts = replay(oracle.runner, cases, ignore)
+    verdicts = replay(oracle.runner, stretches_in(cases), ignore)
     failures = [each for each in verdicts if each.death or (each.failed and not is_fatal)]
     if not failures:
         is_sure = not oracle.runner.budget.passed and (entry.kind != "flaky" or is_fatal)

@@ -24,6 +24,10 @@ class Checking:
         self.gaps: list[str] = []
 
     @property
+    def made(self) -> list[str]:
+        return [each for each in self._chosen if each not in (*self.left, *self.unsupported)]
+
+    @property
     def refusal(self) -> str:
         return "; ".join(why for name, why in self.unsupported.items() if name in self._named)
 

@@ -16,11 +16,11 @@ import numpy as np
 
 from gtefuzz.corpora import edge_corpus
 from gtefuzz.corpora.case_text import format_cases
-from gtefuzz.corpora.distilling import distil
 from gtefuzz.corpora.files import write_atomically, writing_to
-from gtefuzz.corpora.reading import files_inside, read_cases
+from gtefuzz.corpora.reading import files_inside, read_cases, read_stretches
 from gtefuzz.corpora.records import Event, Found
 from gtefuzz.fuzzer.generation.coverage import witnesses
+from gtefuzz.fuzzer.traces.distilling import distil
 from gtefuzz.fuzzer.triage.findings import as_text
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import COMMAND
@@ -30,6 +30,7 @@ from gtefuzz.models.commands import DEFINED
 from gtefuzz.models.execution import run_batch
 from gtefuzz.models.lanes import anywhere
 from gtefuzz.models.ways import MEANS, PLACE, VIA_MASK, VIA_TIMER
+from gtefuzz.reports.console import warn
 
 _LONGEST_FINDING = 200  # in steps; a batch pads all cases to its longest, so more is a trace
 
@@ -40,8 +41,8 @@ def edges_covered(cases: Batch) -> dict[int, int]:
 
 def cases_in(file: Path) -> Batch:
     """Short cases as they are, since the order of steps may matter; longer ones as their states."""
-    if any(len(case.steps) > _LONGEST_FINDING for case in read_cases(file)):
-        return distil(read_cases(file)).cases
+    if any(len(each) > _LONGEST_FINDING for each in read_stretches(file)):
+        return distil(read_stretches(file, warn)).cases
     return Batch.of(list(read_cases(file)))
 
 
@@ -81,7 +82,7 @@ class CorpusFolder:
             return self._store(
                 "findings", file.name, format_cases(read_cases(file), _comment(file))
             )
-        return self._store_states(file.name, distil(read_cases(file)).cases)
+        return self._store_states(file.name, distil(read_stretches(file, warn)).cases)
 
     def kept(self, target: str) -> list[Path]:
         own = f"{_digest(target.encode())}-{{}}"
@@ -114,7 +115,9 @@ class CorpusFolder:
         files = [
             each for each in self.files("states") if each.stem.endswith(_digest(each.read_bytes()))
         ]
-        cases = Batch.join([Batch.none(), *(distil(read_cases(file)).cases for file in files)])
+        cases = Batch.join(
+            [Batch.none(), *(distil(read_stretches(file, warn)).cases for file in files)]
+        )
         if not len(cases):
             return 0, 0
         needed = {*edges_covered(cases).values(), *np.unique(cases.values[0], return_index=True)[1]}

@@ -11,21 +11,17 @@ from msgspec.structs import replace
 from gtefuzz.adapters.catalog import REFERENCE, make_target, rooted
 from gtefuzz.adapters.target import TargetError
 from gtefuzz.corpora.baseline import read_baseline
-from gtefuzz.corpora.distilling import Distilled, distil
-from gtefuzz.corpora.files import InputError
-from gtefuzz.corpora.reading import case_files, read_cases
-from gtefuzz.corpora.records import Finding, RunResult, SweepProgress, TraceSummary
+from gtefuzz.corpora.records import Finding, RunResult, SweepProgress
 from gtefuzz.fuzzer.execution.oracle import Oracle
 from gtefuzz.fuzzer.execution.runner import Runner
-from gtefuzz.fuzzer.generation.idioms import idioms_in
 from gtefuzz.fuzzer.run.corpus_folder import (
     CorpusFolder,
     cases_in,
-    edges_covered,
     fuzzable,
     states_in,
 )
 from gtefuzz.fuzzer.run.plan import Plan
+from gtefuzz.fuzzer.run.traces import Traces
 from gtefuzz.fuzzer.run.workers import LocalPool, Pool
 from gtefuzz.fuzzer.settings import Settings
 from gtefuzz.models import registers as reg
@@ -46,10 +42,7 @@ class Inputs:
         accepted = [*known, *(read_baseline(settings.baseline) if settings.baseline else ())]
         unaccepted = [replace(each, status="new") for each in watched]
         self.earlier = list({each.id: each for each in (*unaccepted, *accepted)}.values())
-        distilled = list(map(_distilled, case_files(settings.traces)))
-        self.traces, self._summaries = [e[0] for e in distilled], tuple(e[1] for e in distilled)
-        learnt = (idioms_in(read_cases(each)) for each in case_files(settings.traces))
-        self._idioms = tuple(dict.fromkeys(shape for shapes in learnt for shape in shapes))
+        self.traces = Traces(settings.traces)
         files = CorpusFolder(settings.corpus).open() if settings.corpus else []
         stored = Batch.join([Batch.none(), *map(cases_in, files)])
         kept = CorpusFolder(settings.corpus).kept(settings.target) if settings.corpus else []
@@ -72,16 +65,15 @@ class Inputs:
             commands=tuple(each.name for each in settings.commands),
             checks=settings.chosen_checks(),
             ignored=tuple(reg.NAMES[register] for register in sorted(settings.ignore)),
-            traces=self._summaries,
+            traces=self.traces.summaries,
         )
 
     def empty_sweep(self, kind: str, points: int) -> RunResult:
         return replace(self.empty_result(), sweep=SweepProgress(kind, 0, points))
 
     def plan(self, seed: int) -> Plan:
-        traced = Batch.join([Batch.none(), *(each.cases for each in self.traces)])
-        commands = tuple(self._settings.commands)
-        return Plan(seed, commands, self._checks, traced, self._stored, self._idioms)
+        commands, traces = tuple(self._settings.commands), self.traces
+        return Plan(seed, commands, self._checks, traces.states(), self._stored, traces.idioms())
 
     def without(self, checks: Collection[str]) -> tuple[tuple[str, ...], Batch]:
         """The other checks, and the stored cases that need only those."""
@@ -89,14 +81,6 @@ class Inputs:
         usable = fuzzable(self._stored, others)
         self.unusable += len(self._stored) - len(usable)
         return others, usable
-
-
-def _distilled(file: Path) -> tuple[Distilled, TraceSummary]:
-    trace = distil(read_cases(file))
-    if not len(trace.cases):
-        raise InputError(f"{file}: this trace has no command to fuzz from")
-    edges, commands = len(edges_covered(trace.cases)), dict(trace.commands)
-    return trace, TraceSummary(str(file), trace.operations, commands, len(trace.cases), edges)
 
 
 def open_pool(settings: Settings, target_megabytes: int) -> Pool:

@@ -30,7 +30,6 @@ from gtefuzz.fuzzer.run.plan import EDGE_CORPUS
 from gtefuzz.fuzzer.run.results import Listener, Results
 from gtefuzz.fuzzer.run.shards import Shard, StoredShard
 from gtefuzz.fuzzer.run.sweeps import SWEEPS, build_of
-from gtefuzz.fuzzer.run.trace_changes import count_changes
 from gtefuzz.fuzzer.settings import DEFAULT_SECONDS, Settings
 from gtefuzz.fuzzer.triage import nights
 from gtefuzz.models.batch import Batch
@@ -40,7 +39,7 @@ from gtefuzz.reports.console import printable
 # A run with --time T ends within T + 30 s. The corpus may go on until the first of these marks.
 # Triage has until the second, which leaves time to load Python and to write the report.
 _CORPUS_GRACE, _GRACE = 10, 26
-_COUNTING_SECONDS = 10  # what bugs change in a trace only orders them, so it gets little time
+_PLAYING_SHARE = 0.5  # of --time, for the traces
 
 
 class Run:
@@ -118,7 +117,13 @@ class Run:
         self._results.update(workers=dispatcher.pool.size, target_version=target.version)
         self._results.update(advice=target.advice)
         self._results.emit(Started)
-        seconds = settings.time or (math.inf if settings.cases else DEFAULT_SECONDS)
+        began = clock.now()
+        if settings.traces and not settings.against:
+            share = Deadline((settings.time or math.inf) * _PLAYING_SHARE)
+            self._plan.leads = self._inputs.traces.play(dispatcher, self._results, share)
+            self._required = self._shards_of_a_full_run()
+        unlimited = math.inf if settings.cases else DEFAULT_SECONDS
+        seconds = settings.time - (clock.now() - began) if settings.time else unlimited
         latest = Deadline(self._limit.left - _GRACE + _CORPUS_GRACE)
         until = latest.at_most(seconds)
 
@@ -136,7 +141,7 @@ class Run:
                     self._plan.exploration.learn(shard, tally)
         self._close_ledger(dispatcher)
         self._find_places(dispatcher)
-        self._count_changes(dispatcher)
+        self._inputs.traces.blame(dispatcher, self._results, self._limit)
         if dispatcher.has_enough_cases:
             return "cases"
         return "time" if until.passed else "exhausted"
@@ -182,15 +187,6 @@ class Run:
             placed = dispatcher.call(place, dispatcher.ledger, new, dispatcher.deadline(share=0.7))
             self._results.place(placed.places, placed.advice)
 
-    def _count_changes(self, dispatcher: Dispatcher) -> None:
-        if self._inputs.traces and self._results.result.findings:
-            deadline = Deadline(min(_COUNTING_SECONDS, self._limit.left / 2))
-            counted = dispatcher.call(
-                count_changes, dispatcher.ledger, self._inputs.traces, deadline
-            )
-            for name, changes in counted.items():
-                self._results.changes(name, changes)
-
     def _measure_coverage(self, compared: Batch) -> None:
         corpus, groups = edge_corpus.load(), {LZCR, *(each.name for each in self.settings.commands)}
         reachable = corpus.reachable & [edge.group in groups for edge in all_edges()]
@@ -213,7 +209,9 @@ class Run:
             self._required,
             unsent,
             self._checking.left,
+            checks_made=self._checking.made,
             of_checks=self._checking.gaps,
+            of_traces=self._inputs.traces.gaps,
             refusal=self._checking.refusal,
             skipped=dispatcher.skipped.total() if dispatcher else 0,
             unusable=self._inputs.unusable,

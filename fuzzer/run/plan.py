@@ -57,6 +57,7 @@ class Plan:
     traced: Batch = field(default_factory=Batch.none)  # the states of the user's traces
     stored: Batch = field(default_factory=Batch.none)  # the cases of a corpus folder
     idioms: tuple[Shape, ...] = ()  # of the user's traces
+    leads: Batch = field(default_factory=Batch.none)  # up to where those went wrong on the target
     exploration: Exploration | None = None  # for a target that gives feedback
     guided: bool = True
     special: bool = True
@@ -92,7 +93,8 @@ class Plan:
         sequences = (
             _stored(each, "the sequences") for each in sequence_corpus(self.commands, self.idioms)
         )
-        return [*first, *chain.from_iterable(map(_turns, sequences))]
+        leads = replace(_stored(self._wanted(self.leads), "the traces' steps"), reach="recorded")
+        return [*first, *chain.from_iterable(map(_turns, chain([leads], sequences)))]
 
     def _generating_checks(self) -> list[str]:
         return [name for name in self.checks if CPU_CHECKS[name].generate]

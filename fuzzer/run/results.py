@@ -21,6 +21,7 @@ from gtefuzz.corpora.records import (
     Withdrawn,
 )
 from gtefuzz.fuzzer import clock
+from gtefuzz.fuzzer.ledger.bearing import with_bearing
 from gtefuzz.fuzzer.ledger.ledger import Ledger
 from gtefuzz.fuzzer.ledger.ways import RESERVED
 from gtefuzz.fuzzer.run.shards import Tally
@@ -63,12 +64,11 @@ def _urgency(finding: Finding) -> tuple[object, ...]:
 def _depth(finding: Finding) -> int:
     """A register or the decoder misleads about every command, and a value about its flags."""
     parts = parts_of(finding.cause) if finding.cause else ()
-    has_command = "\ncommand " in f"\n{finding.case}"
-    if not has_command or any(each.actions.isdisjoint(COMMANDS) for each in parts):
+    if not (finding.commands or parts) or any(each.actions.isdisjoint(COMMANDS) for each in parts):
         return -2
     if finding.claim.way == RESERVED or any(map(_is_in_decoder, parts)):
         return -1
-    spoilt = {*finding.registers, *(each.name for each in finding.differences)}
+    spoilt = set(finding.registers)
     families = enumerate(FAMILIES.values())
     return next((at for at, e in families if not spoilt.isdisjoint(e.names)), len(FAMILIES))
 
@@ -141,6 +141,7 @@ class Results:
             commands = tuple(sorted({*finding.commands, *seen.commands}))
             facts = {each: getattr(seen, each) for each in ("seconds", "reach", "changes")}
             finding = replace(finding, commands=commands, **facts)
+        finding = with_bearing(finding)
         others = (each for each in self.result.findings if each.id != finding.id)
         self.update(findings=tuple(sorted((*others, finding), key=_urgency)))
         self.emit(Found, finding, original)
@@ -153,7 +154,8 @@ class Results:
                 *finding.commands,
                 *command_names([action] if is_own and finding.commands else []),
             }
-            self._amend(name, reach=nearest, commands=tuple(sorted(commands)))
+            affects = tuple(sorted({*finding.affects, *commands}))
+            self._amend(name, reach=nearest, commands=tuple(sorted(commands)), affects=affects)
 
     def place(self, places: Mapping[str, tuple[Place, ...]], advice: Sequence[str]) -> None:
         for name, some in places.items():

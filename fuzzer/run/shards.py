@@ -10,11 +10,11 @@ from typing import ClassVar, Self
 
 import numpy as np
 
+from gtefuzz.adapters import compiler
 from gtefuzz.corpora import edge_corpus
 from gtefuzz.corpora.records import Reach
 from gtefuzz.fuzzer import clock
 from gtefuzz.fuzzer.cpu_checks import CPU_CHECKS
-from gtefuzz.fuzzer.execution import kernel
 from gtefuzz.fuzzer.execution.comparison import Comparison
 from gtefuzz.fuzzer.execution.lean import Screened, can_screen, in_full, screen
 from gtefuzz.fuzzer.execution.oracle import Oracle, Problem
@@ -136,7 +136,9 @@ class Tally:
     slowed: str = ""
     cases: Counter[int] = field(default_factory=Counter)  # those compared, by their last action
     singles: Counter[int] = field(default_factory=Counter)  # of those, the ones of one step
-    failed: Counter[int] = field(default_factory=Counter)  # and of those, the ones that differ
+    failed: Counter[int] = field(
+        default_factory=Counter
+    )  # and of those, the ones that differ or kill
     compared: list[Rows] = field(default_factory=list)  # their places, in a shard with a source
     # Those that differ from the reference, by action and register.
     divergences: Counter[tuple[int, int]] = field(default_factory=Counter)
@@ -161,6 +163,11 @@ class Tally:
         for action, cases in groups(differing.cases.last_actions()):
             counts = np.count_nonzero(differing.wrong.registers[:, cases], axis=1)
             self.divergences.update({(action, r): int(n) for r, n in enumerate(counts) if n})
+
+    def count_fatal(self, cases: Batch) -> None:
+        """Those that killed the target, or would have."""
+        lost = Counter(cases.last_actions()[cases.lengths() <= 1].tolist())
+        self.singles, self.failed = self.singles + lost, self.failed + lost
 
     def count_lean(self, own: Footprint, screened: Screened) -> None:
         action, wrong = COMMAND | own.command, np.count_nonzero(screened.differing, axis=1)
@@ -188,7 +195,7 @@ def run_shard(oracle: Oracle, ledger: Ledger, shard: Shard, deadline: clock.Dead
             batch = batch[tally.taken - before :]
     tally.blocks_run = runner.target.blocks_run
     tally.seconds = clock.now() - began
-    tally.slowed = kernel.trouble
+    tally.slowed = compiler.trouble
     return tally
 
 
@@ -247,4 +254,6 @@ def _take(
     if shard.reach:
         tally.shown.update(ledger.behind(seen, batch[:taken]))
     tally.count(seen, shard)
+    if len(seen) < taken and not oracle.against:
+        tally.count_fatal(batch[np.setdiff1d(np.arange(taken), seen.positions)])
     tally.taken += taken

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -11,7 +12,7 @@ from gtefuzz.corpora.records import RunResult
 from gtefuzz.fuzzer.cpu_checks import CPU_CHECKS
 from gtefuzz.fuzzer.run.shards import Shard
 from gtefuzz.models.commands import Command
-from gtefuzz.reports.wording import CHECKS_OFF, counted
+from gtefuzz.reports.wording import CHECKS_OFF, command_line, counted
 
 _MOST_NAMED = 12  # keeps the sentence readable; the report has the rest
 
@@ -25,7 +26,9 @@ class Gaps:
     unusable: int  # cases of the corpus folder
     seconds: float | None  # that the unsent cases would take
     unsealed: Sequence[str] = ()  # the ids of accepted entries that lack a fingerprint
+    checks_made: Sequence[str] = ()
     of_checks: Sequence[str] = ()  # the checks, or parts of them, that could not be made
+    of_traces: Sequence[str] = ()
     refusal: str = ""  # why a check that the user named could not
 
 
@@ -34,6 +37,7 @@ def concluded(result: RunResult, gaps: Gaps) -> RunResult:
     off = () if result.sweep else tuple(name for name in CPU_CHECKS if name not in result.checks)
     unchecked = [f"{CHECKS_OFF}: {', '.join(off)}"] if off else []
     result = replace(result, gaps=left_out, checks_off=off, not_tested=(*left_out, *unchecked))
+    result = replace(result, checks_made=tuple(gaps.checks_made))
     if result.ended == "interrupt":
         return replace(result, outcome="interrupted")
     if result.ended == "error":
@@ -42,6 +46,8 @@ def concluded(result: RunResult, gaps: Gaps) -> RunResult:
         return replace(result, outcome="complete")
     if result.ended == "time" and (gaps.unsent or gaps.checks_left or result.error):
         return replace(result, outcome="incomplete", error=_time_wanted(result, gaps))
+    if not result.count("known") and (lost := _unaccounted(result)):
+        return replace(result, outcome="incomplete", error=lost)
     if gaps.refusal:
         return replace(result, outcome="incomplete", error=gaps.refusal)
     if not result.cases:
@@ -54,6 +60,17 @@ def concluded(result: RunResult, gaps: Gaps) -> RunResult:
         error += f" To leave that untested, give --commands {rest}" * bool(rest)
         return replace(result, outcome="incomplete", error=error)
     return replace(result, outcome="complete")
+
+
+def _unaccounted(result: RunResult) -> str:
+    """A trace that went wrong must not end in a green run, though no finding came of it."""
+    for trace in result.traces:
+        if trace.replay and (trace.replay.effect.reads or trace.replay.death):
+            repro = command_line(result, "repro", Path(trace.file))
+            return (
+                f"{trace.file} goes wrong on the target, but no case of this run does. See: {repro}"
+            )
+    return ""
 
 
 def _missed(result: RunResult) -> list[str]:
@@ -97,6 +114,7 @@ def _not_tested(result: RunResult, gaps: Gaps) -> Iterator[str]:
     if gaps.unusable:
         why = "an undefined command, or the steps of a CPU check"
         yield f"{counted(gaps.unusable, 'case')} of the corpus folder with {why}"
+    yield from gaps.of_traces
     yield from gaps.of_checks
     for name in gaps.checks_left:
         yield f"--check {name}, which did not finish"

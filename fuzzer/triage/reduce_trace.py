@@ -1,12 +1,12 @@
 """Turn a trace's first wrong read into a small case that stands alone."""
 
-from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from itertools import islice
 
 import numpy as np
 
+from gtefuzz.adapters.sequential import Sequential
 from gtefuzz.fuzzer.execution.runner import Runner
 from gtefuzz.fuzzer.triage.minimise import as_writes, minimise
 from gtefuzz.models.batch import Batch
@@ -15,29 +15,25 @@ from gtefuzz.models.commands import NUMBER_MASK
 from gtefuzz.models.execution import Machine, run_batch
 from gtefuzz.models.lanes import anywhere
 from gtefuzz.models.observation import inputs, outputs
+from gtefuzz.models.stretches import Stretch
 
 _WINDOW = 256
-_SECONDS = 20
 
 
-def steps_of(pieces: Iterable[Case], position: int) -> Iterator[Step]:
-    """Those of one case in a file."""
-    for piece in pieces:
-        position -= not piece.continues
-        if position == -1:
-            yield from piece.steps
+def lead_up(stretches: Iterable[Stretch], steps: int) -> tuple[Step, ...]:
+    """The last steps of a case, behind writes of what the registers held by then."""
+    gte, tail = Sequential(), np.zeros((5, 0), np.uint32)
+    for stretch in stretches:
+        joined = Stretch(np.hstack([tail, stretch.table]))
+        gte.run(joined.ops[:-steps], joined.values[:-steps])
+        tail = joined.table[:, -steps:]
+    return (*as_writes(gte.machine.registers()), *Stretch(tail).steps())
 
 
-def reduce_trace(runner: Runner, steps: Iterable[Step]) -> tuple[Case, str] | None:
+def reduce_trace(runner: Runner, stretches: Iterable[Stretch]) -> tuple[Case, str] | None:
     """The last step is the wrong read. Returns the case, and a sentence on who is wrong."""
-    machine, window = Machine(), deque[Step]()
-    for step in steps:
-        window.append(step)
-        if len(window) > _WINDOW:
-            machine.step(*window.popleft())
-    loads = as_writes(machine.registers())
-    *before, wrong = window
-    before = [*loads, *(step for step in before if step.kind != READ)]
+    *steps, wrong = lead_up(stretches, _WINDOW)
+    before = [step for step in steps if step.kind != READ]
     if (_right_value(before, wrong) ^ wrong.value) & wrong.mask:
         return _slice(
             before, wrong
@@ -49,15 +45,16 @@ def reduce_trace(runner: Runner, steps: Iterable[Step]) -> tuple[Case, str] | No
         differs = (answers ^ run_batch(batch[: len(answers)])).steps & wrong.mask
         return next((cases[index] for index in np.flatnonzero(anywhere(differs)).tolist()), None)
 
-    with runner.within(_SECONDS) as budget:
-        smallest = minimise(Case(tuple(before)), first_wrong, budget)
+    # A bug may need an earlier read.
+    before = before if first_wrong([Case(tuple(before))]) else steps
+    smallest = minimise(Case(tuple(before)), first_wrong, runner.budget)
     for case in (smallest, Case(tuple(before))):
         runner.restart()
         if first_wrong([case]):
-            right = _right_value(case.steps, wrong)
-            return Case(
-                (*case.steps, Step(wrong.op, right))
-            ), "The target differs from the reference."
+            machine, whole = Machine(), (*case.steps, wrong)
+            answered = [(step, machine.step(*step)) for step in whole]
+            right = (Step(e.op, answer) if e.kind == READ else e for e, answer in answered)
+            return Case(tuple(right)), "The target differs from the reference."
     return None
 
 

@@ -1,26 +1,49 @@
-"""A lean case's graph as a C function, edits and all, so that the kernel is the one datapath."""
+"""Graphs as C, edits and all, so that compiled code is the one datapath too."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
-from gtefuzz.models.cases import KIND_MASK, REGISTER_MASK, WRITE
+from gtefuzz.models.cases import KIND_MASK, READ, REGISTER_MASK, WRITE
 from gtefuzz.models.graph.evaluation import Graph
 from gtefuzz.models.graph.formulas import SIGNS
 from gtefuzz.models.graph.nodes import CLAMPED, FIELD_TARGETS, KEPT, WHOLE, Node
+from gtefuzz.models.register_file import SLOTS
 
 # Shifts and division go as in NumPy, even where an edit makes their operands wild.
 _PRELUDE = """\
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 #define SHL(a, b) ((uint64_t)(b) < 64 ? (int64_t)((uint64_t)(a) << (b)) : 0)
 #define SHR(a, b) ((a) >> ((uint64_t)(b) < 64 ? (b) : 63))
 #define DIV(a, b) (!(b) ? 0 : (b) == -1 ? -(a) : (a) / (b) - ((a) % (b) && ((a) ^ (b)) < 0))
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 #define IF(c, a, b) ((b) ^ (((a) ^ (b)) & -(int64_t)((c) != 0)))
+"""
+_LEAN = """\
 void run(size_t count, const uint32_t *restrict state, size_t stride,
          const uint32_t *restrict words, uint32_t *restrict out) {
     for (size_t i = 0; i < count; i++) {
+"""
+# From the step and the row of states in `place`, until the end or an action with no function.
+_REPLAY = """\
+typedef uint32_t (*action)(int32_t *, uint32_t);
+void replay(const action *table, size_t count, size_t rows, size_t after, size_t *place,
+            int32_t *r, const uint32_t *ops, const uint32_t *values, uint32_t *answers,
+            int32_t (*states)[64]) {
+    size_t at = place[0], row = place[1];
+    for (; at < count; at++) {
+        uint32_t is_command = (ops[at] & 0x300) == 0x200, is_kept = rows && is_command;
+        action take = table[(ops[at] & 0x33f) | (values[at] & 0x3f & -is_command)];
+        if (!take) break;
+        if (is_kept && !after) memcpy(states[row++], r, sizeof *states);
+        answers[at] = take(r, values[at]);
+        if (is_kept && after) memcpy(states[row++], r, sizeof *states);
+    }
+    place[0] = at, place[1] = row;
+}
 """
 _FORMS = {
     **{op: f"{{0}} {sign} {{1}}" for op, sign in SIGNS.items()},
@@ -47,9 +70,10 @@ def _wrapped(value: str, width: int) -> str:
 class _Function:
     """Each node is a variable, and a register is whichever was last stored to it."""
 
-    def __init__(self, slots: Sequence[int]) -> None:
+    def __init__(self, slots: Sequence[str], given: Callable[[int], str]) -> None:
+        """`given` names the word that an action takes."""
         self.lines: list[str] = []
-        self.registers = {register: f"({value}ll)" for register, value in enumerate(slots)}
+        self.registers, self._given = dict(enumerate(slots)), given
         self._names: dict[Node, str] = {}
 
     def add(self, graph: Graph) -> str:
@@ -80,10 +104,9 @@ class _Function:
     def _compute(self, node: Node) -> str:
         own: tuple[Any, ...] = node.operands
         match node.op:
-            case "input" if node.action & KIND_MASK == WRITE:
-                return self._let(f"(int32_t)state[{node.action & REGISTER_MASK} * stride + i]")
             case "input":
-                return self._let("words[i]")
+                signed = "(int32_t)" * (node.action & KIND_MASK == WRITE)
+                return self._let(signed + self._given(node.action))
             case "load":
                 return self._let(_wrapped(f"{self._register(own[0])} >> {own[1]}", int(own[2])))
             case "initially":
@@ -136,11 +159,35 @@ class _Function:
         return self._register(home) if is_reloaded else word
 
 
-def program(slots: Sequence[int], steps: Sequence[Graph], reads: Sequence[Graph]) -> str:
+def lean(slots: Sequence[int], steps: Sequence[Graph], reads: Sequence[Graph]) -> str:
     """From a GTE that holds `slots`: the writes and the command, and a row for each read."""
-    body = _Function(slots)
+
+    def given(action: int) -> str:
+        is_write = action & KIND_MASK == WRITE
+        return f"state[{action & REGISTER_MASK} * stride + i]" if is_write else "words[i]"
+
+    body = _Function([f"({value}ll)" for value in slots], given)
     for graph in steps:
         body.add(graph)
     for row, graph in enumerate(reads):
         body.lines.append(f"out[{row} * count + i] = (uint32_t){body.add(graph)};")
-    return _PRELUDE + "".join(f"        {line}\n" for line in body.lines) + "    }\n}\n"
+    return "\n".join([_PRELUDE, _LEAN, *body.lines, "}}"])
+
+
+def sequential(graphs: Mapping[int, Graph]) -> tuple[str, dict[int, str]]:
+    """`replay`, and a function for each action that can have one. Returns their names too."""
+    parts, names = [_PRELUDE, _REPLAY], {}
+    slots = [f"(int64_t)r[{each}]" for each in range(SLOTS)]
+    for action, graph in graphs.items():
+        with suppress(Inexpressible):
+            body = _Function(slots, lambda _: "word")
+            last = body.add(graph) if graph.tape else "0"
+            stores = [
+                f"r[{e}] = {body.registers[e]};"
+                for e in range(SLOTS)
+                if body.registers[e] != slots[e]
+            ]
+            names[action] = f"take_{action:x}"
+            parts += [f"uint32_t {names[action]}(int32_t *r, uint32_t word) {{", *body.lines]
+            parts += [*stores, f"return {last if action & KIND_MASK == READ else 0}; }}"]
+    return "\n".join(parts), names

@@ -1,7 +1,7 @@
 """A PS-X EXE that checks itself, for any emulator or a real console."""
 
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from gtefuzz.models.cases import COMMAND, READ, WHOLE, WRITE, Step
 from gtefuzz.models.commands import COP2
 from gtefuzz.models.mips import Program, assemble
 from gtefuzz.models.stalls import stall_of
-from gtefuzz.models.ways import MEANS, VIA_TIMER, WAITER
+from gtefuzz.models.ways import MEANS, VIA_MASK, VIA_TIMER, WAITER
 from gtefuzz.reports.exports.font import glyphs
 from gtefuzz.reports.exports.source import plain_name
 from gtefuzz.reports.exports.vectors import Inexpressible, Vector
@@ -101,15 +101,16 @@ class Script:
 
 
 def size_in_exe(vector: Vector) -> int:
-    size = _BYTES_A_STEP * (len(vector.checked_steps()) + 3) + len(plain_name(vector.name)) + 4
-    size += _BYTES_A_STEP * sum(step.mask != WHOLE for step in vector.steps)
-    size += _MOST_BYTES_INLINE * sum(step.via != 0 for step in vector.steps)
+    size = _BYTES_A_STEP * 3 + len(plain_name(vector.name)) + 4
+    for each in vector.checked():
+        size += _BYTES_A_STEP * (len(each) + int((each.ignored != 0).sum()))
+        size += _MOST_BYTES_INLINE * int((each.ops & VIA_MASK != 0).sum())
     if size > _ROOM:
         raise Inexpressible("it does not fit in a console's 2 MB of RAM")
     return size
 
 
-def as_exes(vectors: Sequence[Vector]) -> Iterator[bytes]:
+def as_exes(vectors: Iterable[Vector]) -> Iterator[bytes]:
     """As many programs as it takes to hold them all."""
     script, used = Script(), 0
     for vector in vectors:
@@ -118,9 +119,10 @@ def as_exes(vectors: Sequence[Vector]) -> Iterator[bytes]:
             yield script.as_exe()
             script, used = Script(), 0
         used += size_in_exe(vector)
-        script.add("runs", PHASES if any(inline_runs(vector.steps)) else 1)  # and so it gets hot
+        steps = vector.checked_steps()
+        script.add("runs", PHASES if any(inline_runs(steps)) else 1)  # and so it gets hot
         script.add("begin_case", script.store(plain_name(vector.name).encode()))
-        script.add_steps(vector.checked_steps())
+        script.add_steps(steps)
         script.add("end_case")
     script.add("finish")
     yield script.as_exe()

@@ -1,7 +1,7 @@
 """Unit tests in C and Rust."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator
 from importlib.resources import files
 
 import jinja2
@@ -25,16 +25,16 @@ def _note(step: Step) -> str:
     return format_word(step.value) if step.kind == COMMAND else reg.NAMES[step.register]
 
 
-def _render(template: str, vectors: Sequence[Vector]) -> str:
+def _render(template: str, vectors: Iterable[Vector]) -> Iterator[str]:
     text = files("gtefuzz.reports.templates").joinpath(template).read_text("utf-8")
     jinja = jinja2.Environment(trim_blocks=True, lstrip_blocks=True, keep_trailing_newline=True)
     helpers = {"names": reg.NAMES, "plain": plain_name, "verb": _verb, "note": _note}
-    return jinja.from_string(text).render(vectors=vectors, **helpers)
+    return jinja.from_string(text).generate(vectors=vectors, **helpers)
 
 
-def as_c(vectors: Sequence[Vector]) -> str:
+def as_c(vectors: Iterable[Vector]) -> Iterator[str]:
     return _render("tests.c.jinja", vectors)
 
 
-def as_rust(vectors: Sequence[Vector]) -> str:
+def as_rust(vectors: Iterable[Vector]) -> Iterator[str]:
     return _render("tests.rs.jinja", vectors)

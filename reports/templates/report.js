@@ -1,9 +1,12 @@
-// The filter lives in the address, so that a link keeps it. Any other fragment names a card.
+// The filter lives in the address, so that a link keeps it. Any other fragment names a card,
+// and leaves the filter be unless it hides that card.
 const filter = document.querySelector("#filter");
 const menus = [...filter?.querySelectorAll("select") ?? []];
+const chosen = () => menus.filter(menu => menu.value).map(menu => [menu.name, menu.value]);
 
 function applyFilter() {
-  const wanted = new URLSearchParams(location.hash.slice(1));
+  const named = document.getElementById(location.hash.slice(1));
+  const wanted = new URLSearchParams(named && !named.hidden ? chosen() : location.hash.slice(1));
   for (const menu of menus) {
     const text = (wanted.get(menu.name) ?? "").toLowerCase();
     const known = [...menu.options].find(each => each.value.toLowerCase() === text);
@@ -14,13 +17,12 @@ function applyFilter() {
   }
   const shown = document.querySelectorAll("article:not([hidden])").length;
   filter.querySelector("output").value = `${shown} of ${document.querySelectorAll("article").length} shown`;
-  document.getElementById(location.hash.slice(1))?.scrollIntoView();
+  named?.scrollIntoView();
 }
 
 if (filter) {
   filter.onchange = () => {
-    const chosen = menus.filter(menu => menu.value).map(menu => [menu.name, menu.value]);
-    history.replaceState(null, "", `#${new URLSearchParams(chosen)}`);
+    history.replaceState(null, "", `#${new URLSearchParams(chosen())}`);
     applyFilter();
   };
   addEventListener("hashchange", applyFilter);
