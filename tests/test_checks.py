@@ -27,13 +27,15 @@ def test_the_cycles_are_the_specifications():
     assert {each: int(table[each.name]) for each in Command} == CYCLES
 
 
-def test_mednafen_is_two_cycles_short_and_three_on_avsz4(cli):
+def test_mednafen_stalls_too_briefly_and_on_writes(cli):
     need_emulator("mednafen")
     run = cli.fuzz("mednafen", "--check", "cycles", "--check", "interrupts", cases=1000)
     assert {name: each["differences"][0]["actual"] for name, each in run.findings.items()} == {
         "cycles-stalls": CYCLES[Command.NCDT] - 2,
         "cycles-avsz4": CYCLES[Command.AVSZ4] - 3,
+        "cycles-write-stalls": CYCLES[Command.NCDT] - 2,
     }
+    assert run.out.count("puts it off") == 1
     statuses = [
         cli("repro", run.folder / "findings", "--target", t).status for t in ("mednafen", "demo")
     ]
@@ -123,13 +125,13 @@ def test_the_scoreboard_has_a_row_a_target(cli, example, page):
     page.goto((cli.folder / "board/scoreboard.html").as_uri())
     cells = page.locator("td a").all_inner_texts()
     assert " ".join(text.split()[0] for text in cells) == (
-        "uncapped-quotient cycles-avsz4 cycles-stalls cpu-unusable pass 0x00 "
-        "pass cannot cannot cannot each"
+        "uncapped-quotient cycles-avsz4 cycles-stalls cycles-write-stalls cpu-bc2f cpu-unusable "
+        "pass 0x00 pass cannot cannot cannot each"
     )
     assert len(set(page.locator("time").evaluate_all("all => all.map(e => e.dateTime)"))) == 2
     page.click("text=cycles-avsz4")
     assert "AVSZ4 takes 3 cycles" in page.inner_text("article:target")
-    assert page.inner_text("h1").startswith("2 new findings, 1 known")
+    assert page.inner_text("h1").startswith("3 new findings, 1 known")
 
 
 def test_an_interrupted_scoreboard_says_what_it_left_out(cli):

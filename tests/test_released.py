@@ -104,11 +104,13 @@ def test_a_baseline_accepts_its_bugs_and_their_cases_still_fail(cli, fake, relea
         target = [fake(*faults), "--timeout", "0.2s"]
     else:
         target = [faults]
+    new = {}
     if name == "cycles":
         need_emulator(faults)
         options += ["--check", "cycles"]
+        new = {"cycles-write-stalls": "new"}  # which that release did not look for
     run, accepted = cli.fuzz(*target, *options, cases=cases), entries(baseline)
-    assert (run.status, statuses(run)) == (0, dict.fromkeys(accepted, "known"))
+    assert (run.status, statuses(run)) == (len(new), dict.fromkeys(accepted, "known") | new)
     for key, entry in accepted.items():
         kept = {field: entry[field] for field in entry.keys() & {"kind", "cause", "also"}}
         assert run.findings[key].items() >= {"reason": REASON, **kept}.items()

@@ -115,7 +115,8 @@ def test_a_cpu_check_does_not_take_the_place_of_the_corpus(cli):
     need_emulator("beetle")
     options = "--check", "cpu", "--commands", "rtps", "--time", "0.1s", "--workers", 1
     run = cli.finish(*cli.start_run("beetle", *options))
-    assert (run.status, sorted(run.findings)) == (1, ["cpu-unusable", "uncapped-quotient"])
+    assert run.status == 1
+    assert sorted(run.findings) == ["cpu-bc2f", "cpu-unusable", "uncapped-quotient"]
 
 
 def test_a_finding_outlives_a_later_crash_in_its_command(cli, tmp_path):
