@@ -4,8 +4,8 @@ BIN := .venv/bin
 # The editable install links each file, so adding or removing one must repeat it.
 FOLDERS := $(shell find adapters corpora fuzzer models reports -type d ! -name __pycache__)
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo)
-TOOLS := mednafen mame pcsxr ares libretro-beetle-psx xvfb libgl1-mesa-dri chromium gcc g++ clang libclang-rt-dev \
-  rustc cargo golang-go default-jdk-headless ghdl git
+TOOLS := mednafen mame pcsxr ares libretro-beetle-psx xvfb libgl1-mesa-dri chromium firefox-esr gcc g++ clang \
+  libclang-rt-dev rustc cargo golang-go default-jdk-headless ghdl git
 # More than the cores, since many tests wait for a timeout.
 SIDE_BY_SIDE := -n $(shell expr $$(getconf _NPROCESSORS_ONLN) + 1) --maxprocesses 8 --dist worksteal
 QUICK := $(patsubst %,tests/test_%.py,model graph edits reading runner report desktop)

@@ -22,6 +22,8 @@ def make_target(name: str, timeout: float | None = None) -> Target:
     if not "".join(name.split()).isprintable():
         raise InputError(f"the target {name!r} has a character that is not printable text")
     kind, _, rest = name.partition(":")
+    if kind == "model" and not rest.strip():
+        raise InputError(f"model needs a colon and its causes: {REFERENCE} or model:CAUSE+CAUSE")
     if name == "demo" or kind == "model":
         try:
             return model_target(name)

@@ -242,6 +242,15 @@ def page(browser):
         assert not errors
 
 
+@pytest.fixture(scope="session")
+def firefox(tmp_path_factory):
+    from firefox import started
+
+    profile = tmp_path_factory.mktemp("firefox")
+    with started(need_program("firefox-esr"), profile, wait_until) as window:
+        yield window
+
+
 def pytest_terminal_summary(terminalreporter):
     wants = Counter(each.longrepr[2] for each in terminalreporter.stats.get("skipped", ()))
     for want, tests in sorted(wants.items()):

@@ -128,6 +128,7 @@ def test_a_newer_history_is_left_alone(cli):
         ("port = 'x'", "port: Expected `int`"),
         ("schedule = '0 25 * * *'", "schedule: "),
         ("[targets.a]\ntarget = 'nonesuch'", "targets.a.target: there is no target"),
+        ("[targets.model]", "targets.model.target: model needs a colon and its causes"),
         ("[targets.demo]\ntime = 'soon'", "targets.demo.time: "),
         ("[targets.demo]\ncases = 0", "targets.demo.cases: "),
         ("[targets.demo]\ntrace = []", "targets.demo.trace: there is no such setting"),

@@ -12,7 +12,7 @@ from typing import Annotated, Any, TypeVar
 import msgspec
 from cronsim import CronSim, CronSimError
 from dateutil.tz import tzlocal
-from msgspec import Struct, field
+from msgspec import Struct
 
 from gtefuzz.adapters.catalog import make_target, rooted
 from gtefuzz.adapters.target import TargetError
@@ -48,7 +48,7 @@ class _File(Struct, forbid_unknown_fields=True):
     keep_runs: Positive = 50
     time: str | None = None
     schedule: str = "0 2 * * *"
-    targets: dict[str, Any] = field(default_factory=lambda: {"demo": {}})
+    targets: dict[str, Any] | None = None
 
 
 class Schedule:
@@ -88,6 +88,7 @@ class Config(Struct, frozen=True):
     keep_runs: int
     jobs: dict[str, Job]
     source: Path
+    names_targets: bool  # or else its one job is `demo`
 
 
 def read_config(path: Path | None) -> Config:
@@ -96,16 +97,14 @@ def read_config(path: Path | None) -> Config:
     with reading(source):
         text = source.read_text("utf-8-sig") if path or source.exists() else ""
         file = _convert(tomllib.loads(text), _File, "")
-        if not file.targets:
+        if file.targets == {}:
             raise ValueError("targets: name at least one")
         _parse("time", parse_duration, file.time)
         _parse("schedule", Schedule, file.schedule)
-        jobs = {
-            name: _job(name, table, file, source.parent) for name, table in file.targets.items()
-        }
-    return Config(
-        file.host, file.port, source.parent / expand_home(file.data), file.keep_runs, jobs, source
-    )
+        tables = file.targets or {"demo": {}}
+        jobs = {name: _job(name, table, file, source.parent) for name, table in tables.items()}
+    data = source.parent / expand_home(file.data)
+    return Config(file.host, file.port, data, file.keep_runs, jobs, source, bool(file.targets))
 
 
 def _convert(table: object, kind: type[Parsed], prefix: str) -> Parsed:

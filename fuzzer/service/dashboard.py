@@ -1,5 +1,6 @@
 """The service's pages and JSON. They only read: no request starts or changes anything."""
 
+import contextlib
 import ipaddress
 import socket
 import threading
@@ -10,11 +11,12 @@ from waitress.server import create_server
 
 from gtefuzz.corpora.files import InputError
 from gtefuzz.corpora.locks import locked
+from gtefuzz.corpora.records import read_result
 from gtefuzz.fuzzer.service.config import Config
 from gtefuzz.fuzzer.service.history import History
 from gtefuzz.fuzzer.service.keeper import Keeper
 from gtefuzz.fuzzer.service.overview import overview, status
-from gtefuzz.reports.pages import environment
+from gtefuzz.reports.pages import environment, report_page
 
 
 def create_app(keeper: Keeper, trusted_hosts: list[str] | None) -> flask.Flask:
@@ -38,10 +40,13 @@ def create_app(keeper: Keeper, trusted_hosts: list[str] | None) -> flask.Flask:
         return flask.abort(404)
 
     @app.get("/runs/<int:run>/<path:name>")
-    def stored(run: int, name: str) -> flask.Response:
+    def stored(run: int, name: str) -> flask.Response | str:
         folder = (keeper.reports / str(run)).resolve()
         if "\0" in name or not (folder / name).resolve().is_relative_to(folder):
             flask.abort(404)
+        if name == "report.html" and not (folder / name).exists():  # it is written at the end
+            with contextlib.suppress(InputError):
+                return report_page(read_result(folder))
         kind = "text/plain" if name.endswith(".gte") else None
         return flask.send_from_directory(folder, name, mimetype=kind)
 

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
 from gtefuzz.corpora import upgrade
 from gtefuzz.corpora.files import InputError
 from gtefuzz.corpora.records import Finding, RunResult
+from gtefuzz.fuzzer.service.arrivals import Arrival, Row, arrival, landmarks, last_complete
 
 SCHEMA_VERSION = 1
 _OLDEST_SQLITE = (3, 24)  # the first with ON CONFLICT
@@ -54,7 +54,13 @@ CREATE TABLE findings_runs (
 PRAGMA user_version = {SCHEMA_VERSION};
 COMMIT;
 """
-Row = dict[str, Any]
+_ARRIVALS = """CREATE TABLE IF NOT EXISTS arrivals (
+    target TEXT NOT NULL,
+    id TEXT NOT NULL,
+    arrival TEXT NOT NULL,
+    PRIMARY KEY (target, id)
+)"""
+_FINDINGS = "SELECT * FROM findings NATURAL LEFT JOIN findings_runs NATURAL LEFT JOIN arrivals"
 
 
 def _now() -> str:
@@ -77,6 +83,8 @@ class History:
                 if not version:
                     database.executescript(_SCHEMA)
                 upgrade.history(database)
+                database.execute(_ARRIVALS)
+            self._work_out_missing_arrivals()
         except sqlite3.DatabaseError as problem:
             raise InputError(f"{path}: {problem}") from None
 
@@ -89,6 +97,20 @@ class History:
     def _query(self, sql: str, *parameters: object) -> list[Row]:
         with self._connection() as database:
             return [dict(row) for row in database.execute(sql, parameters)]
+
+    def _work_out_missing_arrivals(self) -> None:
+        """Where runs that may have been a target's own were pruned, no bug is taken for old."""
+        others = """SELECT COUNT(DISTINCT run) AS runs FROM (
+            SELECT id AS run FROM runs
+            UNION SELECT first_run FROM findings_runs WHERE target != ?1
+            UNION SELECT last_run FROM findings_runs WHERE target != ?1) WHERE run < ?2"""
+        for row in self._query(f"{_FINDINGS} WHERE arrival IS NULL"):
+            number = row["back_run" if row["came_back"] else "first_run"] or 0
+            is_whole = self._query(others, row["target"], number)[0]["runs"] == number - 1
+            since = row["came_back"] or row["first_seen"]
+            came = arrival(self.runs(row["target"]), number, since, is_whole)
+            with self._connection() as database:
+                _store(database, row["target"], row["id"], came)
 
     def mark_cut_runs(self) -> list[int]:
         """Those that a killed service left running."""
@@ -109,42 +131,46 @@ class History:
             *(result.seconds, result.count("new"), result.count("known"), run),
         )
 
-    def record(self, target: str, run: int, finding: Finding) -> None:
-        self._query(
-            """INSERT INTO findings_runs VALUES (?1, ?2, ?3, ?3, NULL)
-               ON CONFLICT (target, id) DO UPDATE SET last_run = ?3, back_run = CASE
-                   (SELECT state FROM findings WHERE target = ?1 AND id = ?2)
-                   WHEN 'fixed' THEN ?3 ELSE back_run END""",
-            *(target, finding.id, run),
-        )
+    def record(self, target: str, run: int, finding: Finding, is_final: bool) -> None:
+        """Only the final word of a complete run clears a bug: it may yet meet it again."""
+        runs, now, key = self.runs(target), _now(), (target, finding.id)
+        rows = self._query(f"{_FINDINGS} WHERE target = ? AND id = ?", *key)
+        before = _decoded(rows[0]) if rows else None
         if finding.status == "fixed":
-            sql = """UPDATE findings SET state = 'fixed', fixed = ?
-                     WHERE target = ? AND id = ? AND state != 'fixed'"""
-            self._query(sql, _now(), target, finding.id)
+            if not (before and is_final):
+                return
+            change = """UPDATE findings SET state = 'fixed', fixed = :now
+                        WHERE target = :target AND id = :id AND state != 'fixed'"""
+        elif before and _stays_changed(before, finding, runs[0]["build"], is_final):
             return
-        self._query(
-            """INSERT INTO findings VALUES (?1, ?2, 'open', ?3, ?3, NULL, NULL, ?4)
-               ON CONFLICT (target, id) DO UPDATE SET last_seen = ?3, finding = ?4,
-                   came_back = CASE state WHEN 'fixed' THEN ?3 ELSE came_back END,
-                   state = CASE WHEN fixed IS NULL THEN 'open' ELSE 'back' END""",
-            *(target, finding.id, _now(), msgspec.json.encode(finding).decode()),
-        )
+        else:
+            change = """INSERT INTO findings
+                VALUES (:target, :id, 'open', :now, :now, NULL, NULL, :finding)
+                ON CONFLICT (target, id) DO UPDATE SET last_seen = :now, finding = :finding,
+                    came_back = CASE state WHEN 'fixed' THEN :now ELSE came_back END,
+                    state = CASE WHEN fixed IS NULL THEN 'open' ELSE 'back' END"""
+        with self._connection() as database:
+            if _arrives(before, finding, runs):
+                _store(database, *key, arrival(runs, run, now, may_be_old=not finding.change))
+            database.execute(
+                """INSERT INTO findings_runs VALUES (?1, ?2, ?3, ?3, NULL)
+                   ON CONFLICT (target, id) DO UPDATE SET last_run = ?3, back_run = CASE
+                       (SELECT state FROM findings WHERE target = ?1 AND id = ?2)
+                       WHEN 'fixed' THEN ?3 ELSE back_run END""",
+                (*key, run),
+            )
+            text = msgspec.json.encode(finding).decode()
+            database.execute(
+                change, {"target": target, "id": finding.id, "now": now, "finding": text}
+            )
 
     def supersede(self, target: str, finding: Finding) -> None:
         sql = "UPDATE findings SET state = 'superseded' WHERE target = ? AND id = ?"
         self._query(sql, target, finding.id)
 
     def findings(self, target: str) -> list[Row]:
-        rows = self._query(
-            "SELECT * FROM findings NATURAL LEFT JOIN findings_runs WHERE target = ?"
-            " ORDER BY first_seen, id",
-            target,
-        )
-        stored = (upgrade.finding(msgspec.json.decode(row["finding"])) for row in rows)
-        return [
-            row | {"finding": msgspec.convert(each, Finding)}
-            for row, each in zip(rows, stored, strict=True)
-        ]
+        rows = self._query(f"{_FINDINGS} WHERE target = ? ORDER BY first_seen, id", target)
+        return list(map(_decoded, rows))
 
     def runs(self, target: str) -> list[Row]:
         """Newest first."""
@@ -154,5 +180,35 @@ class History:
         sql = "SELECT target FROM runs UNION SELECT target FROM findings"
         return [row["target"] for row in self._query(sql)]
 
-    def forget_run(self, run: int) -> None:
-        self._query("DELETE FROM runs WHERE id = ?", run)
+    def prune(self, target: str, keep: int) -> None:
+        runs = self.runs(target)
+        for run in {each["id"] for each in runs[keep:]} - landmarks(runs):
+            self._query("DELETE FROM runs WHERE id = ?", run)
+
+
+def _decoded(row: Row) -> Row:
+    finding = msgspec.convert(upgrade.finding(msgspec.json.decode(row["finding"])), Finding)
+    return row | {"finding": finding, "arrival": msgspec.json.decode(row["arrival"], type=Arrival)}
+
+
+def _store(database: sqlite3.Connection, target: str, name: str, came: Arrival) -> None:
+    text = msgspec.json.encode(came).decode()
+    database.execute("INSERT OR REPLACE INTO arrivals VALUES (?, ?, ?)", (target, name, text))
+
+
+def _arrives(before: Row | None, finding: Finding, runs: list[Row]) -> bool:
+    if finding.status == "fixed":
+        return False
+    if not before or before["state"] == "fixed":
+        return True
+    if before["state"] == "superseded":
+        complete = last_complete(runs)
+        return bool(complete and complete["id"] >= (before["last_run"] or 0))
+    return bool(finding.change and not before["finding"].change)
+
+
+def _stays_changed(before: Row, finding: Finding, build: str, is_final: bool) -> bool:
+    """An accepted bug that grew may look as it was to a run with another seed."""
+    if before["state"] == "fixed" or not before["finding"].change or finding.status != "known":
+        return False
+    return not is_final or (before["arrival"].first_with or {}).get("build") == build

@@ -1,21 +1,19 @@
 """Runs each target in turn, when its schedule says so or its binary has changed."""
 
 import contextlib
-import hashlib
 import shutil
 import threading
 import traceback
-from collections.abc import Iterable
 from datetime import UTC, datetime
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from gtefuzz.adapters.catalog import make_target
 from gtefuzz.adapters.target import TargetError
 from gtefuzz.corpora.files import InputError
 from gtefuzz.corpora.records import (
     Event,
+    Finding,
     Finished,
     Found,
     Progressed,
@@ -24,6 +22,8 @@ from gtefuzz.corpora.records import (
     read_result,
 )
 from gtefuzz.fuzzer.run.phases import Run
+from gtefuzz.fuzzer.service.arrivals import STARTED_AGAIN
+from gtefuzz.fuzzer.service.builds import build_of, marks
 from gtefuzz.fuzzer.service.config import Config, Job, read_config
 from gtefuzz.fuzzer.service.history import History
 from gtefuzz.reports import wording
@@ -40,8 +40,10 @@ class Keeper:
         self.reports = config.data / "runs"
         self.live: tuple[str, RunResult] | None = None
         self.config_error = ""
-        self._config_mark = _marks([config.source])
+        self._config_mark = marks([config.source])
         self._builds: dict[str, str] = {}
+        self.stirred = datetime.now(UTC)  # when it last showed that it is not stuck
+        self._refuse_if_emptied(config)
         for run in history.mark_cut_runs():
             self._finish_cut_report(self.reports / str(run))
 
@@ -51,22 +53,32 @@ class Keeper:
             result = replace(read_result(folder), outcome="failed", error=error)
             RunFolder(folder, result)(Finished(result))
 
+    def _refuse_if_emptied(self, config: Config) -> None:
+        """Or `demo` would take the place of the user's targets, and hide their bugs."""
+        if not config.names_targets and {*self.config.jobs, *self.history.targets()} - {"demo"}:
+            raise InputError(f"{config.source} names no target; add a table, as in [targets.demo]")
+
     def serve(self, stop: threading.Event) -> None:
         while not stop.is_set():
-            self._read_changed_config()
-            for job in self.config.jobs.values():
-                build = _build_of(job)
-                if not stop.is_set() and (reason := self._reason_to_run(job, build)):
-                    self._run(job, reason, build, stop)
-                    self._prune(job)
+            self.take_turns(stop)
             stop.wait(_POLL_SECONDS)
+
+    def take_turns(self, stop: threading.Event) -> None:
+        self._read_changed_config()
+        for job in self.config.jobs.values():
+            self.stirred = datetime.now(UTC)
+            build = build_of(job)
+            if not stop.is_set() and (reason := self._reason_to_run(job, build)):
+                self._run(job, reason, build, stop)
+                self._prune(job)
 
     def _read_changed_config(self) -> None:
         """The address and the data folder stay as they were at the start."""
-        if (mark := _marks([self.config.source])) != self._config_mark:
+        if (mark := marks([self.config.source])) != self._config_mark:
             self._config_mark, self.config_error = mark, ""
             try:
                 fresh = read_config(self.config.source)
+                self._refuse_if_emptied(fresh)
                 self.config = replace(self.config, jobs=fresh.jobs, keep_runs=fresh.keep_runs)
             except InputError as problem:
                 self.config_error = str(problem)
@@ -81,7 +93,7 @@ class Keeper:
         runs, due = self.history.runs(job.name), self.next_run(job)
         if not settled:
             return None
-        if not due or runs[0]["outcome"] in ("cut", "interrupted"):
+        if not due or runs[0]["outcome"] in STARTED_AGAIN:
             return "start"
         if runs[0]["build"] != build:
             return "changed"
@@ -95,13 +107,15 @@ class Keeper:
         result = RunResult(target=job.settings().target, seed=0)
         saved_at, halt, folder = 0.0, threading.Event(), None
         trusted: RunResult | None = None  # how it stood when its target was rebuilt
+        withdrawn: dict[str, Finding] = {}
 
         def remember(event: Event) -> None:
             nonlocal result, saved_at, trusted
+            self.stirred = datetime.now(UTC)
             is_due = (
                 type(event) is not Progressed or event.result.seconds > saved_at + _POLL_SECONDS
             )
-            if is_due and not trusted and _build_of(job) != build:
+            if is_due and not trusted and build_of(job) != build:
                 trusted = replace(result, outcome="interrupted", error=_REBUILT)
             if trusted or stop.is_set():
                 halt.set()
@@ -109,9 +123,9 @@ class Keeper:
                 return
             event = Finished(trusted) if trusted else event
             self.live = job.name, (result := event.result)
-            self._record(job.name, number, event)
             assert folder
-            folder(event)
+            folder(event)  # first, so that a finding has a card as soon as it is shown
+            self._record(job.name, number, event, withdrawn)
             if is_due:
                 saved_at = result.seconds
                 self.history.update_run(number, replace(result, outcome="running"))
@@ -130,37 +144,21 @@ class Keeper:
         line = f"{job.name}: run {number}: {wording.verdict(result)}. {result.error}"
         say(line.strip())
 
-    def _record(self, name: str, run: int, event: Event) -> None:
-        """A case that now passes means a fix only if the whole run then fails to find its bug."""
-        if isinstance(event, Found) and event.finding.status != "fixed":
-            self.history.record(name, run, event.finding)
-        elif isinstance(event, Withdrawn):
-            self.history.supersede(name, event.finding)
+    def _record(self, name: str, run: int, event: Event, withdrawn: dict[str, Finding]) -> None:
+        is_final = isinstance(event, Finished) and event.result.outcome == "complete"
+        if isinstance(event, Withdrawn):
+            withdrawn[event.finding.id] = event.finding
+        elif isinstance(event, Found):
+            withdrawn.pop(event.finding.id, None)
+            self.history.record(name, run, event.finding, is_final)
         elif isinstance(event, Finished):
             for finding in event.result.findings:
-                if finding.status != "fixed" or event.result.outcome == "complete":
-                    self.history.record(name, run, finding)
+                self.history.record(name, run, finding, is_final)
+        # Not at once: a kill must not fall between a finding and those that take its place.
+        while withdrawn and (is_final or isinstance(event, Progressed)):
+            self.history.supersede(name, withdrawn.popitem()[1])
 
     def _prune(self, job: Job) -> None:
         for run in self.history.runs(job.name)[self.config.keep_runs :]:
             shutil.rmtree(self.reports / str(run["id"]), ignore_errors=True)
-            self.history.forget_run(run["id"])
-
-
-def _build_of(job: Job) -> str:
-    files = [*job.watch, *filter(None, [job.options.get("baseline")])]
-    for name in filter(None, (job.options["target"], job.options.get("against"))):
-        with contextlib.suppress(TargetError):
-            files += make_target(name).watched()
-    options = sorted(
-        (key, sorted(v) if isinstance(v, frozenset) else v) for key, v in job.options.items()
-    )
-    return f"{_marks(files)} {hashlib.sha256(repr(options).encode()).hexdigest()[:12]}"
-
-
-def _marks(files: Iterable[Path]) -> str:
-    marks = []
-    for file in files:
-        with contextlib.suppress(OSError):
-            marks.append(f"{file.stat().st_size}@{file.stat().st_mtime_ns}")
-    return " ".join(marks)
+        self.history.prune(job.name, self.config.keep_runs)

@@ -8,21 +8,30 @@ function update(old, fresh) {
   }
   const children = [...fresh.childNodes], ids = new Set(children.map(each => each.id));
   for (const child of [...old.children]) if (child.id && !ids.has(child.id)) child.remove();
-  children.forEach((child, place) => {
-    const here = old.childNodes[place] ?? null;
+  let here = old.firstChild;
+  function pass() {
+    const passed = here;
+    here = here.nextSibling;
+    return passed;
+  }
+  for (const child of children) {
     const same = child.id ? [...old.children].find(each => each.id === child.id) : !here?.id && here;
-    if (same !== here || !same) old.insertBefore(same || child, here);
+    // Moving an element would reset its scroll and focus, so what is in its way goes instead.
+    while (same && here !== same && !here.id) pass().remove();
+    same && here === same ? pass() : old.insertBefore(same || child, here);
     if (same) update(same, child);
-  });
-  while (old.childNodes.length > children.length) old.lastChild.remove();
+  }
+  while (here) pass().remove();
 }
 
 async function refresh() {
-  const text = await fetch("/").then(answer => answer.ok ? answer.text() : null).catch(() => null);
+  const text = await fetch("/", { signal: AbortSignal.timeout(5000) })
+    .then(answer => answer.ok ? answer.text() : null).catch(() => null);
   document.querySelector("#silent").hidden = Boolean(text);
   document.body.classList.toggle("stale", !text);
-  if (text) {
-    const fresh = new DOMParser().parseFromString(text, "text/html");
+  const fresh = text && new DOMParser().parseFromString(text, "text/html");
+  document.title = fresh ? fresh.title : "No answer · gtefuzz";
+  if (fresh) {
     localise(fresh);
     update(document.querySelector("main"), fresh.querySelector("main"));
   }
@@ -35,3 +44,7 @@ for (const card of document.querySelectorAll("details")) card.open = card.id in 
 addEventListener("toggle", ({ target }) => {
   target.open ? sessionStorage.setItem(target.id, "") : sessionStorage.removeItem(target.id);
 }, true);
+for (const list of document.querySelectorAll(".rows")) list.scrollTop = sessionStorage[list.id] ?? 0;
+addEventListener("pagehide", () => {
+  for (const list of document.querySelectorAll(".rows")) sessionStorage[list.id] = list.scrollTop;
+});
