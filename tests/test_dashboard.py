@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from itertools import pairwise
 
 import pytest
-from conftest import NCLIP_BUG, OTZ_BUG, OTZ_ID, build_example, need_emulator, wait_until
+from conftest import NCLIP_BUG, OTZ_BUG, build_example, need_emulator, wait_until
 from test_cluster import cluster  # noqa: F401
 from test_pages import CUT_OFF, PHONE
 from test_service import Service
@@ -72,7 +72,7 @@ def test_a_regression_is_new_whatever_runs_follow(cli, builds, page, then):
     assert "no longer kept" not in page.inner_text("main")
     bad = service.newest()
     page.click("text=Card")
-    assert OTZ_ID in page.inner_text("article:target")
+    assert "upper limit 0xfffe" in page.inner_text("article:target")
 
     if then == "a kill":
         service.process.kill()
@@ -200,7 +200,7 @@ def test_the_dashboard_follows_a_bug_through_new_fixed_and_returned(cli, page, r
     page.wait_for_selector(".finding.returned")
     service.finished("mine", after=4)
     page.reload()
-    links = page.locator(".finding.returned:has(details[open]) a")
+    links = page.locator(".finding.returned:has(details[open]) .links a")
     card, case, first = links.evaluate_all("all => all.map(each => each.getAttribute('href'))")
     assert (card, first) == tuple(f"/runs/{n}/report.html#uncapped-quotient" for n in (5, 1))
     assert b"command rtps" in service.request(case)[1]

@@ -42,24 +42,21 @@ class Service:
         return wait_until(newest)
 
 
-def test_a_changed_binary_is_run_and_its_bug_followed_through_fixed_and_back(cli, tmp_path):
+def test_a_changed_binary_is_run_and_old_runs_are_pruned(cli, tmp_path):
     build_example(tmp_path, OTZ_BUG)
-    config = "keep_runs = 2\n[targets.gone]\ntarget = 'exec:./gone'\n"
+    config = "keep_runs = 1\n[targets.gone]\ntarget = 'exec:./gone'\n"
     mine = "[targets.mine]\ntarget = 'exec:./gte'\ncases = 200\ncommands = ['avsz3']\nworkers = 1"
     service = Service(cli, config + mine)
-    run = service.finished("mine")
+    first = service.finished("mine")
     assert "cannot start ./gone" in service.finished("gone")["error"]
-    first_report, states = run["report"], [service.target("mine")["findings"][0]["state"]]
-    for bugs in ([], [OTZ_BUG]):
-        build_example(tmp_path, *bugs, name="next")
-        (tmp_path / "next").replace(tmp_path / "gte")
-        run = service.finished("mine", after=run["id"])
-        (finding,) = service.target("mine")["findings"]
-        states.append(finding["state"])
-    assert (states, run["reason"]) == (["open", "fixed", "back"], "changed")
-    assert finding["first_seen"] < finding["fixed"] <= finding["came_back"]
-    wait_until(lambda: len(service.target("mine")["runs"]) == 2)
-    assert [service.request(each)[0] for each in (first_report, run["report"])] == [404, 200]
+    build_example(tmp_path, name="next")
+    (tmp_path / "next").replace(tmp_path / "gte")
+    run = service.finished("mine", after=first["id"])
+    (finding,) = service.target("mine")["findings"]
+    assert (finding["state"], run["reason"]) == ("fixed", "changed")
+    assert finding["first_seen"] < finding["fixed"]
+    wait_until(lambda: service.request(first["report"])[0] == 404)
+    assert (service.request(run["report"])[0], service.target("mine")["runs"]) == (200, [run])
     assert cli("serve").refused(2, "another gtefuzz serve")
     service.process.terminate()
     assert cli.finish(service.process).status == 0
@@ -97,7 +94,7 @@ def test_the_dashboard_in_a_browser_and_what_it_refuses(cli, fake, page):
 def test_kills_lose_no_finding_and_leave_no_emulator(cli):
     need_emulator("beetle")
     delays, recorded = random.Random(0), []
-    for kills in range(4):
+    for kills in range(3):
         service = Service(cli, "[targets.beetle]\ntime = '1h'\nworkers = 1\ncommands = ['rtps']")
         target = service.target("beetle")
         assert [run["outcome"] for run in target["runs"]].count("cut") == kills

@@ -32,12 +32,15 @@ def bug(name, status="new", **more):
 
 
 class Stage:
-    def __init__(self, folder, keep=1):
+    def __init__(self, folder, keep):
         self.folder, self.builds = folder, 0
         table = "[targets.mine]\ntarget = 'demo'\nwatch = ['gte']\ntraces = ['t.gte']"
         (folder / "gtefuzz.toml").write_text(f"keep_runs = {keep}\ndata = '.'\n{table}")
         self.rebuild()
         self.restart()
+        # While one connection stays open, SQLite does not write out its log as each other closes.
+        self.database = sqlite3.connect(folder / "history.sqlite")
+        self.database.execute("SELECT * FROM runs")
 
     def rebuild(self):
         self.builds += 1
@@ -82,6 +85,9 @@ class Stage:
             return
         self.restart()
 
+    def close(self):
+        self.database.close()
+
     def findings(self):
         return {row["id"]: row for row in status(self.keeper)["targets"][0]["findings"]}
 
@@ -91,7 +97,8 @@ class Stage:
 
 @pytest.fixture
 def stage(tmp_path):
-    return Stage(tmp_path)
+    with closing(Stage(tmp_path, keep=9)) as stage:
+        yield stage
 
 
 SOME = st.frozensets(st.sampled_from("abc"))
@@ -116,8 +123,8 @@ def test_no_unfixed_regression_stands_under_a_green_heading(nights, keep):
         assert all(rows[name]["standing"] == "old" for name in old - known)
         assert now["tone"] != "good" or not shown - known
 
-    with tempfile.TemporaryDirectory() as folder:
-        stage, complete, known = Stage(Path(folder), keep), None, set()
+    with tempfile.TemporaryDirectory() as folder, closing(Stage(Path(folder), keep)) as stage:
+        complete, known = None, set()
         for number, (bugs, missed, accepted, outcome) in enumerate(nights, 1):
             if bugs is not None:
                 present = bugs
@@ -162,12 +169,10 @@ def test_a_finding_that_is_explained_otherwise_is_never_lost(stage):
 
 
 @pytest.mark.parametrize("pruned", [0, 1, 2, 3])
-def test_a_history_with_no_arrivals_gets_them_from_its_runs(tmp_path, pruned):
-    stage = Stage(tmp_path, keep=9)
+def test_a_history_with_no_arrivals_gets_them_from_its_runs(stage, pruned):
     for names in ("a", "ab", "ab"):
         stage.run(*map(bug, names))
-    with closing(sqlite3.connect(tmp_path / "history.sqlite")) as database:
-        database.executescript(f"DROP TABLE arrivals; DELETE FROM runs WHERE id <= {pruned}")
+    stage.database.executescript(f"DROP TABLE arrivals; DELETE FROM runs WHERE id <= {pruned}")
     stage.restart()
     assert stage.standings() == {"a": "old", "b": "new"}
 
@@ -175,8 +180,7 @@ def test_a_history_with_no_arrivals_gets_them_from_its_runs(tmp_path, pruned):
 def test_an_overdue_run_and_a_stuck_service_are_named(stage):
     stage.run()
     assert status(stage.keeper)["tone"] == "good"
-    with closing(sqlite3.connect(stage.folder / "history.sqlite")) as database:
-        database.executescript("UPDATE runs SET started = '2020-01-01T00:00:00+00:00'")
+    stage.database.executescript("UPDATE runs SET started = '2020-01-01T00:00:00+00:00'")
     stage.keeper.stirred = datetime.now(UTC) - timedelta(hours=1)
     page = create_app(stage.keeper, None).test_client().get("/").text
     assert "Next run: as soon as its turn comes; due since" in page
