@@ -142,15 +142,15 @@ def _from_text(text: IO[str], cuts: list[None]) -> Iterator[Part]:
         held += len(line)
         if _is_step(line) or held > MAX_CHARACTERS_BEFORE_LOG:
             break
-    return parse_text(_chunks("".join(line for _, line in head), text, cuts))
+    return parse_text(_chunks((line for _, line in head), text, cuts))
 
 
-def _chunks(head: str, text: IO[str], cuts: list[None]) -> Iterator[str]:
+def _chunks(head: Iterable[str], text: IO[str], cuts: list[None]) -> Iterator[str]:
     """Of whole lines."""
-    rest, lines, last = head, 0, ""
-    for more in chain([""], iter(partial(text.read, _CHUNK), "")):
+    rest, lines, last = "", 0, ""
+    for more in chain(head, iter(partial(text.read, _CHUNK), "")):
         chunk, end, rest = (rest + more).rpartition("\n")
-        lines += chunk.count("\n") if lines < _SHORTEST_TRACE else 0
+        lines += chunk.count("\n") + len(end) if lines < _SHORTEST_TRACE else 0
         last = chunk.rpartition("\n")[2] or last
         yield chunk + end
         if len(rest) > MAX_LINE_LENGTH:

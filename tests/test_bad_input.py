@@ -57,7 +57,7 @@ def test_a_small_file_that_unpacks_to_a_vast_one_is_not_held(tmp_path, start, fi
 
 
 def test_the_steps_of_one_vector_are_streamed(tmp_path):
-    steps = '{"command": 40},' * 10_000
+    steps = '{"command": 40},' * 40_000
     (tmp_path / "cut").write_text(f'[{{"name": "a", "initial": {{}}, "steps": [{steps}')
     cases = read_cases(tmp_path / "cut")
     assert [next(cases).continues, next(cases).continues] == [False, True]

@@ -14,7 +14,7 @@ CUT_OFF = """[...document.querySelectorAll("main *:not(.line, .line *, select, s
 def test_a_narrow_run_does_not_look_like_a_full_one(cli, example, page):
     colours = []
     for options in ((), ("--commands", "rtps")):
-        page.goto((cli.fuzz(example, *options).folder / "report.html").as_uri())
+        page.goto((cli.fuzz(example, *options, cases=20_000).folder / "report.html").as_uri())
         colours.append(page.evaluate("getComputedStyle(document.querySelector('h1')).color"))
     assert colours[0] != colours[1]
     assert "The other 21 commands were not tested" in page.inner_text("header")
@@ -71,8 +71,10 @@ def test_the_top_says_how_much_of_a_trace_each_bug_changes(cli, tmp_path, page):
     run = cli.fuzz(f"model:{'+'.join(causes)}", "--trace", "t.gte", cases=500)
     page.goto((run.folder / "report.html").as_uri())
     top = page.inner_text("header")
-    assert "sqr-squares-ir0: Changes 15 of the trace's 30 operations, of which 5 are reads" in top
-    assert "lzcr-plain: Changes none of" in top
+    assert "sqr-squares-ir0: 5 other reads differ, from line 4 on" in top
+    assert "lzcr-plain: Nothing visible changes" in top
+    card = page.inner_text("#sqr-squares-ir0")
+    assert "Changes 15 of the trace's 30 operations, of which 5 are reads" in card
     assert [run.findings[each]["reach"] for each in causes] == ["recorded", "near"]
 
 

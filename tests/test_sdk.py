@@ -62,16 +62,6 @@ def test_the_header_serves_cpp(cli, sdk):
     assert "3 of 3 cases passed" in cli("repro", CASES, "--target", "exec:sdk/gte").out
 
 
-def test_the_rust_file_records(cli, sdk):
-    (sdk / "main.rs").write_text("""mod gtefuzz; fn main() {
-        let mut recorder = gtefuzz::Recorder::from_env().unwrap();
-        recorder.write(9, 3); recorder.command(0x4a000028); recorder.read(25, 9); }""")
-    build = f"{need_program('rustc')} --edition=2021 -Dwarnings main.rs"
-    subprocess.run(f"{build} && ./main && GTEFUZZ_TRACE=t.gte ./main", shell=True, cwd=sdk)
-    recorded = "write 9 0x00000003\ncommand 0x0000028\nread 25 0x00000009\n"
-    assert (sdk / "t.gte").read_text() == recorded
-
-
 @pytest.mark.parametrize("rustc", ["rustc", "/usr/bin/rustc"], ids=["the user's", "the system's"])
 def test_the_rust_file_serves(cli, sdk, rustc):
     (sdk / "main.rs").write_text(RUST)

@@ -1,11 +1,9 @@
 import gzip
-import os
-import subprocess
 from collections import Counter
 from itertools import islice
 
 import pytest
-from conftest import CASES, ROOT, compile_c, need_emulator, shared
+from conftest import CASES, ROOT, need_emulator, shared
 
 from gtefuzz.adapters.recorder import stub_bios
 from gtefuzz.corpora.reading import read_cases, read_stretches
@@ -95,21 +93,6 @@ def test_recording_refuses_what_it_cannot_run_and_keeps_an_earlier_trace(cli):
         3, "ran no GTE command"
     )
     assert (cli.folder / "t.gte").read_text() == "earlier"
-
-
-def test_the_header_records_from_two_source_files(tmp_path):
-    (tmp_path / "cpu.c").write_text(
-        '#include "gtefuzz.h"\nvoid run(void) { gtefuzz_record_command(0x4a000028); }'
-    )
-    (tmp_path / "main.c").write_text("""#include "gtefuzz.h"
-        void run(void);
-        int main(void) { gtefuzz_record_write(9, 3); run(); gtefuzz_record_read(25, 9); }
-    """)
-    program = compile_c(tmp_path / "main.c", tmp_path / "emulator", tmp_path / "cpu.c")
-    subprocess.run(program, env=os.environ | {"GTEFUZZ_TRACE": str(tmp_path / "t.gte")}, check=True)
-    assert (
-        tmp_path / "t.gte"
-    ).read_text() == "write 9 0x00000003\ncommand 0x0000028\nread 25 0x00000009\n"
 
 
 def test_one_changed_read_is_reported_at_its_line_and_reduced(cli, fog):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import click
 
+from gtefuzz.adapters import compiler
 from gtefuzz.corpora.case_text import format_cases
 from gtefuzz.corpora.files import write_atomically, writing_to
 from gtefuzz.corpora.reading import case_files, read_stretches
@@ -44,6 +45,8 @@ def repro(
             if counts["hangs"] == _MOST_HANGS:
                 say(f"Stopped after {_MOST_HANGS} hangs. Any later cases were not tested.")
                 break
+    if compiler.trouble:
+        say(compiler.trouble)
     say(f"{_so_far(counts)} on {target}")
     if counts["uncompared"]:
         why = "an undefined command or --ignore left nothing to compare"

@@ -48,7 +48,11 @@ def suspects(finding: Finding, moments: Moments, reach: Reach, sources: Sources)
     ran = list(lineup.suspects.values())
     found = [*ran, *lineup.used_by(ran, sources, wording.is_of_a_type or not parts)]
     for each in found:
-        each.clues |= wording.clues(sources.code(each.line))
+        text = wording.clues(sources.code(each.line))
+        if each.user and each.clues.get("macro") and text["has a wrong number"]:
+            # Its number is part of the line that expands it, even if a call then uses that.
+            each.clues = dict(lineup.suspects[each.user].clues)
+        each.clues |= text
         each.clues["is in the glue"] = each.line[0] in sources.glue
         taken = sum(
             each.clues.get(f"{name}: parameter", 0)
@@ -181,7 +185,8 @@ class _Lineup:
                 sum(v for k, v in e.clues.items() if k.endswith("here") and k != "ran: here")
                 for e in suspected
             ]
-            suspect.user = suspected[int(np.argmax(blame))].line
+            fits = [sum(v for k, v in e.clues.items() if k.endswith("best")) for e in suspected]
+            suspect.user = suspected[int(np.lexsort((fits, blame))[-1])].line
             suspect.function = suspect.function or self.suspects[suspect.user].function * (
                 kind == "silent"
             )

@@ -1,0 +1,85 @@
+"""Is the GTE to blame for what a game shows?"""
+
+import numpy as np
+import pytest
+from conftest import need_emulator, shared
+
+CLEARING = "".join(f"write {register} 0\n" for register in range(64))
+# A triangle that faces the eye, with the depths of two polygons and a colour.
+TRIANGLE = """write RT11RT12 0x1000\nwrite RT22RT23 0x1000\nwrite RT33 0x1000\nwrite H 100
+write VXY0 0xfff6fff6\nwrite VXY1 0xfff6000a\nwrite VXY2 0x000a0000
+write VZ0 100\nwrite VZ1 100\nwrite VZ2 100\ncommand rtpt sf=1
+read SXY0 0xfff6fff6\nread SXY1 0xfff6000a\nread SXY2 0x000a0000\ncommand nclip\nread MAC0 400
+"""
+
+
+def fuzz(cli, target, trace, *options):
+    (cli.folder / "t.gte").write_text(trace)
+    return cli.fuzz(target, "--trace", "t.gte", *options, cases=500)
+
+
+@pytest.fixture(scope="module")
+def fog():
+    return shared("traces/showcase-fog.gte").read_text()
+
+
+def test_a_count_is_whole(cli, fog):
+    once, often = (
+        fuzz(
+            cli, "model:rounded-division", (fog + CLEARING) * times, "--commands", "rtps,rtpt"
+        ).findings["rounded-division"]["changes"]
+        for times in (1, 200)
+    )
+    assert once["operations"] > 0
+    assert [often[key] for key in ("operations", "of")] == [
+        200 * once[key] for key in ("operations", "of")
+    ]
+
+
+@pytest.mark.parametrize("name", ["example", "mednafen"])
+def test_a_sound_target_is_cleared(cli, fog, example, name):
+    if name != "example":
+        need_emulator(name)
+    trace = f"{fog}{CLEARING}frame\n" * 2
+    run = fuzz(cli, example if name == "example" else name, trace, "--commands", "nclip")
+    reads = trace.count("\nread ")
+    assert f"The GTE is not the cause: all {reads:,} reads in 2 frames match." in run.out
+
+
+def test_a_recorder_that_went_wrong_is_not_cleared(cli, example):
+    run = fuzz(cli, example, TRIANGLE.replace("MAC0 400", "MAC0 401"), "--commands", "nclip")
+    assert "not the cause" not in run.out
+    assert "the emulator that recorded the trace gave 1 read otherwise" in run.out
+
+
+def test_moved_vertices_are_counted_and_drawn(cli, page):
+    trace = f"write IR1 0\nframe\n{TRIANGLE}frame\n{TRIANGLE}"
+    run = fuzz(
+        cli,
+        "model:sx-extends-over-sy",
+        trace.replace("0x000a0000", "0x000affff"),
+        "--commands",
+        "nclip",
+    )
+    page.goto((run.folder / "report.html").as_uri())
+    # Two corners have a negative X, whose sign turns their Y into -1.
+    assert "4 vertices move by up to 11 pixels, in 2 frames from frame 1" in page.inner_text(
+        "header"
+    )
+    drawn = page.locator(".scene[open] polygon").evaluate_all(
+        "all => all.map(each => each.getAttribute('points'))"
+    )
+    assert drawn == ["-10,-10 10,-10 -1,10", "-10,-1 10,-10 -1,-1"]
+    assert page.get_attribute(".scene[open] .moved", "d") == "M-10 -1h0M-1 -1h0"
+    assert np.array_equal(run.report["traces"][0]["replay"]["strip"], [0, 2, 2])
+
+
+def test_a_flag_that_is_never_read_changes_nothing_visible(cli, page):
+    target, far = "model:flag-never-cleared", f"write FLAG 0x1000\n{TRIANGLE}"
+    unread, read = (
+        fuzz(cli, target, each, "--commands", "rtpt,nclip") for each in (far, f"{far}read FLAG 0")
+    )
+    page.goto((unread.folder / "report.html").as_uri())
+    assert "Nothing visible changes" in page.inner_text("header")
+    assert not page.locator(".scene").count()
+    assert "1 read of FLAG differs" in read.out
