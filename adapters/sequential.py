@@ -56,7 +56,7 @@ class Sequential:
                 answers[at], at = self.machine.step(op, value), at + 1
                 if before:
                     states[row], row = np.array(slots[:64] if after else before), row + 1
-        if kernel and ops.max() > 0x3FF:
+        if kernel and ops.max(initial=0) > 0x3FF:
             timed = ops & MEANS.mask == VIA_TIMER
             answers[timed] = stalls_of(ops[timed], values[timed])[0]
         return answers

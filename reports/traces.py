@@ -116,7 +116,12 @@ class Face(NamedTuple):
 
 def view_box(scene: Scene) -> str:
     """Round most of the geometry, since a vertex off the screen is clamped far away."""
-    (left, top), (right, bottom) = np.percentile(np.array(scene.vertices)[:, :2], (3, 97), axis=0)
+    points = np.array(scene.vertices)[:, :2]
+    ends = np.percentile(points, (3, 97), axis=0)
+    if moves := moved(scene):  # and round the nearest of these, or the picture shows no fault
+        nearest = min(moves, key=lambda each: np.abs(each[:2] - ends.mean(axis=0)).max())
+        ends = np.vstack([ends, nearest[:2]])
+    (left, top), (right, bottom) = ends.min(axis=0), ends.max(axis=0)
     width = max(right - left, (bottom - top) * 4 / 3, 32) * (1 + 2 * _MARGIN)
     height = width * 3 / 4
     box = (left + right - width) / 2, (top + bottom - height) / 2, width, height

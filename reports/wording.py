@@ -64,7 +64,7 @@ def answer(result: RunResult) -> str:
     tested = [name for name in result.commands if name in result.cases_by_command]
     if any(each.status != "fixed" for each in result.findings):
         sentences.append(f"This GTE does not match {reference}.")
-    elif result.cases:
+    elif result.cases and not result.error:  # which may have come before a mismatch was reported
         subject = "This GTE" if len(tested) in (0, len(Command)) else ", ".join(tested)
         compared = "the one case" if result.cases == 1 else "every case"
         sentences.append(f"{subject} matched {reference} in {compared} that was compared.")

@@ -121,7 +121,8 @@ def test_a_long_run_compiles_its_model_or_says_once_why_not(cli, example, compil
 
 
 def test_a_steady_share_of_cases_is_full():
-    shards = list(islice(Plan(0, guided=False, lean=True).generated(), 30, 30 + 26))
+    every = Plan(0, guided=False, lean=True).generated()
+    shards = list(islice((each for each in every if type(each) is RecipeShard), 30, 30 + 26))
     assert sum(map(len, shards)) == 49 * sum(len(each) for each in shards if not each.lean)
 
 

@@ -63,6 +63,8 @@ def test_the_compiled_model_takes_steps_as_the_interpreted_one_does(causes, monk
         results.append(sequential.Sequential(causes).watch(*steps))
     assert sequential._compiled(causes), compiler.trouble
     assert all(map(np.array_equal, *results))
+    monkeypatch.setattr(sequential, "_WORTH_COMPILING", 0)
+    assert not len(sequential.Sequential(causes).run(ops[:0], ops[:0]))
 
 
 def test_with_no_compiler_a_replay_gives_the_same_and_says_so(cli, fog):

@@ -26,6 +26,7 @@ def test_only_the_masks_bits_are_compared(cli):
     targets = ("model:reference", NO_BIT_12, NO_BIT_17)
     assert [cli("repro", "t.gte", "--target", each).status for each in targets] == [0, 0, 1]
     assert ["\n>>" in cli("explain", "t.gte", "--target", e).out for e in targets] == [0, 0, 1]
+    assert "mask 0x00020000" in cli("repro", "t.gte", "--target", NO_BIT_17).out.splitlines()[0]
 
 
 def test_a_reduced_trace_keeps_its_mask(cli):

@@ -42,7 +42,9 @@ def report(tmp_path_factory):
     before = cli.fuzz("model:uncapped-quotient+gpl-unchecked", "--commands", "rtps,gpl", cases=1500)
     assert cli("accept", before.folder, "--baseline", "known.toml").status == 0
     target = f"model:{'+'.join(sorted(IN_RTPS))}+otz-from-mac0+sqr-squares-ir0"
-    return (cli.fuzz(target, "--baseline", "known.toml", cases=4000).folder / "report.html").as_uri()
+    return (
+        cli.fuzz(target, "--baseline", "known.toml", cases=4000).folder / "report.html"
+    ).as_uri()
 
 
 def shown(page):

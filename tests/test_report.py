@@ -86,6 +86,7 @@ def test_triage_says_what_it_is_doing_without_flooding(is_live, capsys, monkeypa
 
 def test_findings_are_in_the_order_in_which_to_fix_them():
     def finding(name, cause=None, registers=(), kind="mismatch", case="command sqr", **more):
+        more |= {"commands": ("SQR",) * ("command" in case)}
         more |= {"cause": cause, "registers": registers, "kind": kind, "case": case}
         return Finding(id=name, summary="", **more)
 

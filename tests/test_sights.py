@@ -4,6 +4,9 @@ import numpy as np
 import pytest
 from conftest import need_emulator, shared
 
+from gtefuzz.corpora.trace_records import Scene
+from gtefuzz.reports.traces import view_box
+
 CLEARING = "".join(f"write {register} 0\n" for register in range(64))
 # A triangle that faces the eye, with the depths of two polygons and a colour.
 TRIANGLE = """write RT11RT12 0x1000\nwrite RT22RT23 0x1000\nwrite RT33 0x1000\nwrite H 100
@@ -72,6 +75,13 @@ def test_moved_vertices_are_counted_and_drawn(cli, page):
     assert drawn == ["-10,-10 10,-10 -1,10", "-10,-1 10,-10 -1,-1"]
     assert page.get_attribute(".scene[open] .moved", "d") == "M-10 -1h0M-1 -1h0"
     assert np.array_equal(run.report["traces"][0]["replay"]["strip"], [0, 2, 2])
+
+
+def test_the_picture_takes_in_a_lone_moved_vertex_but_no_other_stray():
+    crowd = [(x, y, x, y) for x in range(100, 200, 10) for y in range(100, 200, 10)]
+    scene = Scene(0, [*crowd, (-20, 150, -19, 150), (1023, 1023, 1023, 1023)], [], [])
+    left, _, width, _ = map(int, view_box(scene).split())
+    assert left < -20 < 190 < left + width < 300
 
 
 def test_a_flag_that_is_never_read_changes_nothing_visible(cli, page):

@@ -141,17 +141,15 @@ def test_a_corpus_is_distilled_keeping_its_coverage_and_findings(cli, fog):
     assert (cli("corpus", "distil", "corpus").status, mine.exists()) == (0, True)
 
 
-def test_a_corpus_keeps_a_last_read_that_tests_the_cpu(tmp_path):
+def test_a_corpus_keeps_its_reads_and_their_ways(tmp_path):
     (file := tmp_path / "t.gte").write_text("write SZ0 1\nread SZ0 1 via delay\nread SZ1 0")
-    assert [step.via for step in cases_in(file).case(0).steps] == [0, MEANS("delay")]
+    assert [step.via for step in cases_in(file).case(0).steps] == [0, MEANS("delay"), 0]
 
 
 def test_a_trace_and_the_cpu_check_share_a_run_with_the_recipes(fog):
     plan = Plan(0, checks=["cpu"], traced=distil(read_stretches(fog)).cases)
     assert len({shard.source for shard in plan.required()[:3]}) == 3
-    kinds = Counter((type(shard).__name__, shard.reach) for shard in islice(plan.generated(), 30))
-    assert kinds == {
-        ("RecipeShard", None): 10,
-        ("RecipeShard", "near"): 10,
-        ("CheckShard", None): 10,
-    }
+    kinds = Counter(
+        (hasattr(shard, "check"), shard.reach) for shard in islice(plan.generated(), 30)
+    )
+    assert kinds == {(False, None): 10, (False, "near"): 10, (True, None): 10}
