@@ -119,7 +119,7 @@ WORSE = {
         aborts(0x28, f"{AT_RANDOM} % 15 == 0"),
         "louder",
     ),
-    "it wears out sooner": ("sqr", worn(1000, "exit(0);"), worn(200, "exit(0);"), "louder"),
+    "it wears out sooner": ("sqr", worn(500, "exit(0);"), worn(100, "exit(0);"), "louder"),
 }
 
 

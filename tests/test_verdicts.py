@@ -156,7 +156,7 @@ def test_a_flake_beside_a_bug_with_no_cause_is_one_flake(cli, tmp_path, when, se
 
 
 def test_a_pause_is_no_hang(cli, tmp_path):
-    target = build_example(tmp_path, before_commands("static int n; if (++n == 500) sleep(1);"))
+    target = build_example(tmp_path, before_commands("static int n; if (++n == 100) sleep(1);"))
     run = cli.fuzz(target, "--timeout", "0.4s", "--commands", "sqr", cases=600)
     assert (run.status, run.report["pauses"], "a pause is no hang" in run.out) == (0, 1, True)
 
