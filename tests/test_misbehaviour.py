@@ -75,9 +75,11 @@ def test_what_does_not_repeat_alone_is_kept_with_the_cases_before_it(cli, fake, 
     assert cli("repro", run.folder / finding["file"], "--target", fake(behaviour)).status == 1
 
 
-def test_state_that_leaks_between_cases_is_flaky_and_replays(cli, fake):
+def test_state_that_leaks_between_cases_is_one_case_with_a_history(cli, fake):
     run = cli.fuzz(fake("sticky"), "--commands", "avsz3", cases=300)
-    file = run.folder / run.findings["flaky-avsz3-otz"]["file"]
+    (finding,) = run.findings.values()
+    assert finding["summary"].endswith("only after AVSZ3, then a write to ZSF3.")
+    file = run.folder / finding["file"]
     assert file.read_text().count("command") == 2
     assert cli("repro", file, "--target", fake("sticky")).status == 1
 

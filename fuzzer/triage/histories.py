@@ -146,7 +146,7 @@ class _Trial:
             cases = self._with(place, actions.repeat(_TRIALS), seen, rng)
             wrong = self._wrong(self._apart(cases))[:, 1::2]
             shows = anywhere(wrong if place == depth - 1 else wrong[self.outputs])
-            if place == depth - 1 and depth > 1:  # it might go wrong for a reason of its own
+            if place in (0, depth - 1) and depth > 1:  # it might go wrong for a reason of its own
                 shows &= ~anywhere(self._wrong(self._apart(_without_first(cases)))[:, 1::2])
             pattern.append({own, *actions.repeat(_TRIALS)[shows].tolist()})
             spoilt.append(wrong[:, shows])
