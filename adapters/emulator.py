@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
@@ -26,6 +26,7 @@ from gtefuzz.models.cases import Case
 from gtefuzz.models.lanes import Words
 
 Reply = TypeVar("Reply")
+Content = str | bytes | Iterator[bytes] | Path  # of a file; a path makes it a link
 
 _HEADLESS = {
     "SDL_VIDEODRIVER": "dummy",
@@ -44,7 +45,7 @@ class Launch:
 
     command: Sequence[str]
     environment: Mapping[str, str] = field(default_factory=dict)
-    files: Mapping[str, str | bytes] = field(default_factory=dict)
+    files: Mapping[str, Content] = field(default_factory=dict)
     rom_copies: Sequence[str] = ()
     program_copies: Mapping[str, str] = field(default_factory=dict)  # the original of each
     needs_display: bool = False
@@ -70,9 +71,7 @@ class Session:
     def _start(self, launch: Launch, rom: bytes, exe: bytes) -> None:
         roms = dict.fromkeys(("probe.rom", *launch.rom_copies), rom)
         for name, content in {"probe.exe": exe, **roms, **launch.files}.items():
-            (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
-            data = self._fill(content).encode() if isinstance(content, str) else content
-            (self.folder / name).write_bytes(data)
+            self._put(self.folder / name, content)
         for name, original in launch.program_copies.items():
             shutil.copy(original, self.folder / name)
         settings = _HEADLESS | dict.fromkeys(_HOMES, "{dir}") | dict(launch.environment)
@@ -87,6 +86,15 @@ class Session:
             stderr=subprocess.STDOUT,
         )
         self.output = Tail(self.process.stdout)
+
+    def _put(self, path: Path, content: Content) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        data = self._fill(content).encode() if isinstance(content, str) else content
+        if isinstance(data, Path):
+            path.symlink_to(data.resolve())
+            return
+        with path.open("wb") as file:
+            file.writelines([data] if isinstance(data, bytes) else data)
 
     def _fill(self, text: str) -> str:
         text = text.replace("{rom}", "{dir}/probe.rom").replace("{exe}", "{dir}/probe.exe")

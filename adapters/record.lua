@@ -3,7 +3,9 @@
 
 local cpu = manager.machine.devices[":maincpu"]
 local memory = cpu.spaces["program"]
-local function item(name) return emu.item(cpu.items["0/" .. name]) end -- far quicker than cpu.state
+local function item(name, device) -- far quicker than cpu.state
+  return emu.item((device or cpu).items["0/" .. name])
+end
 local gpr, pc, cop0 = item("m_r"), item("m_pc"), item("m_cp0r")
 local delayed_register, delayed_value = item("m_delayr"), item("m_delayv")
 local gte = { [0] = item("m_gte.m_cp2dr"), item("m_gte.m_cp2cr") }
@@ -12,21 +14,71 @@ local gte = { [0] = item("m_gte.m_cp2dr"), item("m_gte.m_cp2cr") }
 for register = 0, 63 do gte[register >> 5]:write(register & 31, register == 31 and 32 or 0) end
 
 local COP2, LWC2, SWC2, CAUSE, EPC = 0x12, 0x32, 0x3a, 13, 14
-local JR_K0, NOP = 0x03400008, 0
-local trace = assert(io.open("trace.part", "w"))
-local phase, frame, operations = "booting", 0, 0
+local JR_K0, JR_RA, NOP = 0x03400008, 0x03e00008, 0
+local KERNEL_BYTES, RAM_BYTES = 0x10000, 0x200000
+local FRAMES, END, WRITE, COMMAND, READ = 1, 3, 0x40, 0x80, 0xc0 -- the tags of a binary trace
+local trace = assert(io.open("trace", "wb"))
+local phase, frame, operations, commands = "booting", 0, 0, 0
 local noted_word, noted_at, noted_value
 
+local function put(tag, value)
+  if settings.is_binary then
+    trace:write(("<BI4"):pack(tag, value))
+  elseif tag == FRAMES then
+    trace:write(value == 1 and "frame\n" or ("repeat %d frame\n"):format(value))
+  elseif tag == COMMAND then
+    trace:write(("command 0x%07x\n"):format(value))
+  elseif tag ~= END then
+    trace:write(("%s %d 0x%08x\n"):format(tag < READ and "write" or "read", tag & 63, value))
+  end
+end
+
+local function tell(name)
+  local file = assert(io.open("told", "w"))
+  file:write(("%d %d %d"):format(frame, operations, commands))
+  file:close()
+  os.rename("told", name)
+end
+
+local function fail(reason)
+  print(reason)
+  os.exit(1)
+end
+
 local function finish()
-  trace:close()
-  os.rename("trace.part", "trace.gte") -- MAME often crashes on its way out, so this is the sign
+  put(END, 0)
+  local is_whole, reason = trace:close()
+  if not is_whole then fail("cannot write the trace: " .. reason) end
+  tell("finished") -- MAME often crashes on its way out, so this is the sign
   os.exit(0)
 end
 
-local function log(format, ...)
-  trace:write(format:format(...))
+local function log(tag, value)
+  put(tag, value)
   operations = operations + 1
   if operations >= settings.limit then finish() end
+end
+
+-- A shell waits for the drive, and clears its "lid was open" bit. Without one, we must.
+local function ready_drive()
+  local drive = manager.machine.devices[":psxcd"]
+  item("open", drive):write(0, 0)
+  item("status", drive):write(0, 2)
+end
+
+local pad = manager.machine.ioport.ports
+local function hold_from(coming) -- MAME reads its inputs a frame ahead
+  local buttons = settings.buttons[coming] -- a bit each, as the pad sends them
+  for bit = 0, buttons and 15 or -1 do
+    local field = pad[":port1:digital_pad:PSXPAD" .. (bit >> 3)]:field(1 << (bit & 7))
+    if field then field:set_value(buttons >> bit & 1) end
+  end
+end
+hold_from(0)
+
+local function run()
+  phase = "running"
+  hold_from(1)
 end
 
 local function load_program()
@@ -46,7 +98,7 @@ local function log_snapshot()
   for register = 0, 63 do
     local value = gte[register >> 5]:read(register & 31)
     if value ~= 0 and register ~= 15 and register ~= 28 and register ~= 29 and register ~= 31 then
-      log("write %d 0x%08x\n", register, value)
+      log(WRITE | register, value)
     end
   end
 end
@@ -65,14 +117,15 @@ local function log_noted(word, value, next_address)
     if stopped_at == noted_at and not (is_command and cause & 0x7c == 0) then return end
   end
   if is_command then
-    log("command 0x%07x\n", word & 0x1ffffff)
+    commands = commands + 1
+    log(COMMAND, word & 0x1ffffff)
   elseif opcode ~= COP2 then
     if not in_memory(value) then return end -- reading a port would disturb it
-    log(opcode == LWC2 and "write %d 0x%08x\n" or "read %d 0x%08x\n", rt, memory:read_u32(value))
+    log((opcode == LWC2 and WRITE or READ) | rt, memory:read_u32(value))
   elseif source == 4 or source == 6 then
-    log("write %d 0x%08x\n", rd + (source & 2) * 16, value)
+    log(WRITE | rd + (source & 2) * 16, value)
   elseif (source == 0 or source == 2) and rt ~= 0 and delayed_register:read(0) == rt then
-    log("read %d 0x%08x\n", rd + source * 16, delayed_value:read(0))
+    log(READ | rd + source * 16, delayed_value:read(0))
   end
 end
 
@@ -80,11 +133,16 @@ local function on_fetch(address, word, for_gte)
   if phase == "booting" then
     if address ~= settings.shell then return end
     phase = "jumping"
-    load_program()
-    return JR_K0
+    memory:write_u16(0x1f801048, 0x0d) -- the pads' port, as a shell leaves it
+    memory:write_u16(0x1f80104e, 0x88)
+    if settings.is_disc then ready_drive() else load_program() end
+    return settings.is_disc and JR_RA or JR_K0 -- when its shell returns, a BIOS boots the disc
   elseif phase == "jumping" then
-    phase = "running"
+    if settings.is_disc then phase = "loading" else run() end
     return NOP
+  elseif phase == "loading" then
+    if address & 0x1fffffff < KERNEL_BYTES or not in_memory(address) then return end
+    run()
   end
   if noted_word then
     local noted = noted_word
@@ -108,8 +166,31 @@ local function on_read(address, word)
   if not (for_gte or noted_word or phase ~= "running") or address ~= pc:read(0) then return end
   local succeeded, result = pcall(on_fetch, address, word, for_gte)
   if succeeded then return result end
-  print(result) -- MAME would swallow the error, and leave a trace with holes in it
-  os.exit(1)
+  fail(result) -- MAME would swallow the error, and leave a trace with holes in it
+end
+
+-- MAME lacks the uncached mirror of the I/O ports, through which OpenBIOS enables interrupts.
+-- The ports below FIRST_PORT change the address map, and so would remove a tap while it runs.
+local MIRROR, FIRST_PORT, LAST_PORT = 0xa0000000, 0x1f801070, 0x1f801fff
+local function port_of(address, mask)
+  local shift = 0
+  while mask >> shift & 1 == 0 and shift < 24 do shift = shift + 8 end
+  return address - MIRROR + shift // 8, ({ [0xff] = 8, [0xffff] = 16 })[mask >> shift] or 32, shift
+end
+local function read_mirror(address, _, mask)
+  local port, bits, shift = port_of(address, mask)
+  return memory["read_u" .. bits](memory, port) << shift
+end
+local function write_mirror(address, data, mask)
+  local port, bits, shift = port_of(address, mask)
+  memory["write_u" .. bits](memory, port, (data & mask) >> shift)
+end
+
+-- A tap slows MAME many times over. So there is none before the window, nor on a kernel that is
+-- waiting for the disc.
+local function first_tapped()
+  if phase ~= "running" then return settings.is_disc and KERNEL_BYTES or 0 end
+  return frame >= settings.first_frame and 0 or nil
 end
 
 -- A write to the RAM size register drops the taps. Old ones stay referenced, in a global:
@@ -117,15 +198,22 @@ end
 taps = {}
 -- MAME calls a tap on the coroutine that installed it, which must outlive it too.
 _G.kept = { _ENV }
-local installing = false
+local installing, tapped, removed = false, nil, 0
 local function install_taps()
   if installing then return end
-  installing = true
+  installing, tapped = true, first_tapped()
   table.insert(kept, (coroutine.running()))
-  local spans = { [0xbfc00180] = 4, [0] = 0x200000, [0x80000000] = 0x200000, [0xa0000000] = 0x200000 }
-  for index = math.max(1, #taps - 3), #taps do taps[index]:remove() end
-  for base, size in pairs(spans) do
-    table.insert(taps, memory:install_read_tap(base, base + size - 1, "gtefuzz", on_read))
+  for index = removed + 1, #taps do taps[index]:remove() end
+  removed = #taps
+  local function tap(first, last)
+    table.insert(taps, memory:install_read_tap(first, last, "gtefuzz", on_read))
+  end
+  table.insert(taps, memory:install_read_tap(MIRROR + FIRST_PORT, MIRROR + LAST_PORT, "gtefuzz", read_mirror))
+  table.insert(taps, memory:install_write_tap(MIRROR + FIRST_PORT, MIRROR + LAST_PORT, "gtefuzz", write_mirror))
+  if tapped then
+    tap(0xbfc00180, 0xbfc00183)
+    if tapped > 0x80 then tap(0x80000080, 0x80000083) end
+    for _, base in ipairs({ 0, 0x80000000, 0xa0000000 }) do tap(base + tapped, base + RAM_BYTES - 1) end
   end
   installing = false
 end
@@ -133,15 +221,21 @@ install_taps()
 notifier = memory:add_change_notifier(install_taps)
 
 local frames_booting = 0
-frames = (emu.add_machine_frame_notifier or emu.register_frame)(function() -- global, or it is collected
-  if phase == "booting" then
+local function on_frame()
+  if phase ~= "running" then
     frames_booting = frames_booting + 1
-    if frames_booting > 600 then
-      print("the BIOS never started its shell")
-      os.exit(1)
-    end
-    return
+    if frames_booting <= settings.boot_frames then return end
+    fail(phase == "booting" and "the BIOS never started its shell" or "the BIOS started no program from the disc")
   end
+  if frame >= settings.first_frame then put(FRAMES, 1) end
   frame = frame + 1
   if frame >= settings.end_frame then finish() end
+  hold_from(frame + 1)
+  if tapped ~= first_tapped() then install_taps() end
+  tell("progress")
+end
+frames = (emu.add_machine_frame_notifier or emu.register_frame)(function() -- global, or it is collected
+  local succeeded, reason = pcall(on_frame)
+  if not succeeded then fail(reason) end
 end)
+if settings.first_frame > 0 then put(FRAMES, settings.first_frame) end

@@ -1,12 +1,6 @@
 # As little of a BIOS as homebrew needs: every call returns at once. A Jinja template.
 # It ends where a real one starts its shell, which is where record.lua puts the program in.
 
-    li      t0, 0x1f801000
-    addiu   t1, zero, 0x0d              # the pads' port, as a BIOS leaves it
-    sh      t1, 0x48(t0)
-    addiu   t1, zero, 0x88
-    sh      t1, 0x4e(t0)
-
     li      t0, vectors
     li      t1, 0xa0000080
     li      t2, vectors_end

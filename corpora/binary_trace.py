@@ -13,6 +13,7 @@ from gtefuzz.models.stretches import Part, Stretch
 
 SUFFIX = ".gtb"
 MAGIC, VERSION = b"\x89GTETRACE", 1
+HEADING = MAGIC + bytes([VERSION])
 MOST_FRAMES = 1 << 24  # three days of play
 _RECORD = np.dtype([("tag", "u1"), ("value", "<u4")])
 _FRAMES, _CASE, _END = 1, 2, 3  # the tags that are no step
@@ -56,7 +57,7 @@ def parse_binary(file: BufferedReader, on_cut: Callable[[], None]) -> Iterator[P
 
 def format_binary(stretches: Iterable[Stretch]) -> Iterator[bytes]:
     """Of steps with no mask and no way."""
-    yield MAGIC + bytes([VERSION])
+    yield HEADING
     frame = 0
     for position, stretch in enumerate(stretches):
         if not stretch.continues and (position or not len(stretch)):

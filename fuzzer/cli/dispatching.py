@@ -22,7 +22,7 @@ COMMANDS = {
     "repro": ("repro", "Replay findings, traces or the console log."),
     "explain": ("explain", "Work a case step by step, and mark where the target goes wrong."),
     "export": ("export", "Write cases as a self-checking EXE, unit tests or vectors."),
-    "record": ("tracing", "Record a PS-X EXE's GTE traffic in MAME."),
+    "record": ("tracing", "Record the GTE traffic of a disc or a PS-X EXE in MAME."),
     "corpus": ("tracing", "Keep a folder of cases for `run --corpus`."),
     "accept": ("fuzzing", "Add a run's new findings to a baseline, and drop its fixed ones."),
     "serve": ("fuzzing", "Fuzz targets on a schedule, with a history and a dashboard."),

@@ -1,16 +1,19 @@
 """The commands that make and keep traces and corpora."""
 
 import re
+from collections import deque
 from pathlib import Path
 
 import click
 
-from gtefuzz.adapters import recorder
+from gtefuzz.adapters import discs, recorder
+from gtefuzz.corpora.binary_trace import MOST_FRAMES
+from gtefuzz.corpora.buttons import read_buttons
 from gtefuzz.corpora.files import InputError
 from gtefuzz.corpora.reading import case_files
 from gtefuzz.fuzzer.cli import options
 from gtefuzz.fuzzer.run.corpus_folder import CorpusFolder, cases_in, edges_covered
-from gtefuzz.reports.console import say
+from gtefuzz.reports.console import progress, say
 from gtefuzz.reports.wording import counted
 
 
@@ -19,16 +22,23 @@ def _frame_window(text: str) -> range:
     window = match and range(int(match[1] or 0), int(match[2]) + bool(match[1]))
     if not window:
         raise ValueError(f"{text!r} is neither a number of frames nor a window such as 100-160")
+    if window.stop > MOST_FRAMES:
+        raise ValueError(f"a trace may have at most {MOST_FRAMES:,} frames")
     return window
 
 
 @click.command()
 @click.argument("program", type=options.PATH)
 @click.option(
-    "--out", required=True, type=options.PATH, metavar="FILE", help="Gzipped if it ends in .gz."
+    "--out",
+    required=True,
+    type=options.PATH,
+    metavar="FILE",
+    help="Binary if it ends in .gtb, and gzipped if in .gz.",
 )
+@click.option("--bios", type=options.PATH, metavar="FILE", help="Your own BIOS. A disc needs one.")
 @click.option(
-    "--bios", type=options.PATH, metavar="FILE", help="Your own BIOS, for a program that needs one."
+    "--buttons", type=options.PATH, metavar="FILE", help="Lines such as: 100-160 up cross"
 )
 @click.option(
     "--frames",
@@ -45,12 +55,22 @@ def _frame_window(text: str) -> range:
     metavar="N",
     help="The most operations to record.",
 )
-def record(program: Path, out: Path, bios: Path | None, frames: range, limit: int) -> None:
-    if out.resolve() in (each.resolve() for each in (program, bios) if each):
+def record(
+    program: Path, out: Path, bios: Path | None, buttons: Path | None, frames: range, limit: int
+) -> None:
+    if out.resolve() in (e.resolve() for e in (*discs.files_of(program), bios, buttons) if e):
         raise InputError(f"{out} is an input; give --out another name")
-    say(
-        f"Wrote {counted(recorder.record(program, out, bios, frames, limit), 'operation')} to {out}"
-    )
+    take = recorder.Take(program, bios, read_buttons(buttons) if buttons else {}, frames, limit)
+    latest = deque([recorder.Tally()], maxlen=1)
+
+    def so_far() -> str:
+        return f"{counted(latest[0].frame, 'frame')}, {counted(latest[0].operations, 'operation')}"
+
+    with progress(so_far):
+        tally = recorder.record(take, out, latest.append)
+    say(f"Wrote {counted(tally.operations, 'operation')} to {out}")
+    if tally.operations >= limit:
+        say(f"It ends early, in frame {tally.frame:,}: raise --limit for the rest.")
 
 
 corpus = click.Group("corpus")
