@@ -142,7 +142,7 @@ class EmulatorTarget(Target):
                     how = f"ran {patience:g} s" if status is None else describe_exit(status)
                     problem = f"the emulator {how} without starting the probe"
                     raise TargetError(with_last_line(problem, session.output.text()))
-                time.sleep(0.1)
+                time.sleep(min(0.01 * (turn + 1), 0.1))
         except BaseException:
             self.stop()
             raise

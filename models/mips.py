@@ -2,7 +2,9 @@
 
 import re
 import struct
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 
 from gtefuzz.models.commands import COP2
 
@@ -42,6 +44,8 @@ _FORMS = {
 _INSTRUCTIONS = {name: (form, bits) for form, each in _FORMS.items() for name, bits in each.items()}
 _POSITIONS = {"s": 21, "t": 16, "g": 16, "d": 11, "c": 11, "h": 6}
 
+_Statement = tuple[str, list[str]]  # an instruction and its operands
+
 
 @dataclass(frozen=True)
 class Program:
@@ -61,26 +65,39 @@ class Program:
 def assemble(source: str, origin: int) -> Program:
     """Besides instructions there are labels, `li`, `.word`, `.string` and `.align`."""
     labels: dict[str, int] = {}
-    statements: list[tuple[str, list[str]]] = []
+    statements: list[_Statement | int] = []
     for line in source.splitlines():
-        text = re.sub(r'#[^"]*$', "", line).strip()
-        if label := re.match(r"(\w+):\s*", text):
-            labels[label[1]] = origin + 4 * len(statements)
-            text = text[label.end() :]
-        if text.startswith(".align"):
-            statements += [("nop", [])] * (
-                -(origin + 4 * len(statements)) % int(text.split()[1]) // 4
-            )
-        elif text:
-            statements += _expand(*text.partition(" ")[::2])
+        label, alignment, some = _parse(line)
+        address = origin + 4 * len(statements)
+        if label:
+            labels[label] = address
+        statements += [0] * (-address % alignment // 4) if alignment else some
     words = [
-        _encode(name, operands, origin + 4 * index, labels)
-        for index, (name, operands) in enumerate(statements)
+        each if isinstance(each, int) else _encode(*each, origin + 4 * index, labels)
+        for index, each in enumerate(statements)
     ]
     return Program(origin, struct.pack(f"<{len(words)}I", *words), labels)
 
 
-def _expand(name: str, rest: str) -> list[tuple[str, list[str]]]:
+@lru_cache(maxsize=1 << 14)
+def _parse(line: str) -> tuple[str, int, tuple[_Statement | int, ...]]:
+    """A line's label, alignment and statements, each as its word unless that needs an address."""
+    text, name = re.sub(r'#[^"]*$', "", line).strip(), ""
+    if label := re.match(r"(\w+):\s*", text):
+        text, name = text[label.end() :], label[1]
+    if text.startswith(".align"):
+        return name, int(text.split()[1]), ()
+    return name, 0, tuple(map(_settled, _expand(*text.partition(" ")[::2]) if text else ()))
+
+
+def _settled(statement: _Statement) -> _Statement | int:
+    if "b" not in _INSTRUCTIONS[statement[0]][0]:
+        with suppress(ValueError):  # it names a label
+            return _encode(*statement, 0, {})
+    return statement
+
+
+def _expand(name: str, rest: str) -> list[_Statement]:
     if name == ".string":
         text = rest.strip()[1:-1].replace("\\n", "\n").encode("ascii")
         text += bytes(4 - len(text) % 4)

@@ -3,11 +3,14 @@
 import subprocess
 
 import pytest
+from click.testing import CliRunner
 from conftest import ROOT, build_example, compile_c
 from hypothesis import given
 from hypothesis import strategies as st
 
 from gtefuzz.corpora.case_text import format_step, parse_step
+from gtefuzz.fuzzer.cli.export import export
+from gtefuzz.fuzzer.cli.repro import repro
 from gtefuzz.models.cases import Step, command, read, write
 from gtefuzz.models.ways import ASPECTS, objection, plainer
 from gtefuzz.reports.exports.font import glyphs
@@ -59,6 +62,11 @@ def cpu(tmp_path_factory):
     return compile_c(ROOT / "tests/cpu.c", tmp_path_factory.mktemp("cpu") / "cpu")
 
 
+def here(command, *arguments):
+    """In this process, which assembles the probe only once."""
+    return CliRunner().invoke(command, list(map(str, arguments)), catch_exceptions=False).output
+
+
 def run_exe(cpu, exe, *faults):
     return subprocess.run([cpu, exe, *faults], capture_output=True, text=True, timeout=20).stdout
 
@@ -83,8 +91,8 @@ def test_a_fault_is_named_reproduced_and_exported(cli, cpu, fault):
     assert len(findings) == 1 or not is_timed
     assert ("It happens only" in run.out) == fault.startswith(("hot", "cold"))
     folder, count = run.folder / "findings", len(findings)
-    assert f"\n0 of {count} case" in cli("repro", folder, "--target", target).out
-    assert cli("export", folder, "--format", "psexe", "--out", "t.exe").status == 0
+    assert f"\n0 of {count} case" in here(repro, folder, "--target", target)
+    here(export, folder, "--format", "psexe", "--out", cli.folder / "t.exe")
     assert f"0 passed, {count} failed" in run_exe(cpu, cli.folder / "t.exe", fault)
     assert f"{count} passed, 0 failed" in run_exe(cpu, cli.folder / "t.exe")
 
