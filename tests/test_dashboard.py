@@ -78,10 +78,9 @@ def test_a_regression_is_new_whatever_runs_follow(cli, builds, page, then):
         service.process.kill()
         service.process.wait()
         service = Mine(cli, builds, None)
-    elif then == "a rebuild":
-        service.install("bad")
-        wait_until(lambda: service.newest()["id"] > bad["id"])
     service.run_for(f"{SHORT}\nschedule = '1s'")
+    if then == "a rebuild":
+        service.install("bad")
     service.complete(after=bad["id"])
     page.goto(service.url)
     assert (page.inner_text("h1"), page.get_attribute("header", "class")) == (
@@ -131,12 +130,13 @@ def test_the_page_keeps_the_readers_place_and_says_when_it_is_stale(cli, page):
     history = History(cli.folder / "gtefuzz-data/history.sqlite")
     for _ in range(30):
         history.begin_run("gone", "start", "")
-    table = "keep_runs = 30\n[targets.gone]\ntarget = 'exec:./gone'\ntraces = ['none.gte']"
+    table = "keep_runs = 99\n[targets.gone]\ntarget = 'exec:./gone'\ntraces = ['none.gte']"
     service = Service(cli, f"schedule = '1s'\n{table}")
     page.goto(service.url)
     page.click("summary")
     page.evaluate("document.querySelector('#run-20').scrollIntoView()")
-    place = "Math.round(document.querySelector('#run-20').getBoundingClientRect().top)"
+    place = """document.querySelector('#run-20').getBoundingClientRect().top
+        - document.querySelector('.rows').getBoundingClientRect().top"""
     before = page.evaluate(place)
     page.wait_for_selector(f"#run-{service.finished('gone')['id'] + 2}", state="attached")
     assert abs(page.evaluate(place) - before) <= 2

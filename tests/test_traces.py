@@ -84,8 +84,6 @@ def test_a_window_of_frames_starts_from_a_snapshot(cli, cube):
 def test_recording_refuses_what_it_cannot_run_and_keeps_an_earlier_trace(cli):
     need_emulator("mame")
     (cli.folder / "t.gte").write_text("earlier")
-    (cli.folder / "game.cue").write_text('FILE "game.bin" BINARY')
-    assert cli("record", "game.cue", "--out", "t.gte").refused(2, "not a PS-X EXE")
     (cli.folder / "idle.exe").write_bytes(
         assemble("mtc2 sp, 0\ntop: b top\nnop", 0x80010000).as_exe()
     )

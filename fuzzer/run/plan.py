@@ -149,10 +149,9 @@ class Plan:
                 )
 
     def _tour(self, seed: tuple[int, ...]) -> Iterator[Shard]:
-        count = len(self.commands)
-        yield TourShard(
-            stop=2 * count**3, batch_cases=2 * count**2, commands=self.commands, seed=seed
-        )
+        """Each in one batch: the model pays for every kind of step in a batch, however rare."""
+        triples = 2 * len(self.commands) ** 3
+        yield TourShard(stop=triples, batch_cases=triples, commands=self.commands, seed=seed)
         yield TourShard(
             stop=_IDIOM_CASES,
             batch_cases=_IDIOM_CASES,

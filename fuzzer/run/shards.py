@@ -1,6 +1,5 @@
 """A shard is a seeded, repeatable piece of a run, as plain data. A worker runs it."""
 
-import math
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Generator, Iterator
@@ -112,7 +111,7 @@ class TourShard(Shard):
         rng = np.random.default_rng((*self.seed, index))
         if self.idioms is not None:
             return sequences.idioms(self.commands, self.idioms, self.batch_cases, rng)
-        return sequences.tuples([self.commands[index : index + 1], *[self.commands] * 2], rng)
+        return sequences.tuples([self.commands] * 3, rng)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -136,9 +135,7 @@ class Tally:
     slowed: str = ""
     cases: Counter[int] = field(default_factory=Counter)  # those compared, by their last action
     singles: Counter[int] = field(default_factory=Counter)  # of those, the ones of one step
-    failed: Counter[int] = field(
-        default_factory=Counter
-    )  # and of those, the ones that differ or kill
+    failed: Counter[int] = field(default_factory=Counter)  # of those, the ones that differ or kill
     compared: list[Rows] = field(default_factory=list)  # their places, in a shard with a source
     # Those that differ from the reference, by action and register.
     divergences: Counter[tuple[int, int]] = field(default_factory=Counter)
@@ -150,16 +147,18 @@ class Tally:
     def count(self, seen: Comparison, shard: Shard) -> None:
         if shard.source:
             self.compared.append(shard.start + self.taken + seen.positions)
-        differing = seen.under(NO_CAUSES).mismatches
-        for counter, batch, longest in (
-            (self.cases, seen.cases, math.inf),
-            (self.singles, seen.cases, 1),
-            (self.failed, differing.cases, 1),
+        single = seen.cases.lengths() <= 1
+        # Only single steps have pass rates, so the reference is spared the others.
+        differing = (seen[single].under(NO_CAUSES) if seen.causes else seen).mismatches
+        differing = differing[differing.cases.lengths() <= 1]
+        for counter, actions in (
+            (self.cases, seen.cases.last_actions()),
+            (self.singles, seen.cases.last_actions()[single]),
+            (self.failed, differing.cases.last_actions()),
         ):
-            counts = np.bincount(batch.last_actions()[batch.lengths() <= longest])
+            counts = np.bincount(actions)
             for action in np.flatnonzero(counts).tolist():
                 counter[action] += int(counts[action]) * shard.points_a_case
-        differing = differing[differing.cases.lengths() <= 1]
         for action, cases in groups(differing.cases.last_actions()):
             counts = np.count_nonzero(differing.wrong.registers[:, cases], axis=1)
             self.divergences.update({(action, r): int(n) for r, n in enumerate(counts) if n})

@@ -24,6 +24,17 @@ function update(old, fresh) {
   while (here) pass().remove();
 }
 
+// New runs come in at the top of a list, and not every browser makes up for that.
+function keepingPlace(change) {
+  const below = (row, list) => row.getBoundingClientRect().top - list.getBoundingClientRect().top;
+  const places = [...document.querySelectorAll(".rows")].filter(list => list.scrollTop).map(list => {
+    const row = [...list.children].find(each => below(each, list) >= 0) ?? list.lastElementChild;
+    return [list, row, below(row, list)];
+  });
+  change();
+  for (const [list, row, was] of places) if (row.isConnected) list.scrollTop += below(row, list) - was;
+}
+
 async function refresh() {
   const text = await fetch("/", { signal: AbortSignal.timeout(5000) })
     .then(answer => answer.ok ? answer.text() : null).catch(() => null);
@@ -33,7 +44,7 @@ async function refresh() {
   document.title = fresh ? fresh.title : "No answer · gtefuzz";
   if (fresh) {
     localise(fresh);
-    update(document.querySelector("main"), fresh.querySelector("main"));
+    keepingPlace(() => update(document.querySelector("main"), fresh.querySelector("main")));
   }
   setTimeout(refresh, 1000);
 }
