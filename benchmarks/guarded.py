@@ -15,9 +15,9 @@ import numpy as np
 from common import print_table
 from detection import build_faulty
 
+from gtefuzz.fuzzer.execution.lean import in_full
 from gtefuzz.fuzzer.execution.runner import Runner
 from gtefuzz.fuzzer.run.plan import Plan
-from gtefuzz.fuzzer.run.screening import in_full
 from gtefuzz.models import registers as reg
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.commands import Command

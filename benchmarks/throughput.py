@@ -14,7 +14,8 @@ import multiprocess
 import psutil
 from common import GTEFUZZ, SDK, compile_c, print_table
 
-from gtefuzz.adapters.installed import EMULATORS, make_target
+from gtefuzz.adapters.catalog import make_target
+from gtefuzz.adapters.installed import EMULATORS
 from gtefuzz.fuzzer.run.plan import Plan
 
 

@@ -5,9 +5,10 @@ import re
 import shlex
 import signal
 import subprocess
+import sys
 
 import pytest
-from conftest import CASES, GTEFUZZ
+from conftest import CASES, GTEFUZZ, ROOT
 
 from gtefuzz.fuzzer.cli.dispatching import COMMANDS
 
@@ -51,3 +52,8 @@ def test_the_repro_command_runs_when_the_folder_looks_like_an_option(cli):
     run = cli("run", "--out=-odd", "--commands", "avsz3", "--cases", 200, "--workers", 1)
     (command,) = re.findall(r"Reproduce: gtefuzz (.*)", run.out)
     assert cli(*shlex.split(command)).status == 1
+
+
+def test_every_benchmark_still_loads():
+    scripts = ", ".join(each.stem for each in (ROOT / "benchmarks").glob("*.py"))
+    subprocess.run([sys.executable, "-c", f"import {scripts}"], cwd=ROOT / "benchmarks", check=True)
