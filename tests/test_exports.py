@@ -76,14 +76,16 @@ def test_an_exe_runs_steps_as_a_block(cli, tty):
     assert cli("export", "t.gte", "--format", "c", "--out", "t.c").refused(2, "needs a whole CPU")
 
 
-def test_the_edge_corpus_fills_several_exes(cli, tty):
-    assert cli("export", "@edges", "--format", "psexe", "--out", "edges.exe").status == 0
-    parts = list(cli.folder.glob("edges*.exe"))
+def test_more_cases_than_fit_in_ram_fill_several_exes(cli, tty):
+    steps = "write IR1 3\ncommand sqr\nread MAC1 9\n" * 1000
+    (cli.folder / "many.gte").write_text("".join(f"case c{n}\n{steps}" for n in range(105)))
+    assert cli("export", "many.gte", "--format", "psexe", "--out", "many.exe").status == 0
+    parts = list(cli.folder.glob("many*.exe"))
     assert len(parts) > 1
     assert all(
         sum(struct.unpack_from("<2I", part.read_bytes(), 0x18)) < 0x801F0000 for part in parts
     )
-    assert " passed, 0 failed" in tty("mednafen", cli.folder / "edges-2.exe")
+    assert " passed, 0 failed" in tty("mednafen", cli.folder / "many-2.exe")
 
 
 def test_the_console_tests_log_is_read_by_repro(cli, tty):

@@ -114,11 +114,12 @@ def as_exes(vectors: Iterable[Vector]) -> Iterator[bytes]:
     """As many programs as it takes to hold them all."""
     script, used = Script(), 0
     for vector in vectors:
-        if used + size_in_exe(vector) > _ROOM:
+        size = size_in_exe(vector)
+        if used + size > _ROOM:
             script.add("finish")
             yield script.as_exe()
             script, used = Script(), 0
-        used += size_in_exe(vector)
+        used += size
         steps = vector.checked_steps()
         script.add("runs", PHASES if any(inline_runs(steps)) else 1)  # and so it gets hot
         script.add("begin_case", script.store(plain_name(vector.name).encode()))
