@@ -4,7 +4,7 @@ from itertools import product
 
 import numpy as np
 import pytest
-from conftest import ROOT, compile_c, shared
+from conftest import ROOT, build_example, compile_c, shared
 
 from gtefuzz.corpora.reading import read_cases
 from gtefuzz.fuzzer.generation.idioms import idioms_in
@@ -60,6 +60,22 @@ def test_a_finding_says_what_history_it_needs(cli, example, bug, commands, histo
     assert len(finding["case"].splitlines()) <= steps + 2
     case = run.folder / finding["file"]
     assert [cli("repro", case, "--target", each).status for each in (target, example)] == [1, 0]
+
+
+def test_a_read_that_only_another_read_refreshes_is_one_finding(cli):
+    """A read of all 64 in order hides this, and an earlier case makes it look like a flake."""
+    stale = (
+        "    case IRGB:\n    case ORGB:\n",
+        "    case ORGB: return (uint32_t)r[ORGB];\n    case IRGB:\n",
+    )
+    target = build_example(
+        cli.folder, stale, ("return rgb;", "return (uint32_t)(r[ORGB] = (int32_t)rgb);")
+    )
+    (finding,) = cli.fuzz(target, "--commands", "sqr,gpf", cases=6000).findings.values()
+    assert finding["summary"] == "Wrong ORGB, unless a read of IRGB comes first."
+    assert cli("accept", "run1", "--baseline", "known.toml").status == 0
+    options = ("--commands", "sqr,gpf", "--baseline", "known.toml")
+    assert cli.fuzz(target, *options, cases=20_000, seed=2).status == 0
 
 
 def test_a_kept_orgb_fails_the_case_that_shows_it(cli):

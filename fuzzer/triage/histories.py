@@ -76,9 +76,13 @@ def report(session: Session, shown: Shown, seen: Batch) -> bool:
         claim = Claim(steps=tuple(history[0].split("|")), outputs=claim.outputs)
     before = pattern if trial.ends_in_a_sound_read or len(pattern) == 1 else pattern[:-1]
     name = "-".join(["after", *(_word(each) for each in before[-_FEW:])]).lower()
+    summary = _summary(shown, pattern, before)
+    if mending := trial.mending_reads():
+        name = f"stale-{_word(pattern[0])}".lower()
+        summary = f"{_wrong_registers(shown)}, unless {_spoken(mending)} comes first."
     same = [each for each in session.ledger.live if each.id == name and not each.cause]
     confirmed = shown.confirmed(
-        _summary(shown, pattern, before),
+        summary,
         id=name,
         fix=_FIX,
         claim=_widened(claim, same[0]) if same else claim,
@@ -131,7 +135,7 @@ class _Trial:
     def is_sure(self) -> bool:
         """Whatever came before it, and however much. A count or a random number would not be."""
         spacers = (self.case.prefix(min(turn % 3, self.case.depth)) for turn in range(_REPEATS))
-        cases = Batch.join([each for spacer in spacers for each in (spacer, self.case)])
+        cases = Batch.join([each for spacer in spacers for each in (_unlike(spacer), self.case)])
         return bool(anywhere(self._wrong(cases))[1::2].all())
 
     def stand_ins(self, seen: Batch) -> tuple[Pattern, Words]:
@@ -159,6 +163,18 @@ class _Trial:
             for place in places:
                 pattern[place] |= set(cases.ops[place, shows].tolist())
         return pattern, np.hstack(spoilt)
+
+    def mending_reads(self) -> set[int]:
+        """Those that put it right when they come first, if it is one read that is wrong."""
+        is_one_read = self.case.depth == 1 and self.case.ops[0, 0] & KIND_MASK == READ
+        if not is_one_read or self.ends_in_a_sound_read:
+            return set()
+        reads = np.arange(READ, READ + 64, dtype=np.uint32).repeat(_TRIALS)
+        cases = self.case[np.zeros(len(reads), int)]
+        both = Batch(cases.state, np.vstack([reads, cases.ops]), cases.values.repeat(2, axis=0))
+        return {*reads.tolist()} - {
+            *reads[anywhere(self._wrong(self._apart(both))[:, 1::2])].tolist()
+        }
 
     def _with_other_registers(self, rng: Generator) -> Iterator[tuple[list[int], Batch]]:
         """Where steps share a register, any other may do, as long as they share that."""
@@ -190,6 +206,7 @@ class _Trial:
     def _apart(self, cases: Batch) -> Batch:
         """Each after a case of one other command, lest its neighbour give it a history."""
         pairs = cases[np.arange(len(cases)).repeat(2)]
+        pairs.state[:, ::2] = _unlike(cases).state
         pairs.ops[:, ::2], pairs.values[:, ::2] = 0, 0
         pairs.ops[0, ::2], pairs.values[0, ::2] = COMMAND, self._bystander()
         return pairs
@@ -219,21 +236,32 @@ def _loaded(steps: Sequence[Step], count: int) -> Batch:
     return Batch(state, rest.ops, rest.values)
 
 
+def _unlike(cases: Batch) -> Batch:
+    """On other states, since a value that is left over from the same one would be right."""
+    noise = np.random.default_rng(0).integers(1 << 32, size=cases.state.shape, dtype=np.uint32)
+    return Batch(noise, cases.ops, cases.values)
+
+
 def _without_first(cases: Batch) -> Batch:
     return Batch(cases.state, cases.ops[1:], cases.values[1:])
 
 
-def _summary(shown: Shown, pattern: Pattern, before: Pattern) -> str:
+def _wrong_registers(shown: Shown) -> str:
     rows = np.flatnonzero(shown.blamed[:, 0]) - shown.seen.cases.depth
     registers = (
         row if row >= 0 else int(shown.seen.cases.ops[row, 0]) & REGISTER_MASK
         for row in rows.tolist()
     )
     names = list(dict.fromkeys(reg.NAMES[each] for each in registers))
-    what = ", ".join(names[:_FEW]) + " and more" * (len(names) > _FEW)
+    return "Wrong " + ", ".join(names[:_FEW]) + " and more" * (len(names) > _FEW)
+
+
+def _summary(shown: Shown, pattern: Pattern, before: Pattern) -> str:
     acts = {each for each in pattern[-1] if each & KIND_MASK != READ and before is not pattern}
     last = f" from {_spoken(acts)}" if acts else ""
-    return f"Wrong {what}{last}, but only after {', then '.join(map(_spoken, before))}."
+    return (
+        f"{_wrong_registers(shown)}{last}, but only after {', then '.join(map(_spoken, before))}."
+    )
 
 
 def _by_kind(actions: set[int]) -> dict[int, list[int]]:
