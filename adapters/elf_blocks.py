@@ -1,7 +1,6 @@
 """Find a program's calls to the coverage hook, and the source of the code that follows each."""
 
 import re
-import time
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from pathlib import Path, PurePath
@@ -17,7 +16,7 @@ from gtefuzz.adapters.feedback import Block, Line
 _HOOK = "__sanitizer_cov_trace_pc"
 _DIAMOND, _DIAMOND_BLOCKS = "gtefuzz_diamond", 4  # in gtefuzz.h: a test, two arms and their join
 _OURS = re.compile(r"gtefuzz_.*|main|sancov\..*|asan\..*|_GLOBAL__.*|_sub_[ID]_.*")
-_SECONDS_TO_READ = 10  # a run may overrun its --time by only 30
+_MOST_DEBUG_BYTES = 4 << 20  # up to 25 s of reading, and a run may overrun its --time by 30
 
 
 def blocks_in(program: Path) -> dict[int, Block]:
@@ -89,17 +88,17 @@ class _Code:
         return [self._stretches[each] for each in self._starts[first - 1 : end]]
 
     def describe(self, info: Any) -> None:
-        deadline = time.monotonic() + _SECONDS_TO_READ
+        unread = _MOST_DEBUG_BYTES
         diamond = self._calls_in(dict(self._symbols).get(_DIAMOND, range(0)))
         for unit in info.iter_CUs():
             top = unit.get_top_DIE()
             spans, table = dwarf.spans_of(top), info.line_program_for_CU(unit)
             if not table or not any(map(self._calls_in, spans)):
                 continue
+            if (unread := unread - unit.size) < 0:
+                raise DWARFError("too much to read")
             files = [PurePath(each).name for each in dwarf.files_in(table, top)]
             for entry in dwarf.functions_in(top):
-                if time.monotonic() > deadline:
-                    raise TimeoutError
                 self._add_function(entry, files)
             for span, line in dwarf.lines_in(table, files):
                 self._add_line(span, line)

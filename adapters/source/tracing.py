@@ -27,7 +27,7 @@ UNDEFINED_ACTS = (
     "a float is converted to an integer that cannot hold it",
     "zero is given to a builtin that counts zeros",
 )
-_FRAMES = 11
+_FRAMES = 11  # of the stack; with them an event fills 64 bytes
 _EVENT = np.dtype(
     [("first", "u8"), ("second", "u8"), ("kind", "u2"), ("size", "u2"), ("frames", "i4", _FRAMES)]
 )

@@ -12,7 +12,7 @@ from gtefuzz.models.registers import NAMES
 Shape = tuple[Step, ...]  # of which only the commands have values
 
 _COMMANDS, _LONGEST = 3, 32  # in an idiom, and its steps
-_MOST_LEARNT = 32
+_MOST_LEARNT = 32  # a program has few inner loops, and each idiom joins the required cases
 
 
 @cache

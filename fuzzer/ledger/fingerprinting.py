@@ -20,7 +20,7 @@ from gtefuzz.models.lanes import Mask, Words, anywhere
 from gtefuzz.models.outputs import CELLS
 
 _MOST_MARKS = 24_000  # about 16 kB of a baseline; a bug that is so loud needs few cases
-_FEWEST_MARKS_A_STEP = 1200
+_FEWEST_MARKS_A_STEP = 1200  # so that a bug in every command still has enough in each
 # Each costs a restart, which for a whole emulator takes seconds; and a hang a silence too.
 _MOST_DEATHS, _MOST_SLOW_DEATHS = 64, 3
 _REGISTERS = np.array([register for register, _ in CELLS.values()])

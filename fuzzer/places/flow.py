@@ -16,7 +16,7 @@ Marks = dict[str, NDArray[np.float64]]  # for each kind of clue, how strongly ea
 _CASES = 8  # that are followed
 _LONGEST_STATEMENT = 8  # in lines
 _EVENT_BITS = 19  # enough to count those of a log
-_FADING, _FAINT = 0.7, 0.05
+_FADING, _FAINT = 0.7, 0.05  # blame fades with each step back, and is a guess after eight
 
 
 def flow_marks(moments: Moments) -> Marks:

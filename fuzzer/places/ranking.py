@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from gtefuzz.fuzzer.places.clues import Suspect
 
 NO_SUSPECT = "none of them"  # a weight for the case that the bug is on another line
-_MOST = 3
+_MOST = 3  # a reader looks at no more
 _LEAST_EACH, _LEAST_IN_ALL = 0.02, 0.2  # below these a place is a guess
 
 

@@ -25,10 +25,10 @@ from gtefuzz.models.commands import NUMBER_MASK
 from gtefuzz.models.lanes import Rows, Words
 from gtefuzz.models.stretches import STRETCH_STEPS, Stretch, batch_of
 
-_SCENES = 3
+_SCENES = 3  # each is drawn twice, in a report that must stay one small file
 _STRIP_SHARES = 300  # about a phone's width in pixels
 _LEAD_UP = 32  # steps, as the longest sequence that is generated
-_MOST_LEADS = 64
+_MOST_LEADS = 64  # one of each kind is enough for triage, which may look into them all
 
 
 def play(

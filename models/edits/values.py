@@ -1,16 +1,14 @@
 """Changes to a value: its operator, its operands, its width, or where it comes from."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from gtefuzz.models.cases import KIND_MASK, WRITE
 from gtefuzz.models.datapath import RECIPROCALS
+from gtefuzz.models.edits import origins
 from gtefuzz.models.edits.change import NEIGHBOURS, Change, Layer, Spot, near, one_of
 from gtefuzz.models.graph.formulas import SIGNS, width_name
-from gtefuzz.models.graph.nodes import FIELD_OPERANDS, OPERANDS, WHOLE, Node, by_place
+from gtefuzz.models.graph.nodes import OPERANDS, WHOLE, Node
 from gtefuzz.models.lanes import Lanes
 from gtefuzz.models.registers import LZCS
 
@@ -20,19 +18,9 @@ _OP_NAMES = (*_ARITHMETIC, *_COMPARISONS)
 _WIDTHS = {each: width_name(each) for size in range(1, 64) for each in (size, -size)}
 _USUAL_WIDTHS = (32, 16, -16, -32, -8, 8, 44)  # C's types, negative if unsigned, and a sum's
 _OPERAND_WORDS = {index: each.name for index, each in enumerate(OPERANDS)}
-_REGISTER, _SHIFT, _WIDTH = np.array([each[1:] for each in OPERANDS]).T
-_FIELDS = np.array([OPERANDS.index(each) for each in FIELD_OPERANDS])
-_FIELD_PLACES: dict[object, int] = {each[1:]: at for at, each in enumerate(FIELD_OPERANDS)}
 _OF_A_SHIFTED_SUM = ("depth", "ir3-flag", "depth-limit", "ir0-limit")
 _LZCS = Node("load", (LZCS, 0, WHOLE))
 _MODES = {0: "shift", 1: "floor"}
-_FIELDS_PACKED = {"R limit": "red", "G limit": "green", "B limit": "blue"}
-_FIELDS_PACKED |= {"SX limit": "sx", "SY limit": "sy"}
-_LOCALS = (
-    *("depth", "zeros", "dividend", "divisor", "index", "guess", "correction", "reciprocal"),
-    *("quotient", "near-colour", "distance", "sum1", "sum2", "sum3", "value"),
-    *("red", "green", "blue", "sx", "sy"),
-)
 
 
 def _is_value(node: Node) -> bool:
@@ -90,77 +78,13 @@ def _shifted(spot: Spot, bits: Lanes) -> Node:
     return one_of((np.asarray(bits) < 0).astype(int), [right, left])
 
 
-def _peek(which: Lanes, nodes: Sequence[Node]) -> Node:
-    return Node("peek", (which, tuple(nodes)))
-
-
 def _mode(spot: Spot, which: Lanes) -> Node:
     named = {node.label: node for node in spot.tape if node.op == "named"}
-    return _peek(which, [named.get(name, spot.node) for name in _MODES.values()])
+    return origins.peek(which, [named.get(name, spot.node) for name in _MODES.values()])
 
 
 def _shifted_by_sf(spot: Spot, left: Lanes) -> Node:
     return one_of(left, [Node(op, (spot.formula, _mode(spot, 0))) for op in ("shr", "shl")])
-
-
-def _field(whole: Node, operand: Lanes) -> Node:
-    if not np.ndim(operand) and _WIDTH[operand] == WHOLE:
-        return whole
-    return Node("wrap", (Node("shr", (whole, _SHIFT[operand])), _WIDTH[operand]))
-
-
-def _neighbouring_field(spot: Spot, step: Lanes) -> Node:
-    index = _FIELDS[(_FIELD_PLACES[spot.node.operands] + step) % len(_FIELDS)]
-    return Node("load", (_REGISTER[index], _SHIFT[index], _WIDTH[index]))
-
-
-def _next_stores(spot: Spot) -> dict[int, Node]:
-    later = spot.tape[spot.tape.index(spot.node) :]
-    return {node.operands[2]: node for node in reversed(later) if node.op == "store"}
-
-
-def _read_new(spot: Spot, operand: Lanes) -> Node:
-    stores = _next_stores(spot)
-    nodes = [stores.get(register, spot.node) for register in range(64)]
-    return _field(_peek(_REGISTER[operand], nodes), operand)
-
-
-def _at_hand(spot: Spot) -> Sequence[int]:
-    """A load may slip to any register, and a value to one that the command has to do with."""
-    if spot.node.op == "load":
-        return range(len(OPERANDS))
-    used = [node.operands[0] for node in spot.tape if node.op in ("load", "register")]
-    return [at for at, each in enumerate(OPERANDS) if each.register in used]
-
-
-def _stored_later(spot: Spot) -> Sequence[int]:
-    return np.flatnonzero(np.isin(_REGISTER, list(_next_stores(spot)))).tolist()
-
-
-def _stored_before(spot: Spot) -> Sequence[int]:
-    earlier = spot.tape[: spot.tape.index(spot.node)]
-    stored = [node.operands[2] for node in earlier if node.op == "store"]
-    return np.flatnonzero(np.isin(_REGISTER, stored)).tolist()
-
-
-def _sibling(spot: Spot, **place: Any) -> Node:
-    """The node that does the same job in another row, column or vertex; or else this one."""
-    node = spot.node
-    return by_place(spot.tape).get(replace(node, **place).place, node)
-
-
-def _from_siblings(spot: Spot, which: Lanes, siblings: Sequence[Node]) -> Node:
-    """A load reads the other's register now. Any other value is taken as it is there."""
-    own = Node(spot.formula.op, spot.formula.operands)
-    options = [
-        own if each is spot.node else _copy(each) if each.op == "load" else _peek(0, [each])
-        for each in siblings
-    ]
-    return one_of(which, options)
-
-
-def _copy(node: Node) -> Node:
-    return Node(node.op, node.operands)
 
 
 def _taken_from(axis: str) -> Change:
@@ -170,7 +94,9 @@ def _taken_from(axis: str) -> Change:
     def rewrite(spot: Spot, which: Lanes) -> Node:
         own = getattr(spot.node, axis)
         places = (0, 1, 2, (own + 1) % 3, (own - 1) % 3, 2 - own)
-        return _from_siblings(spot, which, [_sibling(spot, **{axis: each}) for each in places])
+        return origins.from_siblings(
+            spot, which, [origins.sibling(spot, **{axis: each}) for each in places]
+        )
 
     def applies(node: Node) -> bool:
         return _is_computed(node) and getattr(node, axis) is not None
@@ -179,28 +105,6 @@ def _taken_from(axis: str) -> Change:
         enumerate([*(str(first + each) for each in range(3)), "next", "previous", "mirror"])
     )
     return Change(f"from-{axis}", applies, rewrite, _these(*words), words, Layer.WHOLE, True)
-
-
-def _transposed(spot: Spot, way: Lanes) -> Node:
-    row, column = spot.node.row, spot.node.column
-    places = ((column, row), (row, row), (column, column))
-    return _from_siblings(spot, way, [_sibling(spot, row=r, column=c) for r, c in places])
-
-
-def _locals(spot: Spot) -> list[Node]:
-    """The latest value of each name, in this row where it has rows; or else this very node."""
-    latest = {}
-    for node in spot.tape[: spot.tape.index(spot.node)]:
-        if node.op == "limit" and node.role == "sum" and node.row is not None:
-            latest[f"sum{node.row + 1}"] = node
-        elif node.op == "named" and node.row in (None, spot.node.row) and node.label != "red":
-            latest[node.label] = node
-        elif node.op == "input" and node.action & KIND_MASK == WRITE:
-            latest["value"] = node
-    for node in spot.tape if spot.node.role in ("rgb", "sxy") else ():
-        if node.op == "limit" and node.label in _FIELDS_PACKED and node.vertex == spot.node.vertex:
-            latest[_FIELDS_PACKED[node.label]] = node
-    return [latest.get(name, spot.node) for name in _LOCALS]
 
 
 def _has_product(node: Node) -> bool:
@@ -275,15 +179,17 @@ CHANGES = (
     Change(
         "reads",
         _is_operand,
-        lambda _, index: Node("load", (_REGISTER[index], _SHIFT[index], _WIDTH[index])),
-        _at_hand,
+        lambda _, index: Node(
+            "load", (origins.REGISTER[index], origins.SHIFT[index], origins.WIDTH[index])
+        ),
+        origins.at_hand,
         _OPERAND_WORDS,
         Layer.WHOLE,
     ),
     Change(
         "reads-shifted",
         lambda node: _is_operand(node) and node.op != "load" and node.role in _OF_A_SHIFTED_SUM,
-        lambda _, index: Node("shr", (Node("load", (_REGISTER[index], 0, WHOLE)), 12)),
+        lambda _, index: Node("shr", (Node("load", (origins.REGISTER[index], 0, WHOLE)), 12)),
         _these(*(at for at, name in _OPERAND_WORDS.items() if name.startswith("MAC"))),
         _OPERAND_WORDS,
         Layer.WHOLE,
@@ -323,7 +229,7 @@ CHANGES = (
     Change(
         "index",
         lambda node: _is_operand(node) and None not in (node.row, node.column),
-        _transposed,
+        origins.transposed,
         _these(0, 1, 2),
         {0: "transposed", 1: "row-twice", 2: "column-twice"},
         Layer.WHOLE,
@@ -338,27 +244,37 @@ CHANGES = (
     ),
     Change(
         "field-by",
-        lambda node: node.op == "load" and node.operands in _FIELD_PLACES,
-        _neighbouring_field,
+        lambda node: node.op == "load" and node.operands in origins.FIELD_PLACES,
+        origins.neighbouring_field,
         _these(*NEIGHBOURS),
         {},
         Layer.WHOLE,
     ),
-    Change("reads-new", _is_operand, _read_new, _stored_later, _OPERAND_WORDS, Layer.WHOLE, True),
+    Change(
+        "reads-new",
+        _is_operand,
+        origins.read_new,
+        origins.stored_later,
+        _OPERAND_WORDS,
+        Layer.WHOLE,
+        True,
+    ),
     Change(
         "reads-old",
         _is_operand,
-        lambda _, index: _field(Node("initially", (_REGISTER[index],)), index),
-        _stored_before,
+        lambda _, index: origins.field(Node("initially", (origins.REGISTER[index],)), index),
+        origins.stored_before,
         _OPERAND_WORDS,
         Layer.WHOLE,
     ),
     Change(
         "takes",
         _once_decoded(_is_operand),
-        lambda spot, which: _from_siblings(spot, which, _locals(spot)),
-        lambda spot: [at for at, each in enumerate(_locals(spot)) if each is not spot.node],
-        dict(enumerate(_LOCALS)),
+        lambda spot, which: origins.from_siblings(spot, which, origins.locals_of(spot)),
+        lambda spot: [
+            at for at, each in enumerate(origins.locals_of(spot)) if each is not spot.node
+        ],
+        dict(enumerate(origins.LOCALS)),
         Layer.WHOLE,
         looks_ahead=True,
     ),
