@@ -1,6 +1,7 @@
 # What steps with `via` need of a program: an exception handler and a stopwatch. A Jinja template
 # that the probe and the exported EXE include. Each gives `unexpected_trap`, which finds four
 # times the exception's code in k0, and `timed`, which finds a command's cycles in t9.
+{% set PLACES = 64 %}
 
 trap_vector:
     li      k0, trap
@@ -86,7 +87,8 @@ timed_command:                          # its waiter changes registers, so the c
     {{ move_to(register, "t0") }}
 {% endfor %}
     li      t2, timed_cfc2_waiter
-    jal     measure
+    addiu   v0, zero, {{ 32 * PLACES }}  # a place that no timing has
+    jal     measure_at
     move    t9, t7
     b       timed
     nop
@@ -96,21 +98,19 @@ timed_command_waiter:
     nop
     nop
 
-{% macro stub(name) %}
-    .align  4096
-{{ name }}_stub:
+stub:                                   # only its copies run
     lhu     t4, 0(a0)
 {% for _ in range(15) %}
     nop                                 # until the load no longer hides what follows
 {% endfor %}
-    beqz    a1, {{ name }}_done
+    beqz    a1, stub_done
     nop
-{{ name }}_slot:
+stub_slot:
     nop
     nop
-{{ name }}_done:
+stub_done:
     nop
-{{ name }}_target:
+stub_target:
 {% for _ in range(WORK + 3) %}
     nop
 {% endfor %}
@@ -120,19 +120,36 @@ timed_command_waiter:
 {% endfor %}
     jr      ra
     nop
-{% endmacro %}
-
-{{ stub("twin") }}
-    .align  512                         # so that `measure` evicts no line of a stub
+stub_end:
 
 # What the command adds, in t7, to a stub in the instruction cache that has a NOP in its place. The
 # two stubs share their cache lines, so running one evicts the other as it was before its patch.
+#
+# A recompiler may leave code that keeps changing to its interpreter for good. So the stubs' place,
+# in v0, depends on the command and its waiter, and each place sees only a few changes.
+    .align  4096
 measure:
+    sll     v0, t1, 5
+    addu    v0, v0, t2
+    andi    v0, v0, {{ 32 * (PLACES - 1) }}
+measure_at:
     move    a3, ra
 {% for name, word in (("twin", "zero"), ("timed", "t1")) %}
-    li      t0, {{ name }}_slot
+    li      t0, {{ name }}_stubs
     lui     t3, 0x2000
     addu    t0, t0, t3
+    addu    t0, t0, v0
+    li      t4, stub
+    li      t5, stub_end
+    subu    t6, t0, t4                  # from a label of the stub to the same in this copy
+copy_{{ name }}:
+    lw      t3, 0(t4)
+    addiu   t4, t4, 4
+    sw      t3, 0(t0)
+    bne     t4, t5, copy_{{ name }}
+    addiu   t0, t0, 4
+    li      t0, stub_slot
+    addu    t0, t0, t6
     sw      {{ word }}, 0(t0)
 {% for source, place in ((0, 1), (2, 3), (3, WORK + 1)) %}
     lw      t3, {{ 4 * source }}(t2)
@@ -147,12 +164,17 @@ measure:
     li      a0, 0x1f801120
     sw      zero, 4(a0)                 # root counter 2 counts the system clock
 {% for name, result in (("twin", "t6"), ("timed", "t7")) %}
+    li      v1, {{ name }}_stubs
+    addu    v1, v1, v0
 {% for _ in range(2) %}
-    jal     {{ name }}_stub             # past the slot: to fill the cache, and then for a baseline
+    jalr    v1                          # past the slot: to fill the cache, and then for a baseline
     move    a1, zero
 {% endfor %}
-    li      a1, {{ name }}_target
-    jal     {{ name }}_stub
+    li      a1, stub_target
+    li      t3, stub
+    subu    a1, a1, t3
+    addu    a1, a1, v1
+    jalr    v1
     subu    t8, t5, t4
     subu    {{ result }}, t5, t4
     subu    {{ result }}, {{ result }}, t8
@@ -165,4 +187,12 @@ measured:
     jr      a3
     nop
 
-{{ stub("timed") }}
+    .align  1024                        # so that `measure` evicts no line of a stub
+twin_stubs:
+    nop
+    .align  4096
+    nop
+    .align  1024
+timed_stubs:
+    nop
+    .align  4096

@@ -19,7 +19,8 @@
     X(cop2_is_always_on) X(unusable_is_reserved) X(write_waits) X(cost_is_charged_at_once)     \
     X(branch_ends_wait) X(jump_ends_wait) X(hasty_mac0) X(hasty_flag) X(misaligned_is_allowed) \
     X(misaligned_lwc2_loads) X(misaligned_swc2_stores) X(misaligned_swc2_is_adel)              \
-    X(bc2f_falls_through) X(bc2t_jumps) X(bc2_is_reserved) X(r0_takes_read) X(load_beats_write)
+    X(bc2f_falls_through) X(bc2t_jumps) X(bc2_is_reserved) X(r0_takes_read) X(load_beats_write) \
+    X(compiled_cost_is_charged_at_once)
 #define DECLARE(name) static int name;
 FAULTS(DECLARE)
 
@@ -114,6 +115,14 @@ static int run_bc2(uint32_t word, uint32_t at) {
     return 1;
 }
 
+/* As some recompilers do, it leaves a command that has often been patched to the interpreter. */
+static int is_compiled(uint32_t word, uint32_t at) {
+    static struct { uint32_t word, patches; } seen[RAM_WORDS];
+    uint32_t index = at / 4 % RAM_WORDS;
+    seen[index].patches += seen[index].word != word, seen[index].word = word;
+    return seen[index].patches < 20;
+}
+
 static int run_cop2(uint32_t word, uint32_t at) {
     int is_store = word >> 26 == 0x3a;
     if (!(cop0[SR] >> 30 & 1) && !cop2_is_always_on) trap(at, 11 - (unsigned)unusable_is_reserved);
@@ -123,7 +132,10 @@ static int run_cop2(uint32_t word, uint32_t at) {
         trap(at, is_store && !misaligned_swc2_is_adel ? 5 : 4);
     } else if (is_transfer(word)) {
         if (!(untaken_slot_loses_transfer && in_slot && !is_taken)) run_transfer(word, heat[at / 4 % RAM_WORDS] == HOT);
-    } else if (!(taken_slot_loses_command && in_slot && is_taken)) run_command(word);
+    } else if (!(taken_slot_loses_command && in_slot && is_taken)) {
+        run_command(word);
+        if (compiled_cost_is_charged_at_once && is_compiled(word, at)) now = busy_until - 1;
+    }
     return -1;
 }
 
