@@ -18,37 +18,47 @@ from gtefuzz.models.lanes import Mask
 _PILOT_CASES = 256  # few, since every recipe that Hypothesis draws is scored on so many
 
 
-@st.composite
-def recipes(draw: st.DrawFn, commands: Sequence[Command]) -> Recipe:
-    # Every choice is among few values: Hypothesis mixes larger constants from whichever modules
-    # are loaded into wider ranges, and the same seed would then give other recipes.
-    command = draw(st.sampled_from(commands))
-    shape = draw(
-        st.sampled_from(("single",) * 9 + ("rewrite", "rewrite", "mixed", "mixed", "three"))
-    )
-    steps: tuple[Command | Write | Read, ...] = (command,)
-    writes = st.sampled_from((Write.INPUT, Write.SIDE_EFFECT, Write.ANY))
-    any_step = st.sampled_from(commands) | writes | st.sampled_from(Read)
-    if shape == "rewrite":
-        before = command if draw(st.booleans()) else draw(st.sampled_from(commands))
-        steps = (before, draw(st.sampled_from((Write.SLIGHT, Write.INPUT))), command)
-    elif shape == "mixed":
-        steps = tuple(draw(st.lists(any_step, min_size=1, max_size=8)))
-    elif shape == "three":  # as long as a sequence that follows feedback
-        steps = (draw(any_step), draw(any_step), command)
-    divides = command in (Command.RTPS, Command.RTPT)
-    return Recipe(
-        steps,
-        style=draw(
-            st.sampled_from([Style.SPARSE, *(s for s in Style if divides or s != Style.DIVIDER)])
-        ),
-        reserved=draw(st.sampled_from(Reserved)),
-        noise=draw(st.booleans()),
-        mutations=draw(st.sampled_from((0, 0, 0, 1, 2, 4))),
-        aimed=len(steps) == 1 and draw(st.booleans()),
-        special=draw(st.none() | st.sampled_from(range(len(GROUPS)))),
-        related=draw(st.booleans()),
-    )
+# Every choice is among few values: Hypothesis mixes larger constants from whichever modules
+# are loaded into wider ranges, and the same seed would then give other recipes.
+_SHAPES = st.sampled_from(("single",) * 9 + ("rewrite", "rewrite", "mixed", "mixed", "three"))
+_WRITES = st.sampled_from((Write.INPUT, Write.SIDE_EFFECT, Write.ANY))
+_REWRITES = st.sampled_from((Write.SLIGHT, Write.INPUT))
+_DIVIDING_STYLES = st.sampled_from([Style.SPARSE, *Style])
+_STYLES = st.sampled_from([Style.SPARSE, *(each for each in Style if each != Style.DIVIDER)])
+_RESERVED, _FLAGS = st.sampled_from(Reserved), st.booleans()
+_MUTATIONS = st.sampled_from((0, 0, 0, 1, 2, 4))
+_SPECIALS = st.none() | st.sampled_from(range(len(GROUPS)))
+
+
+def recipes(commands: Sequence[Command]) -> st.SearchStrategy[Recipe]:
+    """Its strategies are made once, since making one costs more than drawing from it."""
+    any_command = st.sampled_from(commands)
+    any_step = any_command | _WRITES | st.sampled_from(Read)
+    mixed = st.lists(any_step, min_size=1, max_size=8)
+
+    @st.composite
+    def recipe(draw: st.DrawFn) -> Recipe:
+        command, shape = draw(any_command), draw(_SHAPES)
+        steps: tuple[Command | Write | Read, ...] = (command,)
+        if shape == "rewrite":
+            before = command if draw(_FLAGS) else draw(any_command)
+            steps = (before, draw(_REWRITES), command)
+        elif shape == "mixed":
+            steps = tuple(draw(mixed))
+        elif shape == "three":  # as long as a sequence that follows feedback
+            steps = (draw(any_step), draw(any_step), command)
+        return Recipe(
+            steps,
+            style=draw(_DIVIDING_STYLES if command in (Command.RTPS, Command.RTPT) else _STYLES),
+            reserved=draw(_RESERVED),
+            noise=draw(_FLAGS),
+            mutations=draw(_MUTATIONS),
+            aimed=len(steps) == 1 and draw(_FLAGS),
+            special=draw(_SPECIALS),
+            related=draw(_FLAGS),
+        )
+
+    return recipe()
 
 
 def draw_recipes(
