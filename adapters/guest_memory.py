@@ -1,13 +1,12 @@
 """Reach the emulated RAM inside a child process, through Linux's /proc."""
 
-import contextlib
+import ctypes
 import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
-import psutil
-
+from gtefuzz.adapters.processes import descendants
 from gtefuzz.adapters.target import TargetError
 
 _RAM_BYTES = 2 << 20  # the console's, so no smaller mapping can hold it
@@ -15,7 +14,7 @@ _CHUNK = 4 << 20  # bytes a read, so that a large mapping is never held whole
 # One search takes only a part of a large mapping. The marker may appear in a small one meanwhile,
 # and all of ares takes seconds to read.
 _CHUNKS_A_MAPPING = 8
-_MAPPING = re.compile(r"^(\w+)-(\w+) rw.*\n(?:.*\n)*?Rss: +(\d+)", re.MULTILINE)
+_MAPPING = re.compile(r"\n([0-9a-f]+)-(\w+) rw.*\n(?:.*\n)*?Rss: +(\d+)")
 
 
 class GuestMemory:
@@ -44,7 +43,7 @@ def find_marker(root: int, marker: bytes, address: int, turn: int) -> Iterator[G
 
     Successive turns cover all of its memory.
     """
-    for pid in _family(root):
+    for pid in (root, *descendants(root)):
         try:
             for position in _occurrences(pid, marker, turn):
                 yield GuestMemory(pid, position - address)
@@ -64,14 +63,8 @@ def _blame_yama() -> None:
         )
 
 
-def _family(root: int) -> list[int]:
-    with contextlib.suppress(psutil.NoSuchProcess):
-        return [root, *(each.pid for each in psutil.Process(root).children(recursive=True))]
-    return []
-
-
 def _occurrences(pid: int, marker: bytes, turn: int) -> Iterator[int]:
-    listing = Path(f"/proc/{pid}/smaps").read_text(errors="replace")
+    listing = "\n" + Path(f"/proc/{pid}/smaps").read_text(errors="replace")
     mappings = [(int(a, 16), int(b, 16)) for a, b, rss in _MAPPING.findall(listing) if int(rss)]
     with Path(f"/proc/{pid}/mem").open("rb", buffering=0) as memory:
         for start, end in sorted(mappings, key=lambda span: span[1] - span[0]):
@@ -84,7 +77,14 @@ def _occurrences(pid: int, marker: bytes, turn: int) -> Iterator[int]:
                     data = os.pread(memory.fileno(), min(_CHUNK + len(marker), end - base), base)
                 except OSError:
                     break
-                position = data.find(marker)
+                position = data.find(marker) if _holds(data, marker) else -1
                 while position >= 0:
                     yield base + position
                     position = data.find(marker, position + 1)
+
+
+def _holds(data: bytes, marker: bytes) -> bool:
+    """In a tenth of the time that Python's own search takes."""
+    memmem = ctypes.CDLL(None).memmem
+    memmem.argtypes, memmem.restype = (ctypes.c_char_p, ctypes.c_size_t) * 2, ctypes.c_void_p
+    return bool(memmem(data, len(data), marker, len(marker)))

@@ -29,6 +29,22 @@ kill -s KILL 0
 """
 
 
+def descendants(pid: int) -> list[int]:
+    if not _is_childless(pid):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            return [each.pid for each in psutil.Process(pid).children(recursive=True)]
+    return []
+
+
+def _is_childless(pid: int) -> bool:
+    """Most Linux kernels tell at once, where psutil would read about every process there is."""
+    try:
+        threads = Path(f"/proc/{pid}/task").iterdir()
+        return not any((each / "children").read_bytes() for each in threads)
+    except OSError:
+        return False
+
+
 class ProcessGroup:
     """Everything that one target started, and the scratch folder that goes with it."""
 
@@ -68,9 +84,8 @@ class ProcessGroup:
     def adopt_descendants(self) -> None:
         """Those behind a wrapper script may have left the group as well."""
         for child in self._children:
-            with contextlib.suppress(psutil.NoSuchProcess):
-                for descendant in psutil.Process(child.pid).children(recursive=True):
-                    self._adopt(descendant.pid)
+            for pid in descendants(child.pid):
+                self._adopt(pid)
 
     def _adopt(self, pid: int) -> None:
         if self._reaper and self._reaper.stdin and not self._reaper.stdin.closed:
