@@ -128,8 +128,7 @@ class EmulatorTarget(Target):
     def start(self) -> None:
         if self._session:
             return
-        program = probe.program()
-        self._session = session = Session(self._launch, probe.boot_rom(program), program.as_exe())
+        self._session = session = Session(self._launch, probe.rom(), probe.program().as_exe())
         patience = max(self._launch.start_seconds, self.timeout)
         deadline = time.monotonic() + patience
         try:

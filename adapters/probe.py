@@ -89,6 +89,11 @@ def program() -> Program:
     )
 
 
+@cache
+def rom() -> bytes:
+    return boot_rom(program())
+
+
 def boot_rom(payload: Program) -> bytes:
     """A ROM that starts a program."""
     boot = assemble_template(

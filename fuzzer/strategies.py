@@ -1,6 +1,7 @@
 """Hypothesis strategies for testing a GTE from your own pytest suite. See docs/python.md."""
 
 from collections.abc import Callable, Iterable
+from functools import cache
 
 from hypothesis import strategies as st
 
@@ -16,6 +17,7 @@ from gtefuzz.reports.differences import one_line
 __all__ = ["cases", "check_case", "states", "words"]
 
 
+@cache
 def _values(register: int) -> st.SearchStrategy[int]:
     fields = reg.FIELDS[register]
     parts = [
@@ -27,6 +29,7 @@ def _values(register: int) -> st.SearchStrategy[int]:
     return by_field | st.integers(0, 0xFFFFFFFF)
 
 
+@cache
 def states() -> st.SearchStrategy[dict[int, int]]:
     """Values by register number, for registers that hold state. The others are zero."""
     return st.fixed_dictionaries(

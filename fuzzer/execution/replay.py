@@ -125,7 +125,8 @@ class _Judge:
 
     def __init__(self, verdict: Verdict, ignore: frozenset[int]) -> None:
         self.verdict, self._compared = verdict, all_but(ignore)
-        self._reference: ModelTarget | None = ModelTarget()  # until the first read
+        self._reference: ModelTarget | None = None
+        self._has_reference = True  # until the first read
         self._last: tuple[Words, Words] | None = None
 
     def take(self, stretch: Stretch, answers: Answers | Death) -> None:
@@ -136,9 +137,10 @@ class _Judge:
             verdict.death = answers
             return
         ops, actual, reads = stretch.ops, answers.steps[: len(stretch), 0], stretch.are(READ)
-        if self._reference and (reads.any() or stretch.undefined().any()):
-            self._reference = self._last = None
-        elif self._reference:
+        if self._has_reference and (reads.any() or stretch.undefined().any()):
+            self._has_reference, self._last = False, None
+        elif self._has_reference:
+            self._reference = self._reference or ModelTarget()  # which most cases never need
             right = self._reference.run(batch_of([stretch]))
             self._last = right.registers[:, 0], answers.registers[:, 0]
         expected = stretch.values * reads
