@@ -76,6 +76,7 @@ MX = "(word >> 17 & 3)"
 OVERFLOW = "model:single-overflow-check"
 SCATTERED = "(r[IR0] * 7 + r[IR1]) % 13 == 5"
 AT_RANDOM = "(rand() + getpid() * 7919u)"
+FEWER = 1000  # cases, for a night that needs no generated ones
 SOME, OTHERS = "r[SXY0] % 7 == 3", "r[SXY2] % 101 == 5"
 # The commands, what is accepted, what then comes, and how the run says that it has changed.
 WORSE = {
@@ -126,16 +127,18 @@ WORSE = {
 @pytest.mark.parametrize(("commands", "first", "then", "change"), WORSE.values(), ids=WORSE)
 def test_an_accepted_bug_passes_until_it_grows(cli, commands, first, then, change):
     nights = Nights(cli, commands)
-    assert len(nights.accept(first).findings) == 1
+    # One process in twelve would get through 2,000 cases without a crash at random.
+    cases = 8000 if AT_RANDOM in str(first) else 2000
+    assert len(nights.accept(first, cases=cases).findings) == 1
     assert statuses(nights.run(first)) == (0, ["known"])
-    worse = nights.run(then)
+    worse = nights.run(then, cases=FEWER)
     assert worse.status == 1
     if change:
         assert [each["change"] for each in worse.findings.values()] == [change]
         assert f"Changed:   {change}" in worse.out
         (accept,) = re.findall(r"To accept what has changed: gtefuzz (.*)", worse.out)
         assert cli(*shlex.split(accept)).status == 0
-        assert statuses(nights.run(then)) == (0, ["known"])
+        assert statuses(nights.run(then, cases=FEWER)) == (0, ["known"])
 
 
 SHRUNK = {
@@ -151,7 +154,7 @@ def test_a_bug_that_has_only_shrunk_stays_known(cli, commands, first, then):
     nights = Nights(cli, commands)
     nights.accept(first)
     assert statuses(nights.run(then)) == (0, ["known"])
-    assert statuses(nights.run(None)) == (0, ["fixed"])
+    assert statuses(nights.run(None, cases=FEWER)) == (0, ["fixed"])
 
 
 SEVENTEEN = """signed-h otz-from-mac0 sqr-squares-ir0 dqb-16-bit lzcr-plain colour-divided
