@@ -12,15 +12,15 @@ from pathlib import Path
 import hypothesis
 import psutil
 import pytest
-from forked import Forked
+from forked import GTEFUZZ, Forked  # noqa: F401
 
 from gtefuzz.adapters.installed import EMULATORS
 from gtefuzz.corpora import edge_corpus
+from gtefuzz.corpora.reading import read_stretches
 
 ROOT = Path(__file__).parent.parent
 CASES = ROOT / "tests" / "cases"
 SDK = Path(str(files("gtefuzz.adapters.sdk").joinpath("gtefuzz.h"))).parent
-GTEFUZZ = str(Path(sys.executable).with_name("gtefuzz"))
 C_FLAGS = ("-O2", "-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror")
 # A run of this length is the whole edge corpus, and saves the second that generating takes to load.
 CORPUS_CASES = len(edge_corpus.load().cases)
@@ -65,9 +65,19 @@ def shared(name):
     return path.resolve()
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def console_log():
     return shared("console/gte_valid_0xc0ffee_50.log")
+
+
+@pytest.fixture(scope="session")
+def console_stretches(console_log):
+    return tuple(read_stretches(console_log))
+
+
+@pytest.fixture
+def console_cases(console_stretches):
+    return [each.case() for each in console_stretches]
 
 
 @dataclass
@@ -148,10 +158,20 @@ def example_source(*bugs):
     return source
 
 
+_BUILT = {}
+
+
 def build_example(folder, *bugs, name="gte", optimise="-Og"):
     """For all but the longest runs, optimising it takes more time than it saves."""
-    (folder / f"{name}.c").write_text(example_source(*bugs))
-    return f"exec:{compile_c(folder / f'{name}.c', folder / name, optimise)}"
+    source, program = example_source(*bugs), folder / name
+    (folder / f"{name}.c").write_text(source)
+    if built := _BUILT.get((source, optimise)):
+        program.unlink(missing_ok=True)  # as a linker does, since it may be running
+        program.write_bytes(built)
+        program.chmod(0o755)
+    else:
+        _BUILT[source, optimise] = compile_c(folder / f"{name}.c", program, optimise).read_bytes()
+    return f"exec:{program}"
 
 
 OTZ_BUG = (

@@ -9,7 +9,9 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import ModuleType
 
+GTEFUZZ = str(Path(sys.executable).with_name("gtefuzz"))
 _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(["warm"])
 # Before Python 3.13, the server looks for that module without its parent's path.
@@ -75,4 +77,7 @@ def _run(arguments, folder, env, out, err):
     if speed := int(env.get("CLOCK_SPEED", 0)):
         clock.now = lambda: speed * time.monotonic()
     sys.argv = ["gtefuzz", *arguments]
+    # A spawned worker loads its parent's script, which must be ours and not pytest.
+    script = sys.modules["__main__"] = ModuleType("__main__")
+    script.__file__ = GTEFUZZ
     main()

@@ -1,10 +1,7 @@
 """Bugs that are in no catalogue get one finding each, with a cause that is true of the target."""
 
 import pytest
-from conftest import CORPUS_CASES, build_example
-
-from gtefuzz.fuzzer.run.phases import Run
-from gtefuzz.fuzzer.settings import Settings
+from conftest import build_example
 
 OPERAND = (
     "channel(RGBC, i) * r[IR1 + i] * 16",
@@ -39,56 +36,56 @@ BUGS = {
 }
 
 
-def findings_of(target, seed=1, **settings):
-    result = Run(Settings(target, cases=CORPUS_CASES, seed=seed, workers=1, **settings)).execute()
-    assert result.outcome == "complete", result.error
-    return result.findings
+def findings_of(cli, target, *options, seed=1):
+    run = cli.fuzz(target, *options, seed=seed)
+    assert run.report["outcome"] == "complete", run.err
+    return run.report["findings"]
 
 
-def is_explained(target, findings):
-    causes = "+".join(each.cause for each in findings)
-    return not findings_of(target, seed=2, against=f"model:{causes}")
+def is_explained(cli, target, findings):
+    causes = "+".join(each["cause"] for each in findings)
+    return not findings_of(cli, target, "--against", f"model:{causes}", seed=2)
 
 
 @pytest.mark.parametrize(("bug", "words"), BUGS.values(), ids=BUGS)
-def test_a_slip_has_one_finding_whose_cause_passes_fresh_cases(tmp_path, bug, words):
+def test_a_slip_has_one_finding_whose_cause_passes_fresh_cases(cli, tmp_path, bug, words):
     target = build_example(tmp_path, bug)
-    (finding,) = findings_of(target)
-    assert words in finding.summary
-    assert is_explained(target, [finding])
+    (finding,) = findings_of(cli, target)
+    assert words in finding["summary"]
+    assert is_explained(cli, target, [finding])
 
 
-def test_three_bugs_are_peeled_apart_and_the_widest_comes_first(tmp_path):
+def test_three_bugs_are_peeled_apart_and_the_widest_comes_first(cli, tmp_path):
     target = build_example(tmp_path, OPERAND, FLAG_BIT, READ)
-    found = findings_of(target)
-    assert [each.commands for each in found] == [
-        (),
-        ("CC", "CDP", "DCPL", "NCCS", "NCCT", "NCDS", "NCDT"),
-        ("RTPS", "RTPT"),
+    found = findings_of(cli, target)
+    assert [each["commands"] for each in found] == [
+        [],
+        ["CC", "CDP", "DCPL", "NCCS", "NCCT", "NCDS", "NCDT"],
+        ["RTPS", "RTPT"],
     ]
-    assert is_explained(target, found)
+    assert is_explained(cli, target, found)
 
 
-def test_a_bug_that_no_edit_expresses_has_no_cause_but_its_circumstances(tmp_path):
+def test_a_bug_that_no_edit_expresses_has_no_cause_but_its_circumstances(cli, tmp_path):
     spoil = "if (cv == 1) r[MAC1] ^= (r[MAC1] & 0xfff) * 2531 & 0xff0;"
     last = "transform(m, v, cv < 2 ? r + TRANSLATION + 8 * cv : no_translation);"
-    (finding,) = findings_of(build_example(tmp_path, (last, last + spoil)))
-    assert (finding.id, finding.cause) == ("mvmva-mac", None)
-    assert "only seen with cv=1" in finding.summary
+    (finding,) = findings_of(cli, build_example(tmp_path, (last, last + spoil)))
+    assert (finding["id"], finding["cause"]) == ("mvmva-mac", None)
+    assert "only seen with cv=1" in finding["summary"]
 
 
-def test_causes_that_no_case_tells_apart_are_both_offered(tmp_path):
+def test_causes_that_no_case_tells_apart_are_both_offered(cli, tmp_path):
     cleared = ("r[MAC0] = (int32_t)sum32(area);", "r[MAC0] = (int32_t)sum32(area), r[FLAG] = 0;")
-    (finding,) = findings_of(build_example(tmp_path, cleared))
-    assert finding.cause == "nclip-32-bit"
-    assert any(rival.startswith("mac0-sum:") for rival in finding.rivals)
+    (finding,) = findings_of(cli, build_example(tmp_path, cleared))
+    assert finding["cause"] == "nclip-32-bit"
+    assert any(rival.startswith("mac0-sum:") for rival in finding["rivals"])
 
 
-def test_a_command_with_several_bugs_is_not_called_missing(tmp_path):
+def test_a_command_with_several_bugs_is_not_called_missing(cli, tmp_path):
     negated = ("r[MAC0] = (int32_t)sum32(area);", "r[MAC0] = (int32_t)(area * area);")
     keeps_flag = ("    r[FLAG] = 0;", "    if ((word & 0x3f) != 6) r[FLAG] = 0;")
-    found = findings_of(build_example(tmp_path, negated, keeps_flag))
-    assert found and not any("not implemented" in each.summary for each in found)
+    found = findings_of(cli, build_example(tmp_path, negated, keeps_flag))
+    assert found and not any("not implemented" in each["summary"] for each in found)
 
 
 def test_a_write_that_goes_astray_does_not_cost_another_bug_its_cause(cli):

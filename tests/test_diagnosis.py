@@ -42,8 +42,11 @@ def diagnosis(planted, commands):
 
 
 def is_exact(planted, commands):
+    return answer_alike(planted, *diagnosis(planted, commands))
+
+
+def answer_alike(planted, found, fresh):
     """Whether each bug has a cause of its own, which answers as that bug does alone."""
-    found, fresh = diagnosis(planted, commands)
 
     def answers(causes):
         return sorted(run_batch(fresh, model_with(frozenset({e}))).words.tobytes() for e in causes)
@@ -104,8 +107,8 @@ TWELVE = """lzcr-writable sxyp-stale dqb-16-bit read:masks=0xfeff@read-OTZ round
 
 def test_twelve_bugs_get_a_cause_each_and_fixing_one_changes_no_other():
     planted, commands = TWELVE.split(), "sqr gpf avsz4 mvmva cc rtps"
-    assert is_exact(planted, commands)
-    before, after = (diagnosis(each, commands)[0] for each in (planted, planted[1:]))
+    (before, fresh), (after, _) = (diagnosis(each, commands) for each in (planted, planted[1:]))
+    assert answer_alike(planted, before, fresh)
     assert after == before - {"lzcr-writable"}
 
 

@@ -18,11 +18,11 @@ CAUSES = {
 
 
 @pytest.mark.parametrize("name", EMULATORS)
-def test_each_emulator_fails_its_own_cases_and_no_others(name, console_log):
+def test_each_emulator_fails_its_own_cases_and_no_others(name, console_stretches):
     need_emulator(name)
     family = name.partition("-")[0]
     with Runner(name) as target:
-        passed = sum(not each.failed for each in replay(target, read_stretches(console_log)))
+        passed = sum(not each.failed for each in replay(target, console_stretches))
         failed = [
             f.name
             for f in CASES.iterdir()

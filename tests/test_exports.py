@@ -167,9 +167,9 @@ def test_json_has_whole_states_and_keeps_the_order_of_writes(cli):
     assert test["steps"][0] == {"write": "VZ0", "value": 1}
 
 
-def test_the_console_log_survives_a_round_trip(cli, console_log):
+def test_the_console_log_survives_a_round_trip(cli, console_log, console_cases):
     cli("export", console_log, "--format", "log", "--out", "again.log")
-    assert list(read_cases(cli.folder / "again.log")) == list(read_cases(console_log))
+    assert list(read_cases(cli.folder / "again.log")) == console_cases
 
 
 @pytest.mark.parametrize(

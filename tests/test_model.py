@@ -3,7 +3,6 @@ import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from gtefuzz.corpora.reading import read_cases
 from gtefuzz.fuzzer import strategies
 from gtefuzz.models import registers as reg
 from gtefuzz.models.batch import Batch
@@ -23,8 +22,8 @@ def registers_after(steps, model=None):
     return machine.registers()
 
 
-def test_the_reference_passes_the_console_log(console_log):
-    batch = Batch.of(list(read_cases(console_log)))
+def test_the_reference_passes_the_console_log(console_cases):
+    batch = Batch.of(console_cases)
     reads = batch.ops & KIND_MASK == READ
     assert (len(batch), reads.sum()) == (1150, 1150 * 64)
     assert (run_batch(batch).steps[reads] == batch.values[reads]).all()

@@ -176,10 +176,10 @@ def test_cases_read_back_as_written(cases):
     assert parse_cases(text) == cases
 
 
-def test_the_log_of_test_all_gives_the_consoles_cases(tmp_path, console_log):
+def test_the_log_of_test_all_gives_the_consoles_cases(tmp_path, console_cases):
     head = "gte/test-all\r\nAuto test all GTE valid opcodes/registers\r\n"
     (log := tmp_path / "psx.log").write_text(f"{head}Passed tests: 1150\r\nFailed tests: 0")
-    logged = [each.steps for each in read_cases(console_log)]
+    logged = [each.steps for each in console_cases]
     assert [each.steps for each in read_cases(log)] == logged[-50:] + logged[:-50]
 
     failure = "Assertion failed (test 1): \nDifferences:\n31.         0x00000002 - 0x00000013\n"

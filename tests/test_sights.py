@@ -27,15 +27,16 @@ def fog():
 
 
 def test_a_count_is_whole(cli, fog):
+    """Over a million operations, which is more than is ever held or sampled at once."""
     once, often = (
         fuzz(
             cli, "model:rounded-division", (fog + CLEARING) * times, "--commands", "rtps,rtpt"
         ).findings["rounded-division"]["changes"]
-        for times in (1, 200)
+        for times in (1, 60)
     )
     assert once["operations"] > 0
     assert [often[key] for key in ("operations", "of")] == [
-        200 * once[key] for key in ("operations", "of")
+        60 * once[key] for key in ("operations", "of")
     ]
 
 

@@ -5,7 +5,6 @@ from conftest import CASES, GTEFUZZ, NCLIP_BUG, OTZ_BUG, SDK, build_example, nee
 from hypothesis import given, settings
 
 from gtefuzz.corpora.all_tests_log import logged_inputs
-from gtefuzz.corpora.reading import read_cases
 from gtefuzz.fuzzer import strategies
 from gtefuzz.fuzzer.clock import Deadline
 from gtefuzz.fuzzer.triage.basis import basis_of_cause
@@ -57,8 +56,8 @@ def test_a_flag_that_is_not_cleared_is_one_finding(cli, tmp_path, kept, cause):
     ] == [cause]
 
 
-def test_the_inputs_that_a_basis_is_judged_on_are_the_console_logs(console_log):
-    logged = Batch.of([case.without_reads() for case in read_cases(console_log)])
+def test_the_inputs_that_a_basis_is_judged_on_are_the_console_logs(console_cases):
+    logged = Batch.of([case.without_reads() for case in console_cases])
     assert {*logged_inputs()[0].cases()} == {*logged.cases()}
 
 

@@ -81,7 +81,9 @@ def test_a_shard_has_the_same_cases_wherever_it_is_cut(whole, cuts):
     for cut in (*cuts, len(whole)):
         part, rest = rest.split(cut)
         batches += part.batches()
-    assert Batch.join(batches).cases() == Batch.join(list(whole.batches())).cases()
+    cut, uncut = (Batch.join(each).trimmed() for each in (batches, list(whole.batches())))
+    for part in ("state", "ops", "values"):
+        assert np.array_equal(getattr(cut, part), getattr(uncut, part))
 
 
 def test_a_short_run_on_a_slow_target_reaches_the_last_command(cli, tmp_path):
