@@ -10,6 +10,7 @@ from gtefuzz.adapters.processes import descendants
 from gtefuzz.adapters.target import TargetError
 
 _RAM_BYTES = 2 << 20  # the console's, so no smaller mapping can hold it
+_IDLE_KILOBYTES = 16  # resident, as in an idle thread's stack; the probe alone fills more
 _CHUNK = 4 << 20  # bytes a read, so that a large mapping is never held whole
 # One search takes only a part of a large mapping. The marker may appear in a small one meanwhile,
 # and all of ares takes seconds to read.
@@ -65,7 +66,8 @@ def _blame_yama() -> None:
 
 def _occurrences(pid: int, marker: bytes, turn: int) -> Iterator[int]:
     listing = "\n" + Path(f"/proc/{pid}/smaps").read_text(errors="replace")
-    mappings = [(int(a, 16), int(b, 16)) for a, b, rss in _MAPPING.findall(listing) if int(rss)]
+    found = _MAPPING.findall(listing)
+    mappings = [(int(a, 16), int(b, 16)) for a, b, rss in found if int(rss) > _IDLE_KILOBYTES]
     with Path(f"/proc/{pid}/mem").open("rb", buffering=0) as memory:
         for start, end in sorted(mappings, key=lambda span: span[1] - span[0]):
             if not _RAM_BYTES <= end - start <= 1 << 30:
