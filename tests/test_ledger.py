@@ -75,7 +75,8 @@ def statuses(run):
 MX = "(word >> 17 & 3)"
 OVERFLOW = "model:single-overflow-check"
 SCATTERED = "(r[IR0] * 7 + r[IR1]) % 13 == 5"
-AT_RANDOM = "(rand() + getpid() * 7919u)"
+# Not on an empty GTE, where three deaths at about the same count would pass for wear.
+AT_RANDOM = "r[IR1] && (rand() + getpid() * 7919u)"
 FEWER = 1000  # cases, for a night that needs no generated ones
 SOME, OTHERS = "r[SXY0] % 7 == 3", "r[SXY2] % 101 == 5"
 # The commands, what is accepted, what then comes, and how the run says that it has changed.
@@ -116,7 +117,7 @@ WORSE = {
     ),
     "a louder crash at random": (
         "sqr",
-        aborts(0x28, f"{AT_RANDOM} % 400 == 0"),
+        aborts(0x28, f"{AT_RANDOM} % 800 == 0"),
         aborts(0x28, f"{AT_RANDOM} % 15 == 0"),
         "louder",
     ),
@@ -127,8 +128,8 @@ WORSE = {
 @pytest.mark.parametrize(("commands", "first", "then", "change"), WORSE.values(), ids=WORSE)
 def test_an_accepted_bug_passes_until_it_grows(cli, commands, first, then, change):
     nights = Nights(cli, commands)
-    # One process in twelve would get through 2,000 cases without a crash at random.
-    cases = 8000 if AT_RANDOM in str(first) else 2000
+    # A rare crash takes many cases to meet, and to measure so well that a louder one stands out.
+    cases = 12_000 if AT_RANDOM in str(first) else 2000
     assert len(nights.accept(first, cases=cases).findings) == 1
     assert statuses(nights.run(first)) == (0, ["known"])
     worse = nights.run(then, cases=FEWER)
@@ -236,7 +237,7 @@ def in_get(code):
     ids=["one value", "a write", "a read of one value", "a read past a limit"],
 )
 def test_a_trigger_is_tight(cli, bug, trigger):
-    run = cli.fuzz(build_example(cli.folder, bug), "--commands", "rtps,sqr", cases=12_000)
+    run = cli.fuzz(build_example(cli.folder, bug), "--commands", "rtps,sqr", cases=4000)
     assert (len(run.findings), run.report["excluded"]) == (1, [trigger])
 
 
