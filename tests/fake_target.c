@@ -1,4 +1,5 @@
 /* The example GTE, misbehaving as its arguments ask. */
+#define _DEFAULT_SOURCE /* for usleep */
 #include <unistd.h>
 
 #define main example_main
@@ -39,15 +40,15 @@ static void fake_command(uint32_t word) {
         abort();
     }
     if (hang && number == 0x28 && r[IR1 + 1] > 0x100) hang_up();
-    if (rare_crash && commands == 5000) abort();
-    for (volatile int i = 0; slow && number == 0x28 && i < 400000; i++) continue;
+    if (rare_crash && commands == 2000) abort();
+    if (slow && number == 0x28) usleep(1000);
     command(word);
     /* No edit to the datapath makes a hash, so this has no cause and goes by its symptom. */
     if (loud && number == 0x06) r[MAC0] ^= (int32_t)((uint32_t)r[MAC0] * 0x9e3779b1u >> 8 | 4);
     if (flaky_and_wrong && number == 0x06 && commands % 301 == 0) r[MAC0] ^= 1;
     if (flaky_and_wrong && number == 0x06 && r[MAC0] % 1009 == 77) r[MAC0] = 0;
     if (short_otz && number == 0x2d && r[OTZ] == 0xffff) r[OTZ]--, r[FLAG] |= BIT(18);
-    if (rarely && commands == 5000) r[MAC0] ^= 1;
+    if (rarely && commands == 2000) r[MAC0] ^= 1;
     if (sticky && number == 0x2d) {
         if (last_zsf3 < 0 && r[ZSF3] > 0) r[OTZ] ^= 1;
         last_zsf3 = r[ZSF3];

@@ -50,7 +50,7 @@ def test_a_portable_ares_shows_its_bug_and_keeps_its_settings(cli, tmp_path):
     (portable := tmp_path / "portable").mkdir()
     (tmp_path / "link").symlink_to(shutil.copy(need_emulator("ares"), portable))
     (settings := portable / "settings.bml").write_text(mine := "Video\n  Driver: XShm\n")
-    run = cli.fuzz(f"ares:{tmp_path / 'link'}", "--commands", "rtps,rtpt")
+    run = cli.fuzz(f"ares:{tmp_path / 'link'}", "--commands", "rtps,rtpt", cases=3000)
     assert settings.read_text() == mine
     assert [finding["cause"] for finding in run.report["findings"]] == [CAUSES["ares"]]
 

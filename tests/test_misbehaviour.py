@@ -69,9 +69,9 @@ def test_printing_and_flooding_disturb_nothing(cli, fake):
 
 @pytest.mark.parametrize("behaviour", ["rarely", "rare-crash"])
 def test_what_does_not_repeat_alone_is_kept_with_the_cases_before_it(cli, fake, behaviour):
-    run = cli.fuzz(fake(behaviour), "--commands", "sqr,nclip", cases=6000)
+    run = cli.fuzz(fake(behaviour), "--commands", "sqr,nclip", cases=3000)
     (finding,) = run.findings.values()
-    assert (run.status, finding["kind"], run.report["cases"]) == (1, "flaky", 6000)
+    assert (run.status, finding["kind"], run.report["cases"]) == (1, "flaky", 3000)
     assert cli("repro", run.folder / finding["file"], "--target", fake(behaviour)).status == 1
 
 

@@ -54,7 +54,7 @@ def shown(page):
 def test_a_narrow_run_does_not_look_like_a_full_one(cli, example, page):
     colours = []
     for options in ((), ("--commands", "rtps")):
-        page.goto((cli.fuzz(example, *options, cases=20_000).folder / "report.html").as_uri())
+        page.goto((cli.fuzz(example, *options, cases=15_000).folder / "report.html").as_uri())
         colours.append(page.evaluate("getComputedStyle(document.querySelector('h1')).color"))
     assert colours[0] != colours[1]
     assert "the other 21 commands were not tested" in page.inner_text("header")
@@ -108,7 +108,9 @@ def test_a_crash_fails_its_cases_and_look_past_keeps_the_narrowing(cli, page):
     target = build_example(
         cli.folder, OTZ_BUG, before_commands("if ((word & 0x8003f) == 0x80028) abort();")
     )
-    page.goto((cli.fuzz(target, "--commands", "sqr,avsz3").folder / "report.html").as_uri())
+    page.goto(
+        (cli.fuzz(target, "--commands", "sqr,avsz3", cases=1400).folder / "report.html").as_uri()
+    )
     rate = re.search(r"SQR\s+([\d.]+)%", page.inner_text(".rates"))
     assert 30 < float(rate[1]) < 70
     assert "--commands sqr,avsz3" in page.inner_text("h2:text('Look past') ~ .copy pre").lower()

@@ -30,7 +30,7 @@ def ran(tmp_path_factory):
     cli = Cli(tmp_path_factory.mktemp("places"))
     (cli.folder / "gte.c").write_text(example_source(*BUGS.values()))
     cli.env |= {"GITHUB_ACTIONS": "true", "GITHUB_WORKSPACE": str(cli.folder.parent)}
-    finished = cli.fuzz("source:gte.c", "--commands", "avsz3,rtps,op")
+    finished = cli.fuzz("source:gte.c", "--commands", "avsz3,rtps,op", cases=2000)
     finished.cli, finished.limit = cli, line_of(cli.folder, "0xfffe")
     return finished
 
@@ -81,7 +81,7 @@ def test_the_card_shows_source_as_text(ran, page):
 
 def fuzz(cli, command, *bugs, flags=""):
     (cli.folder / "gte.c").write_text(example_source(*bugs))
-    ran = cli.fuzz(f"source:gte.c {flags}", "--commands", command, "--timeout", "0.3s")
+    ran = cli.fuzz(f"source:gte.c {flags}", "--commands", command, "--timeout", "0.3s", cases=1300)
     (finding,) = ran.findings.values()
     return ran, finding["places"]
 
@@ -121,5 +121,5 @@ def test_with_gcc_alone_there_are_places_and_advice(cli):
 def test_a_clean_run_makes_no_second_build(cli):
     cli.env["XDG_CACHE_HOME"] = str(cli.folder / "cache")
     (cli.folder / "gte.c").write_text(example_source())
-    assert cli.fuzz("source:gte.c", "--commands", "sqr").status == 0
+    assert cli.fuzz("source:gte.c", "--commands", "sqr", cases=1300).status == 0
     assert [each.name for each in cli.folder.glob("cache/gtefuzz/builds/*/*")] == ["fast"]

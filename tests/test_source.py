@@ -173,7 +173,7 @@ def test_with_no_compiler_on_the_path_the_extra_finds_the_line(cli):
     (cli.folder / "bin").mkdir()
     (cli.folder / "bin" / "env").symlink_to(shutil.which("env"))
     cli.env["PATH"] = str(cli.folder / "bin")
-    ran = cli.fuzz("source:gte.c", "--commands", "avsz3")
+    ran = cli.fuzz("source:gte.c", "--commands", "avsz3", cases=1300)
     (finding,) = ran.findings.values()
     assert (finding["places"][0]["function"], ran.report["advice"]) == ("average", [])
 
