@@ -73,7 +73,7 @@ def test_the_dashboard_in_a_browser_and_what_it_refuses(cli, fake, page):
     page.wait_for_selector("polyline", state="attached", timeout=90_000)
     for text in (name, "<b>outer product</b>", "<i>fake</i>", "crash-op", "schedule"):
         assert text in page.inner_text("main")
-    page.click("text=Report >> nth=0")
+    page.click("#run-1 >> text=Report")  # the newest may have only just begun
     assert "crash-op" in page.inner_text("main")
 
     (cli.folder / "gtefuzz-data/runs/1/link").symlink_to(cli.folder / "gtefuzz.toml")
