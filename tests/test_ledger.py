@@ -20,7 +20,8 @@ from gtefuzz.fuzzer.execution.runner import Runner
 from gtefuzz.fuzzer.ledger import rates, triggers
 from gtefuzz.fuzzer.ledger.ledger import Ledger
 from gtefuzz.fuzzer.ledger.spread import excused
-from gtefuzz.models.cases import STEPS
+from gtefuzz.fuzzer.triage.stability import _dies_late
+from gtefuzz.models.cases import STEPS, command
 from gtefuzz.models.causes import model_with
 from gtefuzz.models.commands import Command
 from gtefuzz.models.execution import run_batch
@@ -140,6 +141,20 @@ def test_an_accepted_bug_passes_until_it_grows(cli, commands, first, then, chang
         (accept,) = re.findall(r"To accept what has changed: gtefuzz (.*)", worse.out)
         assert cli(*shlex.split(accept)).status == 0
         assert statuses(nights.run(then, cases=FEWER)) == (0, ["known"])
+
+
+def test_a_loud_crash_at_random_is_measured_until_it_stands_out(tmp_path):
+    quiet = Claim(steps=("SQR",), outputs=("crash",), strikes=12, turns=1872)
+    with Runner(build_example(tmp_path, aborts(0x28, f"{AT_RANDOM} % 4 == 0"))) as runner:
+        for _ in range(5):
+            strikes, turns = rates.measure(Oracle(runner), Ledger(cases=2000), quiet)
+            assert (strikes >= 12, rates.is_louder(quiet, strikes, turns)) == (True, True)
+
+
+def test_a_death_that_comes_well_before_its_count_is_no_wear(tmp_path):
+    with Runner(build_example(tmp_path, worn(100, "exit(0);"))) as runner:
+        counts = (50, 120, 400)
+        assert [_dies_late(runner, command(0x28), e) for e in counts] == [False, True, False]
 
 
 SHRUNK = {

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -42,15 +43,22 @@ def trial(
     sent = 0
     while sent * len(wanted) < most and wanted and not oracle.runner.budget.passed:
         size = min(max(_FIRST_ROUND, 3 * sent), -(-most // len(wanted)) - sent)
-        yield {e: _strikes(oracle, ledger, e, np.arange(sent, sent + size)) for e in wanted}
+        places, deaths = np.arange(sent, sent + size), _DEATHS // len(wanted)
+        yield {e: _strikes(oracle, ledger, e, places, deaths) for e in wanted}
         sent += size
 
 
-def _strikes(oracle: Oracle, ledger: Ledger, action: int, places: Rows) -> Strikes:
-    """Only what no other entry accounts for counts."""
+def _strikes(oracle: Oracle, ledger: Ledger, action: int, places: Rows, enough: int) -> Strikes:
+    """Only what no other entry accounts for counts. It goes on until `enough` deaths."""
     cases, before = fixed_cases(action), oracle.runner.deaths
     cases = cases[np.flatnonzero(cases.lengths() == 1).take(places, mode="wrap")].prefix(1)
-    answered = oracle.compare(cases, ledger.causes)
+    outcome = oracle.run(cases, ledger.causes)
+    answered, done = outcome.comparison, outcome.taken
+    # A loud flake ends each message early, and would have too few strikes to show it.
+    while outcome.death and done < len(cases) and oracle.runner.deaths < before + enough:
+        outcome = oracle.run(cases[done:], ledger.causes)
+        answered += replace(outcome.comparison, positions=outcome.comparison.positions + done)
+        done += outcome.taken
     deaths, left = oracle.runner.deaths - before, ledger.beyond_entries(answered.mismatches)[0]
     steady = steadied(oracle, answered.mismatches[left.any()])
     gone = left[left.any()].registers & ~steady.wrong.registers

@@ -41,6 +41,7 @@ _SURE_STRIKES = 8  # a command that would be struck so often is missed once in 3
 _SURVEYED_DEATHS = 24  # each costs a restart
 _MOST_REPLAYED = 1 << 20  # commands, which bounds what a pause late in a long run costs
 _NARROWING = 64  # each pass over a count costs a death, and finds six bits of it
+_WEAR_TRIALS = 4  # a death at random passes each, at best, once in four
 _LEAK = "Look for state that outlives a load of all registers, or is never initialised."
 _WEAR = "Look for a counter, a buffer or a leak that grows with each operation."
 
@@ -160,6 +161,8 @@ def _worn_out(runner: Runner, death: Death) -> Confirmed | None:
         with runner.patient() if death.kind == "hang" else nullcontext():
             if _fatal_count(runner, step, count, stride=PIECE_STEPS) is None or count == 1:
                 return None
+        if not all(_dies_late(runner, step, count) for _ in range(_WEAR_TRIALS)):
+            return None
         summary = f"The target {death.how} after {count:,} {counted}, each time that it is started."
         text = f"# {summary}\nrepeat {count} {format_step(step)}\n"
         finding = Finding(
@@ -173,6 +176,11 @@ def _worn_out(runner: Runner, death: Death) -> Confirmed | None:
         )
         return Confirmed(finding, text)
     return None
+
+
+def _dies_late(runner: Runner, step: Step, count: int) -> bool:
+    half, whole = (_fatal_count(runner, step, e, stride=PIECE_STEPS) for e in (count // 2, count))
+    return half is None and whole is not None
 
 
 def _fillers(death: Death) -> Iterator[tuple[str, Step]]:
