@@ -4,7 +4,7 @@ from itertools import product
 
 import numpy as np
 import pytest
-from conftest import ROOT, build_example, compile_c, shared
+from conftest import NCLIP_BUG, ROOT, before_commands, build_example, compile_c, shared
 
 from gtefuzz.corpora.reading import read_cases
 from gtefuzz.fuzzer.generation.idioms import idioms_in
@@ -76,6 +76,36 @@ def test_a_read_that_only_another_read_refreshes_is_one_finding(cli):
     assert cli("accept", "run1", "--baseline", "known.toml").status == 0
     options = ("--commands", "sqr,gpf", "--baseline", "known.toml")
     assert cli.fuzz(target, *options, cases=20_000, seed=2).status == 0
+
+
+def after(first, second, code):
+    """The example GTE, which runs some code when its last commands were those."""
+    track = "static unsigned last; unsigned before = last; last = last << 8 | (word & 63);"
+    return before_commands(f"{track} if ((before & 0xffff) == {first << 8 | second}) {{ {code} }}")
+
+
+def test_a_history_among_few_commands_is_not_borrowed_from_other_cases(cli):
+    bug = after(Command.RTPT, Command.NCLIP, "if ((word & 63) == 0x2d) word++;")
+    run = cli.fuzz(build_example(cli.folder, bug), "--commands", TRIANGLE, cases=6000, seed=2)
+    (finding,) = run.findings.values()
+    assert finding["summary"].endswith("from AVSZ3, but only after RTPT, then NCLIP.")
+    assert len(finding["case"].splitlines()) <= 12
+
+
+def test_what_was_accepted_among_few_commands_vouches_for_no_others(cli):
+    def target(*earlier):
+        wrong = " || ".join(f"before == {each}" for each in earlier)
+        bugs = (
+            before_commands("before = last; last = word & 63;"),
+            ("static int shift;", "static unsigned before, last; static int shift;"),
+            (NCLIP_BUG[0], f"{NCLIP_BUG[0]} + ({wrong})"),
+        )
+        return build_example(cli.folder, *bugs)
+
+    first = cli.fuzz(target(0x2D), "--commands", "nclip,avsz3", cases=6000)
+    assert cli("accept", first.folder, "--baseline", "known.toml").status == 0
+    wider = cli.fuzz(target(0x2D, 0x30), "--baseline", "known.toml", cases=5000)
+    assert [each["change"] for each in wider.findings.values()] == ["wider"]
 
 
 def test_a_kept_orgb_fails_the_case_that_shows_it(cli):

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from conftest import need_emulator, shared
+from conftest import NCLIP_BUG, before_commands, build_example, need_emulator, shared
 
 from gtefuzz.corpora.trace_records import Scene
 from gtefuzz.reports.traces import view_box
@@ -38,6 +38,29 @@ def test_a_count_is_whole(cli, fog):
     assert [often[key] for key in ("operations", "of")] == [
         60 * once[key] for key in ("operations", "of")
     ]
+
+
+@pytest.mark.parametrize("then", ["abort()", "r[SXY0] += 1"])
+def test_an_accepted_bug_vouches_for_no_other_in_a_trace(cli, then):
+    """The second bug needs 300 triangles in a row, so that only the replay meets it."""
+    late = before_commands(
+        f"static int n; n = r[58] == 100 ? n + 1 : 0; if (n > 600 && (word & 63) == 6) {then};"
+    )
+    bug = (NCLIP_BUG[0], f"{NCLIP_BUG[0]} + 1")
+    trace, options = TRIANGLE * 400, ("--commands", "nclip")
+    first = fuzz(cli, build_example(cli.folder, bug), trace, *options)
+    assert cli("accept", first.folder, "--baseline", "known.toml").status == 0
+    runs = [
+        fuzz(cli, build_example(cli.folder, *bugs), trace, *options, "--baseline", "known.toml")
+        for bugs in ([bug], [bug, late])
+    ]
+    assert [each.status for each in runs] == [0, 3]
+    assert "t.gte goes wrong on the target, and no finding accounts" in runs[1].err
+
+
+def test_a_trace_that_is_not_played_is_listed_as_not_tested(cli, example):
+    run = fuzz(cli, example, TRIANGLE, "--against", "model:reference")
+    assert "t.gte as a whole, since --against takes only its states" in run.report["not_tested"]
 
 
 @pytest.mark.parametrize("name", ["example", "mednafen"])

@@ -71,8 +71,10 @@ def of_wrong_cells(oracle: Oracle, ledger: Ledger, claim: Claim) -> str:
         marks[marks != _marks(again, again.wrong, claim)] = UNKNOWN  # garbage, or a flake
         if len(seen):
             stored = fingerprint.get(action, marks[:, :0])
-            more = max(0, seen.positions[-1] + 1 - stored.shape[1])
-            fingerprint[action] = np.pad(stored, ((0, 0), (0, more)), constant_values=UNKNOWN)
+            # Nothing is accepted in a case that --commands left out.
+            left_out = ledger.unwanted(cases)[stored.shape[1] : seen.positions[-1] + 1]
+            more = np.tile(np.where(left_out, RIGHT, UNKNOWN).astype(np.uint8), (ROWS, 1))
+            fingerprint[action] = np.hstack([stored, more])
             fingerprint[action][:, seen.positions] = marks
     return spell(fingerprint)
 

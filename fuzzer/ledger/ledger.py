@@ -116,10 +116,13 @@ class Ledger:
 
     def skips(self, batch: Batch) -> Mask:
         """The cases with a command that was not asked for, or that would kill the target."""
-        skipped = self.unwanted(batch)
+        return self.unwanted(batch) | self.fatal(batch)
+
+    def fatal(self, batch: Batch) -> Mask:
+        covered = np.zeros(len(batch), bool)
         for entry in self._fatal:
-            skipped |= triggers.covers(entry.claim, batch)
-        return skipped
+            covered |= triggers.covers(entry.claim, batch)
+        return covered
 
     @property
     def skips_every_command(self) -> bool:

@@ -118,7 +118,9 @@ class Run:
         self._results.update(advice=target.advice)
         self._results.emit(Started)
         began = clock.now()
-        if settings.traces and not settings.against:
+        if settings.against:
+            self._inputs.traces.leave_unplayed()
+        elif settings.traces:
             share = Deadline((settings.time or math.inf) * _PLAYING_SHARE)
             self._plan.leads = self._inputs.traces.play(dispatcher, self._results, share)
             self._required = self._shards_of_a_full_run()
@@ -205,13 +207,18 @@ class Run:
         if self.settings.corpus and self._plan.exploration:
             kept = Batch.join(list(self._plan.exploration.kept.values()))
             CorpusFolder(self.settings.corpus).keep(self.settings.target, kept)
+        traces = self._inputs.traces
+        unaccounted, unsure = (
+            traces.doubts(results.result.traces, dispatcher.ledger) if dispatcher else ([], [])
+        )
         gaps = untested.Gaps(
             self._required,
             unsent,
             self._checking.left,
             checks_made=self._checking.made,
             of_checks=self._checking.gaps,
-            of_traces=self._inputs.traces.gaps,
+            of_traces=[*traces.gaps, *unsure],
+            unaccounted=unaccounted,
             refusal=self._checking.refusal,
             skipped=dispatcher.skipped.total() if dispatcher else 0,
             unusable=self._inputs.unusable,

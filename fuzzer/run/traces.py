@@ -13,6 +13,7 @@ from gtefuzz.corpora.reading import case_files, read_stretches
 from gtefuzz.corpora.trace_records import TraceSummary
 from gtefuzz.fuzzer.clock import Deadline
 from gtefuzz.fuzzer.generation.idioms import Shape, idioms_in
+from gtefuzz.fuzzer.ledger.ledger import Ledger
 from gtefuzz.fuzzer.run.corpus_folder import edges_covered
 from gtefuzz.fuzzer.run.dispatch import Dispatcher
 from gtefuzz.fuzzer.run.results import Results
@@ -22,11 +23,14 @@ from gtefuzz.fuzzer.traces.playing import play
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.stretches import Stretch
 
+_FATAL = ("crash", "hang")
+
 
 class Traces:
     def __init__(self, paths: Sequence[Path]) -> None:
         self.gaps, self._copies = list[str](), list[TemporaryDirectory[str]]()
         self._traces = list(map(self._read, case_files(paths)))
+        self._leads: dict[str, Batch] = {}
 
     def _read(self, file: Path) -> Trace:
         path = self._copy(file) if file.exists() and not file.is_file() else file
@@ -62,7 +66,6 @@ class Traces:
 
     def play(self, dispatcher: Dispatcher, results: Results, deadline: Deadline) -> Batch:
         """Returns the cases that lead up to what went wrong."""
-        leads = [Batch.none()]
         for at, trace in enumerate(self._traces):
             results.update(phase="trace", slowed=compiler.trouble)
             try:
@@ -77,8 +80,31 @@ class Traces:
                 self.gaps.append(f"The last {left:,} operations of {trace.summary.file}: {why}")
             self._traces[at] = trace._replace(summary=replace(trace.summary, replay=replay))
             results.update(traces=self.summaries)
-            leads.append(some)
-        return Batch.join(leads)
+            self._leads[trace.summary.file] = some
+        return Batch.join([Batch.none(), *self._leads.values()])
+
+    def leave_unplayed(self) -> None:
+        self.gaps += (
+            f"{e.file} as a whole, since --against takes only its states" for e in self.summaries
+        )
+
+    def doubts(self, blamed: Sequence[TraceSummary], ledger: Ledger) -> tuple[list[str], list[str]]:
+        """The traces that went wrong by no entry, and a gap for each of which that is unsure."""
+        unaccounted, unsure = [], []
+        dies_anywhere = any({*each.claim.outputs} & {*_FATAL} for each in ledger.live)
+        is_modelled = all(each.cause or each.kind in _FATAL for each in ledger.live)
+        for trace in blamed:
+            if not (replay := trace.replay):
+                continue
+            last = self._leads[trace.file][-1:]
+            if replay.death and not (dies_anywhere or ledger.fatal(last).any()):
+                unaccounted.append(trace.file)
+            elif replay.effect.reads and not trace.is_explained:
+                if is_modelled and not replay.death:
+                    unaccounted.append(trace.file)
+                else:
+                    unsure.append(f"Whether the findings are all that is wrong in {trace.file}")
+        return unaccounted, unsure
 
     def blame(self, dispatcher: Dispatcher, results: Results, limit: Deadline) -> None:
         if self._traces and results.result.findings:

@@ -29,6 +29,7 @@ class Gaps:
     checks_made: Sequence[str] = ()
     of_checks: Sequence[str] = ()  # the checks, or parts of them, that could not be made
     of_traces: Sequence[str] = ()
+    unaccounted: Sequence[str] = ()  # the traces that went wrong, though not by any finding
     refusal: str = ""  # why a check that the user named could not
 
 
@@ -46,8 +47,10 @@ def concluded(result: RunResult, gaps: Gaps) -> RunResult:
         return replace(result, outcome="complete")
     if result.ended == "time" and (gaps.unsent or gaps.checks_left or result.error):
         return replace(result, outcome="incomplete", error=_time_wanted(result, gaps))
-    if not result.count("known") and (lost := _unaccounted(result)):
-        return replace(result, outcome="incomplete", error=lost)
+    for file in gaps.unaccounted[:1]:
+        repro = command_line(result, "repro", Path(file))
+        error = f"{file} goes wrong on the target, and no finding accounts for that. See: {repro}"
+        return replace(result, outcome="incomplete", error=error)
     if gaps.refusal:
         return replace(result, outcome="incomplete", error=gaps.refusal)
     if not result.cases:
@@ -60,17 +63,6 @@ def concluded(result: RunResult, gaps: Gaps) -> RunResult:
         error += f" To leave that untested, give --commands {rest}" * bool(rest)
         return replace(result, outcome="incomplete", error=error)
     return replace(result, outcome="complete")
-
-
-def _unaccounted(result: RunResult) -> str:
-    """A trace that went wrong must not end in a green run, though no finding came of it."""
-    for trace in result.traces:
-        if trace.replay and (trace.replay.effect.reads or trace.replay.death):
-            repro = command_line(result, "repro", Path(trace.file))
-            return (
-                f"{trace.file} goes wrong on the target, but no case of this run does. See: {repro}"
-            )
-    return ""
 
 
 def _missed(result: RunResult) -> list[str]:

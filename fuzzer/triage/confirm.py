@@ -127,7 +127,7 @@ def confirm(oracle: Oracle, blame: Blame, showing: Comparison, cause: str = "") 
     confirming = _Confirming(oracle, lambda seen: blame(seen, apart), cause)
     cases = confirming.spelt_out(starts.cases)
     is_steady = cause or any(confirming.alone(each, tries=1) for each in cases)
-    for test in confirming.tests() if is_steady else ():
+    for test in confirming.tests(cases) if is_steady else ():
         with oracle.runner.within_share(0.5) as budget:
             results = []
             for start in cases:
@@ -171,25 +171,29 @@ class _Confirming:
         lost = seen.positions[~anywhere(self._blame(seen))]
         return [starts.case(index, with_zeros=index in lost) for index in range(len(starts))]
 
-    def tests(self) -> Iterator[Test]:
+    def tests(self, starts: Sequence[Case]) -> Iterator[Test]:
         """The quickest first. What one candidate leaves in the target may mislead the next."""
         yield lambda cases: self._first_showing(cases, Batch.packed(cases))
         yield lambda cases: self._first_showing(cases, Batch.of(cases))
+        # After a copy of itself, a candidate cannot borrow the history that it has dropped.
+        if self._first_showing(starts, Batch.of(starts), copies=2):
+            yield lambda cases: self._first_showing(cases, Batch.of(cases), copies=2)
         yield lambda cases: next(
             (each for each, _ in zip(cases, self._restarts, strict=False) if self.alone(each, 1)),
             None,
         )
 
-    def _first_showing(self, cases: Sequence[Case], batch: Batch) -> Case | None:
+    def _first_showing(self, cases: Sequence[Case], batch: Batch, copies: int = 1) -> Case | None:
         hopeful = np.arange(len(batch))
         if self._cause:
             changed = run_batch(batch, model_with(frozenset({self._cause}))) ^ run_batch(batch)
             hopeful = np.flatnonzero(changed.any()) if changed.any().any() else hopeful[:0]
         start, count = 0, _FIRST_CANDIDATES
         while len(some := hopeful[start : start + count]):
-            seen = self._oracle.compare(batch[some], NO_CAUSES)
-            for position in islice(seen.positions[anywhere(self._blame(seen))], 1):
-                return cases[int(some[position])]
+            seen = self._oracle.compare(batch[some.repeat(copies)], NO_CAUSES)
+            is_last = seen.positions % copies == copies - 1
+            for position in islice(seen.positions[anywhere(self._blame(seen)) & is_last], 1):
+                return cases[int(some[position // copies])]
             start, count = start + count, 8 * count
         return None
 

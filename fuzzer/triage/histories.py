@@ -36,6 +36,7 @@ Pattern = list[set[int]]  # for each step in turn, the actions that will do
 
 _TRIALS = 12  # of each action in each place
 _REPEATS = 8  # a flake of every other time passes, all but once in 256
+_NEARLY_ANY = 120  # of the 128 reads and writes
 _FEW = 3  # that are named one by one
 _FIX = "Look for a result that is kept or put off, and for what should bring it up to date."
 _KINDS = {COMMAND: "command", WRITE: "write", READ: "read"}
@@ -69,7 +70,7 @@ def report(session: Session, shown: Shown, seen: Batch) -> bool:
         e for family in FAMILIES.values() if family.spoilt_in(wrong).any() for e in family.names
     }
     # Where a load of all registers does not end the history, any earlier case may supply it.
-    needed = pattern[trial.steps_that_linger() :]
+    needed, pattern = _telling(pattern[trial.steps_that_linger() :]), _telling(pattern)
     history = tuple("|".join(map(step_name, sorted(each))) for each in needed)
     claim = Claim(history=history, outputs=tuple(sorted(outputs)))
     if len(needed) == 1 and all(each & KIND_MASK != READ for each in needed[0]):
@@ -92,6 +93,12 @@ def report(session: Session, shown: Shown, seen: Batch) -> bool:
     )
     session.enter(confirmed, [e for e in same if len(e.claim.history) == len(claim.history)])
     return True
+
+
+def _telling(pattern: Pattern) -> Pattern:
+    """Without steps between for which nearly any will do: they only bring the case its values."""
+    ends = (0, len(pattern) - 1)
+    return [each for at, each in enumerate(pattern) if at in ends or len(each) < _NEARLY_ANY]
 
 
 def _widened(claim: Claim, earlier: Finding) -> Claim:

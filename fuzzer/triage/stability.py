@@ -26,6 +26,7 @@ from gtefuzz.models.cases import (
     PIECE_STEPS,
     Case,
     Step,
+    action_name,
     command_names,
     read,
     step_name,
@@ -164,6 +165,8 @@ def _worn_out(runner: Runner, death: Death) -> Confirmed | None:
         if not all(_dies_late(runner, step, count) for _ in range(_WEAR_TRIALS)):
             return None
         summary = f"The target {death.how} after {count:,} {counted}, each time that it is started."
+        if step.kind == COMMAND:
+            summary += f" They were all {action_name(COMMAND | step.value)}."
         text = f"# {summary}\nrepeat {count} {format_step(step)}\n"
         finding = Finding(
             id=f"flaky-{death.kind}",
