@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from gtefuzz.adapters import compiler
 from gtefuzz.fuzzer.clock import Deadline
 from gtefuzz.fuzzer.execution import kernel
-from gtefuzz.fuzzer.execution.lean import in_full
+from gtefuzz.fuzzer.execution.lean import bystanders, in_full
 from gtefuzz.fuzzer.execution.oracle import Oracle
 from gtefuzz.fuzzer.execution.runner import Runner
 from gtefuzz.fuzzer.generation.recipes import Recipe, Reserved, expand
@@ -157,3 +157,9 @@ def test_lean_cases_alone_find_what_lies_outside_the_footprint(tmp_path, bug, ki
         problem = run_shard(oracle, ledger, shard, Deadline()).problem
         found = triage(oracle, Known(ledger), problem, Deadline()).ledger.entries
     assert [each.kind for each in found] == [kind]
+
+
+def test_lean_cases_are_not_judged_where_one_depends_on_the_last():
+    assert bystanders(NO_CAUSES, Command.SQR)
+    assert bystanders(frozenset({"IR1:reads=MAC3@SQR"}), Command.SQR) is None
+    assert (Ledger().is_modelled, Ledger(scrub=lean(Command.SQR)).is_modelled) == (True, False)

@@ -79,6 +79,7 @@ SCATTERED = "(r[IR0] * 7 + r[IR1]) % 13 == 5"
 # Not on an empty GTE, where three deaths at about the same count would pass for wear.
 AT_RANDOM = "r[IR1] && (rand() + getpid() * 7919u)"
 FEWER = 1000  # cases, for a night that needs no generated ones
+RESERVED = "if (word >> 20 & 31) r[MAC0] ^= (int32_t)((uint32_t)r[IR1] * 0x9e3779b1u | 1);"
 SOME, OTHERS = "r[SXY0] % 7 == 3", "r[SXY2] % 101 == 5"
 # The commands, what is accepted, what then comes, and how the run says that it has changed.
 WORSE = {
@@ -121,6 +122,12 @@ WORSE = {
         aborts(0x28, f"{AT_RANDOM} % 800 == 0"),
         aborts(0x28, f"{AT_RANDOM} % 15 == 0"),
         "louder",
+    ),
+    "reserved bits in more commands": (
+        "sqr,op,gpf,avsz3",
+        after_commands(on(0x28, RESERVED)),
+        after_commands(on(0x28, RESERVED) + on(0x2D, RESERVED)),
+        None,
     ),
     "it wears out sooner": ("sqr", worn(500, "exit(0);"), worn(100, "exit(0);"), "louder"),
 }

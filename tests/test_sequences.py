@@ -1,6 +1,6 @@
 """Bugs that need a read, or the commands before."""
 
-from itertools import product
+from itertools import islice, product
 
 import numpy as np
 import pytest
@@ -9,6 +9,8 @@ from conftest import NCLIP_BUG, ROOT, before_commands, build_example, compile_c,
 from gtefuzz.corpora.reading import read_cases
 from gtefuzz.fuzzer.generation.idioms import idioms_in
 from gtefuzz.fuzzer.generation.sequences import sequence_corpus, tuples
+from gtefuzz.fuzzer.run.plan import Plan
+from gtefuzz.fuzzer.run.shards import TourShard
 from gtefuzz.models.cases import COMMAND, KIND_MASK, READ
 from gtefuzz.models.commands import NUMBER_MASK, Command
 
@@ -120,3 +122,16 @@ def test_an_accepted_history_vouches_for_no_other(cli):
     options = ("--commands", "sqr", "--baseline", "known.toml")
     runs = (cli.fuzz(each, *options, cases=20_000, seed=2) for each in (accepted, other))
     assert [each.status for each in runs] == [0, 1]
+
+
+def test_a_short_run_has_every_triple():
+    shards = (each for each in islice(Plan(0).generated(), 8) if isinstance(each, TourShard))
+    sent = {numbers for batch in next(shards).batches() for numbers, _ in shapes(batch)}
+    assert sent == set(product(Command, repeat=3))
+
+
+def test_a_history_that_only_sometimes_goes_wrong_is_a_flake(cli):
+    bug = after(Command.RTPT, Command.NCLIP, "static int n; if (++n % 2) r[ZSF3] ^= 1;")
+    run = cli.fuzz(build_example(cli.folder, bug), "--commands", TRIANGLE, cases=3000)
+    assert run.status == 1
+    assert not any("only after RTPT" in each["summary"] for each in run.findings.values())

@@ -17,6 +17,7 @@ from msgspec.structs import replace
 from gtefuzz.corpora.files import InputError
 from gtefuzz.corpora.records import Finding, Finished, Found, Progressed, RunResult, Withdrawn
 from gtefuzz.fuzzer.service import keeper
+from gtefuzz.fuzzer.service.arrivals import arrival, landmarks
 from gtefuzz.fuzzer.service.config import read_config
 from gtefuzz.fuzzer.service.dashboard import create_app
 from gtefuzz.fuzzer.service.history import History
@@ -209,3 +210,12 @@ def test_emptied_settings_do_not_swap_in_demo(stage, text):
     assert "names no target" in now["config_error"]
     with pytest.raises(InputError, match="names no target"):
         stage.restart()
+
+
+def test_a_rebuild_between_cut_runs_is_remembered_through_pruning():
+    builds = zip((4, 3, 2, 1), "aaba", strict=True)
+    runs = [
+        {"id": n, "build": b, "outcome": "cut", "started": "", "version": ""} for n, b in builds
+    ]
+    kept = [each for each in runs if each["id"] in {4, *landmarks(runs[1:])}]
+    assert arrival(kept, 4, "", may_be_old=True).is_regression
