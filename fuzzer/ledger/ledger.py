@@ -220,7 +220,8 @@ class Ledger:
         for way, cases in mended.items():
             entry = by_way.get(way)
             actions = list(entry.claim.actions) if entry else []
-            inside = np.isin(seen.cases.last_actions(), actions) | bool(entry and not actions)
+            inside = anywhere(np.isin(ways.with_reserved_bits(seen.cases), actions))
+            inside |= bool(entry and not actions)
             doubted |= cases & ~inside
             shown += [(entry.id, cases & inside)] if entry else []
         return Answers(left.words * doubted)

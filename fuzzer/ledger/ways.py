@@ -14,7 +14,7 @@ from gtefuzz.models.answers import Answers
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import COMMAND, KIND_MASK, READ, WRITE
 from gtefuzz.models.commands import NUMBER_MASK, reserved_bits
-from gtefuzz.models.lanes import Mask, anywhere, only_if
+from gtefuzz.models.lanes import Mask, Words, anywhere
 from gtefuzz.models.ways import CPU_REGISTER, MEANS, OFFSET, PLACE, VIA_CPU, VIA_MASK, Aspect
 
 RESERVED = "reserved-bits"
@@ -140,8 +140,17 @@ def _plainer_forms(batch: Batch) -> Iterator[tuple[str, Batch]]:
             plain = np.where(is_delayed, plain & ~np.uint32(MEANS.mask) | VIA_CPU, plain)
         ops = np.where(has_it & np.isin(ops & KIND_MASK, kinds), plain, ops)
         yield name, Batch(batch.state, ops, batch.values)
-    reserved = only_if(ops & KIND_MASK == COMMAND, _RESERVED_BITS[batch.values & NUMBER_MASK])
-    yield RESERVED, Batch(batch.state, ops & ~np.uint32(VIA_MASK), batch.values & ~reserved)
+    yield RESERVED, Batch(batch.state, ops & ~np.uint32(VIA_MASK), batch.values ^ _reserved(batch))
+
+
+def _reserved(batch: Batch) -> Words:
+    bits = batch.values & _RESERVED_BITS[batch.values & NUMBER_MASK]
+    return np.where(batch.ops & KIND_MASK == COMMAND, bits, 0).astype(np.uint32)
+
+
+def with_reserved_bits(batch: Batch) -> Words:
+    """The actions of the commands that have some, and 0 for any other step."""
+    return np.where(_reserved(batch), batch.actions(), 0).astype(np.uint32)
 
 
 def mended(

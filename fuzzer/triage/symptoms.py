@@ -13,7 +13,7 @@ import numpy as np
 from gtefuzz.corpora.records import Claim
 from gtefuzz.fuzzer.execution.comparison import Comparison
 from gtefuzz.fuzzer.ledger.spread import TRAP
-from gtefuzz.fuzzer.ledger.ways import CPU_SYMPTOMS, RESERVED
+from gtefuzz.fuzzer.ledger.ways import CPU_SYMPTOMS, RESERVED, with_reserved_bits
 from gtefuzz.models import registers as reg
 from gtefuzz.models.answers import Answers
 from gtefuzz.models.cases import (
@@ -63,13 +63,17 @@ def first_symptom(seen: Comparison, left: Answers, tested: Collection[int]) -> S
 def of_way(way: str, seen: Comparison, cases: Mask, tested: Collection[int]) -> Symptom:
     if way != RESERVED:
         return Symptom(f"cpu-{way}", CPU_SYMPTOMS[way].title, Claim(way=way), (), cases)
-    actions = seen.cases.last_actions()
-    stage = _widest({*actions[cases].tolist()}, tested)
+    # In a sequence, a later command may only pass on what an earlier one spoilt.
+    actions = with_reserved_bits(seen.cases)
+    suspects = np.count_nonzero(actions, axis=0)
+    cases = cases & (suspects == suspects[cases].min())
+    affected = {*actions[:, cases].ravel().tolist()} - {NOTHING}
+    stage = _widest(affected, tested)
     title = f"Reserved bits of the word change the result {_place(stage)}"
     return Symptom(
         f"{stage}-{way}",
         title,
-        Claim(steps=_steps(stage, {*tested, *actions[cases].tolist()}), way=way),
+        Claim(steps=_steps(stage, {*tested, *affected}), way=way),
         (),
         cases,
     )
