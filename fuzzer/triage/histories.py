@@ -179,9 +179,9 @@ class _Trial:
         reads = np.arange(READ, READ + 64, dtype=np.uint32).repeat(_TRIALS)
         cases = self.case[np.zeros(len(reads), int)]
         both = Batch(cases.state, np.vstack([reads, cases.ops]), cases.values.repeat(2, axis=0))
-        return {*reads.tolist()} - {
-            *reads[anywhere(self._wrong(self._apart(both))[:, 1::2])].tolist()
-        }
+        pairs = self._apart(both)
+        pairs.state[:, ::2] = _unlike(both).state
+        return {*reads.tolist()} - {*reads[anywhere(self._wrong(pairs)[:, 1::2])].tolist()}
 
     def _with_other_registers(self, rng: Generator) -> Iterator[tuple[list[int], Batch]]:
         """Where steps share a register, any other may do, as long as they share that."""
@@ -213,7 +213,6 @@ class _Trial:
     def _apart(self, cases: Batch) -> Batch:
         """Each after a case of one other command, lest its neighbour give it a history."""
         pairs = cases[np.arange(len(cases)).repeat(2)]
-        pairs.state[:, ::2] = _unlike(cases).state
         pairs.ops[:, ::2], pairs.values[:, ::2] = 0, 0
         pairs.ops[0, ::2], pairs.values[0, ::2] = COMMAND, self._bystander()
         return pairs
