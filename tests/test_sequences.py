@@ -75,6 +75,7 @@ def test_a_read_that_only_another_read_refreshes_is_one_finding(cli):
     )
     (finding,) = cli.fuzz(target, "--commands", "sqr,gpf", cases=6000).findings.values()
     assert finding["summary"] == "Wrong ORGB, unless a read of IRGB comes first."
+    assert list(cli.fuzz(target, cases=15_000).findings) == [finding["id"]]
     assert cli("accept", "run1", "--baseline", "known.toml").status == 0
     options = ("--commands", "sqr,gpf", "--baseline", "known.toml")
     assert cli.fuzz(target, *options, cases=20_000, seed=2).status == 0

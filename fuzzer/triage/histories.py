@@ -61,6 +61,7 @@ def as_one_case(cases: Sequence[Case]) -> Batch:
 
 def report(session: Session, shown: Shown, seen: Batch) -> bool:
     """Whether it needs a history, and so was entered. `seen` are cases that showed it."""
+    shown = _as_one_read(session, shown) or shown
     trial = _Trial(session, shown)
     is_one_step = trial.case.depth <= 1 and not (trial.case.ops & KIND_MASK == READ).any()
     if is_one_step or not trial.is_sure():
@@ -93,6 +94,20 @@ def report(session: Session, shown: Shown, seen: Batch) -> bool:
     )
     session.enter(confirmed, [e for e in same if len(e.claim.history) == len(claim.history)])
     return True
+
+
+def _as_one_read(session: Session, shown: Shown) -> Shown | None:
+    """A last read may need none of the steps before it, but only other values."""
+    last, rng = shown.seen.cases.case(0).steps[-1], np.random.default_rng(0)
+    if last.kind != READ or not shown.blamed[int(shown.seen.cases.lengths()[0]) - 1, 0]:
+        return None
+    ledger = session.ledger
+    reads = of_actions(np.full((1, _TRIALS), READ | last.register, np.uint32), rng)
+    seen = session.oracle.compare(reads, ledger.causes)
+    left = ledger.beyond_entries(seen)[0]
+    if not (cases := anywhere(left.steps) & ~anywhere(left.registers)).any():
+        return None
+    return smallest(session, seen[cases])
 
 
 def _telling(pattern: Pattern) -> Pattern:
