@@ -14,14 +14,15 @@ from hypothesis import strategies as st
 
 from gtefuzz.corpora import fingerprints
 from gtefuzz.corpora.fixed_set import fixed_cases
-from gtefuzz.corpora.records import Claim
+from gtefuzz.corpora.records import Claim, Finding
 from gtefuzz.fuzzer.execution.oracle import Oracle
 from gtefuzz.fuzzer.execution.runner import Runner
 from gtefuzz.fuzzer.ledger import rates, triggers
 from gtefuzz.fuzzer.ledger.ledger import Ledger
 from gtefuzz.fuzzer.ledger.spread import excused
 from gtefuzz.fuzzer.triage.stability import _dies_late
-from gtefuzz.models.cases import STEPS, command
+from gtefuzz.models.batch import Batch
+from gtefuzz.models.cases import STEPS, Case, command
 from gtefuzz.models.causes import model_with
 from gtefuzz.models.commands import Command
 from gtefuzz.models.execution import run_batch
@@ -162,6 +163,30 @@ def test_a_death_that_comes_well_before_its_count_is_no_wear(tmp_path):
     with Runner(build_example(tmp_path, worn(100, "exit(0);"))) as runner:
         counts = (50, 120, 400)
         assert [_dies_late(runner, command(0x28), e) for e in counts] == [False, True, False]
+
+
+def test_a_flake_on_the_output_of_an_accepted_bug_stays_out_of_its_fingerprint(cli):
+    flake = after_commands(on(6, f"if ({AT_RANDOM} % 16 == 0) r[MAC0] ^= 2;"))
+    nights, target = Nights(cli, "nclip"), build_example(cli.folder, HASH_BUG, flake)
+    nights.accept(target)
+    assert nights.run(target).status == 0
+
+
+def test_two_accepted_flakes_may_strike_in_one_case(tmp_path):
+    strikes = {"SQR": (0x28, "MAC1"), "NCLIP": (6, "MAC0")}
+    code = " ".join(on(n, f"r[{name}] ^= rand() % 4 == 0;") for n, name in strikes.values())
+    flakes = tuple(
+        Finding(
+            id=step, kind="flaky", summary="", case="", claim=Claim(steps=(step,), outputs=(e,))
+        )
+        for step, (_, e) in strikes.items()
+    )
+    with Runner(build_example(tmp_path, after_commands(code))) as runner:
+        oracle, cases = Oracle(runner), Batch.of([Case((command(0x28), command(6)))] * 200)
+        seen = oracle.compare(cases, frozenset()).mismatches
+        left, shown = Ledger(entries=flakes).judge(oracle, seen)
+    assert not left.any().any()
+    assert (shown[0][1] & shown[1][1]).any()
 
 
 SHRUNK = {

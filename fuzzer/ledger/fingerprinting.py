@@ -67,8 +67,7 @@ def of_wrong_cells(oracle: Oracle, ledger: Ledger, claim: Claim) -> str:
         counts = np.count_nonzero(marks % UNKNOWN, axis=0).cumsum()
         kept = counts <= max(_MOST_MARKS // len(actions), _FEWEST_MARKS_A_STEP)
         seen, marks = seen[kept], marks[:, kept]
-        again = asked_again(oracle, seen, seen.wrong.any())
-        marks[marks != _marks(again, again.wrong, claim)] = UNKNOWN  # garbage, or a flake
+        marks = _usual_marks(oracle, seen, claim, marks)
         if len(seen):
             stored = fingerprint.get(action, marks[:, :0])
             # Nothing is accepted in a case that --commands left out.
@@ -77,6 +76,19 @@ def of_wrong_cells(oracle: Oracle, ledger: Ledger, claim: Claim) -> str:
             fingerprint[action] = np.hstack([stored, more])
             fingerprint[action][:, seen.positions] = marks
     return spell(fingerprint)
+
+
+def _usual_marks(oracle: Oracle, seen: Comparison, claim: Claim, first: Marks) -> Marks:
+    """What most tries give, since a flake may strike twice in a row. Garbage is UNKNOWN."""
+    tries = (asked_again(oracle, seen, seen.wrong.any()) for _ in range(TRIES))
+    later = (_marks(each, each.wrong, claim) for each in tries)
+    if np.array_equal(first, second := next(later)):
+        return first
+    every = np.sort([first, second, *later], axis=0)
+    middle = every[len(every) // 2]
+    return np.where(2 * (every == middle).sum(axis=0) > len(every), middle, UNKNOWN).astype(
+        np.uint8
+    )
 
 
 def check_wrong_cells(oracle: Oracle, ledger: Ledger, claim: Claim) -> tuple[bool, Breach | None]:

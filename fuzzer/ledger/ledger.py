@@ -167,17 +167,19 @@ class Ledger:
         """The wrong cells that nothing vouches for. Some take a second try to tell."""
         left, shown = self.beyond_entries(seen)
         left = self._beyond_ways(oracle, seen, left, shown)
-        for flake in self._flakes if left.any().any() else ():
-            reach = excused(flake.claim, seen.cases)
-            suspects = left.any() & ~Answers(left.words & ~reach.words).any()
-            before = suspects.copy()
-            for _ in range(TRIES):
-                if not suspects.any():
-                    break
-                again = self.beyond_entries(asked_again(oracle, seen[suspects]))[0]
-                left.words[:, suspects] = in_both(left[suspects], again).words
-                suspects &= left.any()
-            shown.append((flake.id, before & ~suspects))
+        if not self._flakes or not left.any().any():
+            return left, shown
+        # Together, since two may strike in one sequence.
+        reaches = [excused(each.claim, seen.cases).words for each in self._flakes]
+        suspects = left.any() & ~anywhere(left.words & ~np.bitwise_or.reduce(reaches))
+        struck = [suspects & anywhere(left.words & each) for each in reaches]
+        for _ in range(TRIES):
+            if not suspects.any():
+                break
+            again = self.beyond_entries(asked_again(oracle, seen[suspects]))[0]
+            left.words[:, suspects] = in_both(left[suspects], again).words
+            suspects &= left.any()
+        shown += [(e.id, cases & ~suspects) for e, cases in zip(self._flakes, struck, strict=True)]
         return left, shown
 
     def beyond_entries(self, seen: Comparison) -> tuple[Answers, Shown]:
