@@ -19,6 +19,7 @@ from gtefuzz.models.commands import Command
 
 # Generations are small, since each is bred from the last. The first is about as large.
 _GENERATION, _FRESH_A_RECIPE, _FROM_CORPUS = 1024, 128, 128
+_OTHERS = 2  # commands that may come first, new ones each lap; the model pays for each in a batch
 _RECIPES = 6  # so that the first generation has several styles
 
 
@@ -78,11 +79,13 @@ class Exploration:
             self._under_way.add(command)
             # The first lap is brief, so that a short run still explores every command.
             brevity = 2 if index < len(commands) else 1
+            first = index + 1 + index // len(commands) * _OTHERS
+            others = (commands[(first + each) % len(commands)] for each in range(_OTHERS))
             yield ExploringShard(
                 stop=_GENERATION * _generations(command) // brevity,
                 batch_cases=_GENERATION,
                 command=command,
-                others=tuple(commands),
+                others=(command, *others),
                 recipes=tuple(replace(next(recipes), steps=(command,)) for _ in range(_RECIPES)),
                 kept=self.kept[command],
                 seed=(seed, 4 * index + 3),
