@@ -44,7 +44,7 @@ def by_libfuzzer(name: str, folder: Path, options: argparse.Namespace) -> bool:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="only these bugs")
-    parser.add_argument("--cases", type=int, default=500_000, help="a default run has far more")
+    parser.add_argument("--cases", type=int, default=5_000_000, help="a default run has more")
     parser.add_argument("--libfuzzer", type=int, default=10, help="seconds; 0 leaves it out")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--verbose", action="store_true")
