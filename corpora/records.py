@@ -80,6 +80,11 @@ class Claim(Struct, frozen=True, omit_defaults=True, kw_only=True):
     stalls: dict[str, int] = field(default_factory=dict)
 
     @property
+    def is_fatal(self) -> bool:
+        """Whether it is of deaths that no one case causes."""
+        return "crash" in self.outputs or "hang" in self.outputs
+
+    @property
     def actions(self) -> frozenset[int]:
         return frozenset(STEPS[each] for each in self.steps)
 

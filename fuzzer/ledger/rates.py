@@ -67,7 +67,7 @@ def _strikes(oracle: Oracle, ledger: Ledger, action: int, places: Rows, enough: 
 
 def measure(oracle: Oracle, ledger: Ledger, claim: Claim) -> tuple[int, int]:
     """Its strikes, and the cases that they took. A command that is not sent counts as quiet."""
-    is_fatal = not {"crash", "hang"}.isdisjoint(claim.outputs)
+    is_fatal = claim.is_fatal
     most = min(_MOST_CASES, max(ledger.share_of_cases(), claim.turns, turns_to_clear(claim)))
     strikes = turns = 0
     for round_ in trial(oracle, ledger, claim.actions, most):

@@ -14,7 +14,7 @@ from gtefuzz.models.answers import Answers
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import COMMAND, KIND_MASK, READ, WRITE
 from gtefuzz.models.commands import NUMBER_MASK, reserved_bits
-from gtefuzz.models.lanes import Mask, Words, anywhere
+from gtefuzz.models.lanes import Mask, Words, anywhere, only_if
 from gtefuzz.models.ways import CPU_REGISTER, MEANS, OFFSET, PLACE, VIA_CPU, VIA_MASK, Aspect
 
 RESERVED = "reserved-bits"
@@ -144,8 +144,9 @@ def _plainer_forms(batch: Batch) -> Iterator[tuple[str, Batch]]:
 
 
 def _reserved(batch: Batch) -> Words:
-    bits = batch.values & _RESERVED_BITS[batch.values & NUMBER_MASK]
-    return np.where(batch.ops & KIND_MASK == COMMAND, bits, 0).astype(np.uint32)
+    bits = only_if(batch.ops & KIND_MASK == COMMAND, _RESERVED_BITS[batch.values & NUMBER_MASK])
+    reserved: Words = batch.values & bits
+    return reserved
 
 
 def with_reserved_bits(batch: Batch) -> Words:

@@ -23,8 +23,6 @@ from gtefuzz.fuzzer.traces.playing import play
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.stretches import Stretch
 
-_FATAL = ("crash", "hang")
-
 
 class Traces:
     def __init__(self, paths: Sequence[Path]) -> None:
@@ -91,8 +89,8 @@ class Traces:
     def doubts(self, blamed: Sequence[TraceSummary], ledger: Ledger) -> tuple[list[str], list[str]]:
         """The traces that went wrong by no entry, and a gap for each of which that is unsure."""
         unaccounted, unsure = [], []
-        dies_anywhere = any({*each.claim.outputs} & {*_FATAL} for each in ledger.live)
-        is_modelled = all(each.cause or each.kind in _FATAL for each in ledger.live)
+        dies_anywhere = any(each.claim.is_fatal for each in ledger.live)
+        is_modelled = all(each.cause or each.kind in ("crash", "hang") for each in ledger.live)
         for trace in blamed:
             if not (replay := trace.replay):
                 continue

@@ -47,7 +47,8 @@ def concluded(result: RunResult, gaps: Gaps) -> RunResult:
         return replace(result, outcome="complete")
     if result.ended == "time" and (gaps.unsent or gaps.checks_left or result.error):
         return replace(result, outcome="incomplete", error=_time_wanted(result, gaps))
-    for file in gaps.unaccounted[:1]:
+    if gaps.unaccounted:
+        file = gaps.unaccounted[0]
         repro = command_line(result, "repro", Path(file))
         error = f"{file} goes wrong on the target, and no finding accounts for that. See: {repro}"
         return replace(result, outcome="incomplete", error=error)
