@@ -23,6 +23,8 @@ _MOST_MARKS = 24_000  # about 16 kB of a baseline; a bug that is so loud needs f
 _FEWEST_MARKS_A_STEP = 1200  # so that a bug in every command still has enough in each
 # Each costs a restart, which for a whole emulator takes seconds; and a hang a silence too.
 _MOST_DEATHS, _MOST_SLOW_DEATHS = 64, 3
+# A stored mark may be of a strike, from which two tries in three depart.
+_TRIES_AMONG_FLAKES = 4 * TRIES
 _REGISTERS = np.array([register for register, _ in CELLS.values()])
 _BITS = np.array([[bits] for _, bits in CELLS.values()], np.uint32)
 
@@ -100,12 +102,12 @@ def check_wrong_cells(oracle: Oracle, ledger: Ledger, claim: Claim) -> tuple[boo
         shows |= bool((_marks(seen, seen.wrong, claim) % UNKNOWN).any())
         seen = seen[anywhere(_departs(seen, seen.wrong, claim, stored))]
         departs = np.ones((ROWS, len(seen)), bool)
-        for _ in range(TRIES):
-            if not len(seen):
-                break
+        tries, is_steady = 0, True
+        while len(seen) and tries < (TRIES if is_steady else _TRIES_AMONG_FLAKES):
             departs &= _departs(seen, ledger.beyond_causes(seen)[0], claim, stored)
+            is_steady &= not tries or bool(anywhere(departs).all())
             seen, departs = seen[anywhere(departs)], departs[:, anywhere(departs)]
-            first, seen = seen, asked_again(oracle, seen)
+            first, seen, tries = seen, asked_again(oracle, seen), tries + 1
         if len(seen):
             return True, _breach(first, departs, stored)
     return shows, None

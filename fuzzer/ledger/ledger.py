@@ -229,9 +229,9 @@ class Ledger:
         return Answers(left.words * doubted)
 
     def refuted_by(self, seen: Comparison) -> Causes:
-        """Those that make a cell wrong which the target gets right, where no other bug may have."""
-        is_right = seen.under(NO_CAUSES).wrong.words == 0
-        spoilt = self.beyond_entries(seen)[0].words * is_right
+        """Those that make cells wrong which the target gets right, where no other bug may have."""
+        left = self.beyond_entries(seen)[0]
+        spoilt = left.words * (in_both(left, seen.under(NO_CAUSES).wrong).words == 0)
         causes = self.causes if spoilt.any() else NO_CAUSES
         return frozenset(
             e for e in causes if (spoilt & ~seen.under(causes - {e}).wrong.words).any()

@@ -1,6 +1,6 @@
 """What links one run to the next: it opens with earlier entries, and ends by sealing its own."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -21,6 +21,8 @@ from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import COMMAND, KIND_MASK
 from gtefuzz.models.causes import NO_CAUSES, Causes
 from gtefuzz.models.causes.model import checked_model
+
+_ENOUGH_FOR_A_FLAKE = 2400  # cases: one that strikes 1 in 300 is missed once in 3,000
 
 
 def opened(oracle: Oracle, known: Known, earlier: Sequence[Finding], deadline: Deadline) -> Known:
@@ -97,13 +99,21 @@ def _look_into(session: Session, name: str, breach: Breach) -> None:
     session.learn(ledger=ledger.amending(name, status="new", change=breach.change, **fields))
 
 
-def tested(oracle: Oracle, known: Known, deadline: Deadline) -> Known:
-    """What dies outside a new trigger must be met tonight, and not by another night's seed."""
+def tested(oracle: Oracle, known: Known, had: Mapping[str, int], deadline: Deadline) -> Known:
+    """A run with news may be accepted. So what dies outside a new trigger, or flakes in a command
+    that `had` few cases, must be met tonight, and not by another night's seed."""
+    commands = known.ledger.commands
     claims = (each.claim for each in known.ledger.live if each.status == "new")
-    actions = {a for e in claims if e.trigger for a in e.actions if a & KIND_MASK == COMMAND}
+    fatal = {a for e in claims if e.trigger for a in e.actions if a & KIND_MASK == COMMAND}
+    enough = min(_ENOUGH_FOR_A_FLAKE, 2 * sum(had.values()) // max(1, len(commands)))
     with pipeline.session_of(oracle, known, deadline) as session:
-        for action in sorted(actions):
-            session.ask(fixed_cases(action)[: known.ledger.share_of_cases(len(actions))])
+        for action in sorted(fatal):
+            session.ask(fixed_cases(action)[: known.ledger.share_of_cases(len(fatal))])
+        for command in commands:
+            cases = fixed_cases(COMMAND | command)[: max(0, enough - had.get(command.name, 0))]
+            seen = oracle.compare(cases, session.ledger.causes).mismatches
+            if len(left := seen[session.ledger.judge(oracle, seen)[0].any()][:1]):
+                pipeline.take_mismatch(session, left, (cases[: left.positions[0] + 1],))
     return session.known
 
 

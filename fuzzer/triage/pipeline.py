@@ -45,11 +45,11 @@ def triage(oracle: Oracle, known: Known, problem: Problem, deadline: Deadline) -
         if problem.death:
             session.take_death(problem.death, problem.of_against)
         elif problem.mismatch:
-            _take_mismatch(session, problem.mismatch, problem.history)
+            take_mismatch(session, problem.mismatch, problem.history)
     return session.known
 
 
-def _take_mismatch(session: Session, seen: Comparison, history: tuple[Batch, ...]) -> None:
+def take_mismatch(session: Session, seen: Comparison, history: tuple[Batch, ...]) -> None:
     oracle, first = session.oracle, seen
     if leak := scrub(session):
         again = oracle.compare(Batch.join([seen.cases, leak]), seen.causes)
@@ -65,7 +65,7 @@ def _take_mismatch(session: Session, seen: Comparison, history: tuple[Batch, ...
     oracle.skips = session.ledger.unwanted
     if refuted := session.ledger.refuted_by(steady) - session.known.refuted:
         session.learn(refuted=session.known.refuted | refuted)
-        _take_mismatch(session, seen, history)
+        take_mismatch(session, seen, history)
         return
     before = session.ledger
     idle = session.ask(seen.cases.prefix(0))  # lest a command be blamed for a register
