@@ -11,18 +11,23 @@ import pytest
 from conftest import HASH_BUG, ROOT, after_commands, before_commands, build_example
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec import structs
 
 from gtefuzz.corpora import fingerprints
 from gtefuzz.corpora.fixed_set import fixed_cases
 from gtefuzz.corpora.records import Claim, Finding
+from gtefuzz.fuzzer.clock import Deadline
 from gtefuzz.fuzzer.execution.oracle import Oracle
 from gtefuzz.fuzzer.execution.runner import Runner
 from gtefuzz.fuzzer.ledger import rates, triggers
+from gtefuzz.fuzzer.ledger.fingerprinting import check_wrong_cells, of_wrong_cells
 from gtefuzz.fuzzer.ledger.ledger import Ledger
 from gtefuzz.fuzzer.ledger.spread import excused
+from gtefuzz.fuzzer.triage.nights import surveyed
+from gtefuzz.fuzzer.triage.session import Known
 from gtefuzz.fuzzer.triage.stability import _dies_late
 from gtefuzz.models.batch import Batch
-from gtefuzz.models.cases import STEPS, Case, command
+from gtefuzz.models.cases import COMMAND, STEPS, Case, command
 from gtefuzz.models.causes import model_with
 from gtefuzz.models.commands import Command
 from gtefuzz.models.execution import run_batch
@@ -170,6 +175,34 @@ def test_a_flake_on_the_output_of_an_accepted_bug_stays_out_of_its_fingerprint(c
     nights, target = Nights(cli, "nclip"), build_example(cli.folder, HASH_BUG, flake)
     nights.accept(target)
     assert nights.run(target).status == 0
+
+
+def test_a_strike_that_got_into_a_fingerprint_is_no_change(cli):
+    flake = after_commands(on(6, f"if ({AT_RANDOM} % 5 < 2) r[MAC0] ^= 2;"))
+    target = build_example(cli.folder, HASH_BUG, flake)
+    claim = Claim(steps=("NCLIP",), outputs=("MAC0",))
+    with Runner(target) as runner:
+        oracle, ledger = Oracle(runner), Ledger((Command.NCLIP,))
+        stored = structs.replace(claim, fingerprint=of_wrong_cells(oracle, ledger, claim))
+        assert [check_wrong_cells(oracle, ledger, stored) for _ in range(8)] == [(True, None)] * 8
+
+
+def test_a_run_with_news_gives_a_neglected_command_enough_cases_for_a_rare_flake(tmp_path):
+    flake = after_commands(on(0x28, "static int n; if (++n % 900 == 0) r[MAC1] ^= 1;"))
+    known = Known(Ledger((Command.NCLIP, Command.SQR)))
+    with Runner(build_example(tmp_path, flake)) as runner:
+        known = surveyed(Oracle(runner), known, {"NCLIP": 3000, "SQR": 100}, Deadline())
+    assert [each.id for each in known.ledger.entries] == ["flaky-sqr-mac"]
+
+
+def test_a_cause_is_refuted_by_one_bit_of_flag_though_another_is_wrong():
+    cause, overflow = "read:masks=0x7ffff000@read-FLAG", "sum:high-flag-by=1"
+    entries = (
+        Finding(id=e, kind="mismatch", summary="", case="", cause=e) for e in (cause, overflow)
+    )
+    ledger, oracle = Ledger(entries=tuple(entries)), Oracle(Runner(f"model:{overflow}"))
+    seen = oracle.compare(fixed_cases(COMMAND | Command.MVMVA)[:500], frozenset()).mismatches
+    assert ledger.refuted_by(seen) == {cause}
 
 
 def test_two_accepted_flakes_may_strike_in_one_case(tmp_path):

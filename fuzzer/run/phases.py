@@ -158,7 +158,7 @@ class Run:
     def _close_ledger(self, dispatcher: Dispatcher) -> None:
         if any(each.status == "new" for each in dispatcher.ledger.entries):
             had, deadline = self._results.result.cases_by_command, dispatcher.deadline(share=0.3)
-            dispatcher.learn(dispatcher.call(nights.tested, dispatcher.known, had, deadline))
+            dispatcher.learn(dispatcher.call(nights.surveyed, dispatcher.known, had, deadline))
         if len(spared := dispatcher.ledger.spared()):
             shard = StoredShard(stop=len(spared), cases=spared)
             list(dispatcher.send([shard], iter(()), dispatcher.deadline(), is_extra=True))

@@ -99,7 +99,7 @@ def _look_into(session: Session, name: str, breach: Breach) -> None:
     session.learn(ledger=ledger.amending(name, status="new", change=breach.change, **fields))
 
 
-def tested(oracle: Oracle, known: Known, had: Mapping[str, int], deadline: Deadline) -> Known:
+def surveyed(oracle: Oracle, known: Known, had: Mapping[str, int], deadline: Deadline) -> Known:
     """A run with news may be accepted. So what dies outside a new trigger, or flakes in a command
     that `had` few cases, must be met tonight, and not by another night's seed."""
     commands = known.ledger.commands
