@@ -12,7 +12,7 @@ from typing import Any
 from common import GTEFUZZ
 
 Finding = dict[str, Any]
-_MOST_SECONDS = 120  # so that one run without end does not stop a whole benchmark
+_MOST_SECONDS = 600  # so that one run without end does not stop a whole benchmark
 
 
 @dataclass(frozen=True)

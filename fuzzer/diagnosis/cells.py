@@ -92,6 +92,13 @@ class Effect:
         """Whether the target mostly does what they say."""
         return bool(2 * self.misses.sum() <= self.matters.sum())
 
+    @property
+    def is_contradicted(self) -> bool:
+        """Where another bug spoils the same cells, the cost may rise by chance."""
+        is_plain = (self.matters & ~anywhere(self.before.wrong)).any()
+        is_mostly = 2 * self.refutes.sum() > self.matters.sum()
+        return self.after.cost > self.before.cost and bool(is_plain or is_mostly)
+
     @cached_property
     def refutes(self) -> Mask:
         """Those where it does just what it would without them."""

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from itertools import islice
 
 import numpy as np
+from numpy.random import Generator
 
 from gtefuzz.fuzzer.clock import Deadline
 from gtefuzz.fuzzer.diagnosis.cells import Effect
@@ -11,7 +13,7 @@ from gtefuzz.fuzzer.diagnosis.evidence import Evidence
 from gtefuzz.fuzzer.diagnosis.explaining import Explainer
 from gtefuzz.fuzzer.diagnosis.focus import Focus, Output
 from gtefuzz.fuzzer.diagnosis.joining import idea, mistakes
-from gtefuzz.fuzzer.diagnosis.proof import fresh_cases, holds, on_sound_registers
+from gtefuzz.fuzzer.diagnosis.proof import after_commands, fresh_cases, holds, on_sound_registers
 from gtefuzz.fuzzer.diagnosis.spelling import renamed, spelt
 from gtefuzz.fuzzer.diagnosis.theory import Suspect, Theory
 from gtefuzz.models.batch import Batch
@@ -59,7 +61,7 @@ def diagnose(
     unproven = theory.without(*on_sound_registers(evidence, Theory(proven))).suspects
     for _ in range(2):  # one may only get its plain form once another has left a command
         for suspect in (e for e in theory.suspects if e not in (*unproven, *start.suspects)):
-            theory = _plainest(evidence, theory, suspect)
+            theory = _plainest(evidence, theory, suspect, rng)
     theory = renamed(evidence, theory)
     return [
         _explained(evidence, theory, each, start) for each in mistakes(evidence, theory, unproven)
@@ -90,7 +92,7 @@ def _stand_ins(theory: Theory, suspect: Suspect) -> Iterator[Theory]:
             yield Theory((*others.without(other).suspects, wider))
 
 
-def _plainest(evidence: Evidence, theory: Theory, suspect: Suspect) -> Theory:
+def _plainest(evidence: Evidence, theory: Theory, suspect: Suspect, rng: Generator) -> Theory:
     """In its shortest form that fits, and only in the commands where it was seen to hold."""
     shown = {
         action for action, each in theory.effects(evidence, suspect).items() if each.is_precise
@@ -106,14 +108,17 @@ def _plainest(evidence: Evidence, theory: Theory, suspect: Suspect) -> Theory:
         is_known = form.first.head in theory.without(suspect).heads
         return not is_known, not (is_shared and is_type), form.first.length
 
-    forms = sorted((each for each in suspect.as_rivals if rank(each) < rank(suspect)), key=rank)
-    for form in (*forms[:_MOST_RIVALS], suspect):
+    fits, others = after_commands(evidence, theory, suspect, rng), theory.without(suspect).suspects
+    does_fit = fits(theory)
+    forms = (each for each in suspect.as_rivals if rank(each) < rank(suspect) or not does_fit)
+    forms = (each for each in sorted(forms, key=rank) if fits(Theory((*others, each))))
+    for form in (*islice(forms, _MOST_RIVALS), suspect):
         kept = tuple(
             e
             for e in form.parts
             if e.is_in_registers or any(e.actions & own.actions for own in parts)
         )
-        plain = Theory((*theory.without(suspect).suspects, replace(form, parts=kept)))
+        plain = Theory((*others, replace(form, parts=kept)))
         tried = suspect.tried_in if form is suspect else _telling(evidence, suspect, form)
         if evidence.is_no_worse(theory.causes, plain.causes, tried):
             return plain

@@ -22,10 +22,9 @@ from gtefuzz.models.causes import NO_CAUSES
 from gtefuzz.models.causes.model import destination_of
 from gtefuzz.models.causes.quirks import QUIRKS
 from gtefuzz.models.edits.scope import ACTIONS, COMMANDS
-from gtefuzz.models.graph.sites import family_of
 from gtefuzz.models.outputs import MIRRORS
 
-_TRIED, _RECONSIDERED = 8, 1  # a sample may flatter the first few moves
+_TRIED, _RECONSIDERED, _DISPLACING = 8, 1, 2  # a sample may flatter the first few moves
 _ENOUGH_WRONG, _NEAR = 48, 384  # with fewer cases, too many edits fit
 # A new edit mends this share of its output's wrong cases; or less, once some have few values.
 _TELLING, _TELLING_ONCE_THINNED, _TELLING_IF_ODD = 0.25, 0.1, 0.9
@@ -133,7 +132,7 @@ class Explainer:
             if self._make(focus, best, is_exacting=True):
                 return True
         if self._is_futile(focus):
-            return self._make(focus, self._ranked(focus, chain(known, moves.quirks(theory, focus))))
+            return self._make_room(focus, chain(known, moves.quirks(theory, focus)))
         self.tell(focus)
         wrong, asked = judged.seen.cases[focus.wrong], self._asked[focus.output]
         if len(wrong) < _ENOUGH_WRONG and focus.is_of_command and not asked:
@@ -141,7 +140,7 @@ class Explainer:
             return bool(self.evidence.ask(variations(wrong, _NEAR, self.rng)))
         fresh = chain(moves.quirks(theory, focus), moves.novelties(judged, focus))
         allowed = (each for each in fresh if each.added.first.head not in self._banned)
-        if self._make(focus, self._ranked(focus, chain(known, allowed))):
+        if self._make_room(focus, chain(known, allowed)):
             return True
         self._searches[focus.action] += focus.is_of_command
         if (
@@ -153,6 +152,20 @@ class Explainer:
         self._asked[focus.output] = 2
         near = thinned(wrong, sorted(focus.cone.inputs), _NEAR, self.rng)
         return bool(self.evidence.ask(Batch.join([near, variations(wrong, _NEAR // 2, self.rng)])))
+
+    def _make_room(self, focus: Focus, some: Iterable[Move]) -> bool:
+        """An edit that only came close may stand in the way of what is true."""
+        if self._make(focus, best := self._ranked(focus, some)):
+            return True
+        cone, theory = {*focus.cone.nodes}, self.theory
+        near = (
+            e for e in theory.suspects if e.first.edit and not e.origin and e.actions <= COMMANDS
+        )
+        near = (each for each in near if best and not cone.isdisjoint(theory.nodes(*each.parts)))
+        doubtful = [each for each in near if self._misses(focus.action, each)]
+        groups = [[each] for each in doubtful] + [doubtful] * (len(doubtful) > 1)
+        instead = (e.instead_of(g, focus.actions) for e in best[:_DISPLACING] for g in groups)
+        return self._make(focus, self._ranked(focus, instead))
 
     def _ranked(self, focus: Focus, some: Iterable[Move]) -> list[Move]:
         return moves.ranked(self.evidence, self.theory, focus, list(some))
@@ -181,7 +194,7 @@ class Explainer:
             e.action == _ONE_VERTEX.get(focus.action) and e.bits == WHOLE for e in self.failures
         ):
             return True
-        alike = [e for e in self.failures if family_of(e.register) == family_of(focus.register)]
+        alike = [each for each in self.failures if each.family == focus.family]
         here = {each.output for each in alike if each.action == focus.action}
         is_tired = self._searches[focus.action] >= _MOST_FRUITLESS
         return (

@@ -16,8 +16,9 @@ from gtefuzz.models.cases import COMMAND, KIND_MASK, NOTHING, READ, WHOLE, WRITE
 from gtefuzz.models.causes import Causes
 from gtefuzz.models.causes.model import tape_of
 from gtefuzz.models.graph.nodes import FLAG_OPERANDS, Node, Tape
+from gtefuzz.models.graph.sites import family_of
 from gtefuzz.models.lanes import Mask, anywhere
-from gtefuzz.models.outputs import MIRRORS
+from gtefuzz.models.outputs import FAMILIES, MIRRORS, bits_of
 from gtefuzz.models.register_file import HIDDEN
 
 _FLAG_BITS = [1 << bit for bit in (*range(30, -1, -1), 31)]  # the last comes from the others
@@ -56,6 +57,12 @@ class Focus:
         return self.action, self.register, self.bits
 
     @property
+    def family(self) -> str:
+        if self.bits == WHOLE:
+            return family_of(self.register)
+        return next(name for name, e in FAMILIES.items() if bits_of(e.names)[reg.FLAG] & self.bits)
+
+    @property
     def is_of_command(self) -> bool:
         return self.action & KIND_MASK == COMMAND
 
@@ -77,7 +84,7 @@ class Focus:
 def foci(judged: Judged, action: int) -> Iterator[Focus]:
     causes, wrong, is_command = judged.seen.causes, judged.wrong, action & KIND_MASK == COMMAND
     spoilt = np.bitwise_or.reduce(wrong, axis=1)
-    stores = list(_final_stores(tape_of(causes, action))) if action else []
+    stores = list(final_stores(tape_of(causes, action))) if action else []
     for register in dict.fromkeys([*(e for e in stores if e < reg.FLAG), *range(64)]):
         is_flag = is_command and register == reg.FLAG
         for bits in _FLAG_BITS if is_flag else (WHOLE,):
@@ -119,7 +126,7 @@ def _tapes(causes: Causes, action: int, register: int) -> tuple[Tape, ...]:
 
 
 @lru_cache(maxsize=1024)
-def _final_stores(tape: Tape) -> dict[int, Node]:
+def final_stores(tape: Tape) -> dict[int, Node]:
     stores = {node.operands[2]: node for node in tape if node.op == "store"}
     return dict(sorted(stores.items(), key=lambda each: tape.index(each[1])))
 
@@ -133,7 +140,7 @@ def _cone(tapes: tuple[Tape, ...], register: int, bits: int) -> Cone:
             e.operands[0] for e in tapes[-1] if e.op == "load" and e.operands[0] < HIDDEN
         )
         return Cone(tapes, Tape(nodes), frozenset(), loads)
-    finals, latest, sources = _final_stores(tapes[0]), dict[int, Node](), dict[Node, Node | None]()
+    finals, latest, sources = final_stores(tapes[0]), dict[int, Node](), dict[Node, Node | None]()
     for node in nodes:
         if node.op == "load":
             sources[node] = latest.get(node.operands[0])

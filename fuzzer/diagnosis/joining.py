@@ -10,15 +10,15 @@ import numpy as np
 from gtefuzz.fuzzer.diagnosis.evidence import Evidence
 from gtefuzz.fuzzer.diagnosis.theory import Suspect, Theory
 from gtefuzz.models.cases import REGISTER_MASK
-from gtefuzz.models.causes import NO_CAUSES, routes
+from gtefuzz.models.causes import routes
 from gtefuzz.models.causes.cause import Cause
 from gtefuzz.models.causes.quirks import QUIRKS
 from gtefuzz.models.edits.edit import Edit
 from gtefuzz.models.edits.scope import COMMANDS
 from gtefuzz.models.graph.nodes import Node
-from gtefuzz.models.graph.sites import FAMILIES, family_of
+from gtefuzz.models.graph.sites import FAMILIES, family_of, shares_code
 from gtefuzz.models.lanes import anywhere
-from gtefuzz.models.registers import FLAG, FLAG_WRITABLE
+from gtefuzz.models.registers import FLAG, FLAG_WRITABLE, NAMES
 
 _CHANCE = 0.1  # of the cases that an edit changes, those in which another bug may undo it
 _NARROWEST = 16  # bits that a register has; two slips to a narrower type are likely one
@@ -37,6 +37,7 @@ class _Traits:
     families: set[str]  # of the registers that it transfers
     loads: set[str]  # and of those that it takes
     flags: int  # those that it changes, if it changes nothing else
+    is_idle: bool  # whether it changes nothing on a GTE with no other bug
 
     @classmethod
     def of(cls, evidence: Evidence, theory: Theory, suspect: Suspect) -> "_Traits":
@@ -52,6 +53,7 @@ class _Traits:
             {family_of(each & REGISTER_MASK) for each in reach.difference(COMMANDS)},
             {family_of(node.operands[0]) for node in nodes if node.op == "load"},
             0 if changed[:FLAG].any() else int(changed[FLAG]) & FLAG_WRITABLE,
+            not suspect.origin and not Theory([suspect]).effects(evidence, suspect, most=1),
         )
 
 
@@ -62,6 +64,9 @@ def _statement(node: Node) -> str:
 
 def idea(part: Cause) -> object:
     """What it does, wherever that is."""
+    kind, _, other = part.head.partition("=")
+    if kind in (routes.FALLS_INTO, routes.RUNS_AS) and part.actions.isdisjoint(COMMANDS):
+        return kind, NAMES.index(other) - min(part.actions) & REGISTER_MASK
     if not part.edit:
         return part.head
     return part.edit.change.replace("width", "wraps"), part.edit.value
@@ -71,7 +76,8 @@ def mistakes(
     evidence: Evidence, theory: Theory, unproven: Sequence[Suspect]
 ) -> list[list[Suspect]]:
     groups = {each: [each] for each in theory.suspects if each not in unproven}
-    for a, b in combinations([_Traits.of(evidence, theory, each) for each in groups], 2):
+    traits = {each: _Traits.of(evidence, theory, each) for each in groups}
+    for a, b in combinations(traits.values(), 2):
         ours, theirs = groups[a.suspect], groups[b.suspect]
         if a.suspect.origin and b.suspect.origin:
             is_one = a.suspect.origin == b.suspect.origin
@@ -80,7 +86,8 @@ def mistakes(
         if is_one and ours is not theirs:
             groups |= dict.fromkeys(joined := ours + theirs, joined)
     distinct = {id(each): each for each in groups.values()}.values()
-    return [each for each in distinct if each[0].origin or not _is_patchwork(each)]
+    alive = (group for group in distinct if len(group) > 1 or not traits[group[0]].is_idle)
+    return [each for each in alive if each[0].origin or not _is_patchwork(each)]
 
 
 def _is_patchwork(suspects: list[Suspect]) -> bool:
@@ -93,7 +100,9 @@ def _is_patchwork(suspects: list[Suspect]) -> bool:
 def _are_alike(a: _Traits, b: _Traits) -> bool:
     ours, theirs = a.suspect.first, b.suspect.first
     is_nested, heads = a.reach <= b.reach or b.reach <= a.reach, (ours.head, theirs.head)
-    if ours.head == theirs.head:
+    if (a.reach | b.reach).isdisjoint(COMMANDS) and not _shares_code(a.reach, b.reach):
+        return ours.head == theirs.head and "skipped" not in ours.head
+    if ours.head == theirs.head or (not ours.edit and idea(ours) == idea(theirs)):
         return True
     if any(each.startswith(routes.MASK) for each in heads):
         return routes.NOTHING in heads and is_nested  # it leads those to no command
@@ -120,6 +129,10 @@ def _are_alike(a: _Traits, b: _Traits) -> bool:
     return a.reach == b.reach and (is_one_line or (a.flags == b.flags and a.flags.bit_count() == 1))
 
 
+def _shares_code(ours: set[int], theirs: set[int]) -> bool:
+    return any(shares_code(a & REGISTER_MASK, b & REGISTER_MASK) for a, b in product(ours, theirs))
+
+
 def _is_one_helper(ours: Edit, theirs: Edit, is_nested: bool) -> bool:
     """Whether the same change at both sites is likelier one line than two."""
     roles, _, operations = map(
@@ -139,6 +152,8 @@ def _is_one_helper(ours: Edit, theirs: Edit, is_nested: bool) -> bool:
 def _needs(evidence: Evidence, theory: Theory, own: _Traits, other: _Traits) -> bool:
     """Whether it does nothing, or spoils values, unless the other is there too."""
     suspect, tried = own.suspect, own.suspect.tried_in
+    if own.is_idle:
+        return not theory.without(other.suspect).effects(evidence, suspect, most=1)
     if not other.families & (own.families | own.loads):
         tried &= other.reach & COMMANDS
     actions = [each for each in evidence.actions if each in tried][:2]
@@ -148,10 +163,4 @@ def _needs(evidence: Evidence, theory: Theory, own: _Traits, other: _Traits) -> 
         # A flag is undone by chance far more often than a value is.
         is_sound, values = ~anywhere(effect.before.wrong), anywhere(effect.changed[:FLAG])
         spoilt += (is_sound * np.where(values, 1, effect.matters / 4)).sum()
-    if changed or not actions:
-        return spoilt > _CHANCE * changed
-    everywhere = (each for each in evidence.actions if each in suspect.tried_in)
-    is_idle = not any(
-        evidence.effect(NO_CAUSES, suspect.names, e).matters.any() for e in everywhere
-    )
-    return is_idle and not theory.without(other.suspect).effects(evidence, suspect, most=1)
+    return spoilt > _CHANCE * changed

@@ -19,7 +19,7 @@ from gtefuzz.models.cases import KIND_MASK, READ, REGISTER_MASK, WRITE
 from gtefuzz.models.causes.cause import Cause
 from gtefuzz.models.causes.quirks import QUIRKS
 from gtefuzz.models.edits.scope import COMMANDS, Scope
-from gtefuzz.models.graph.sites import FAMILIES, STATEMENTS, family_of
+from gtefuzz.models.graph.sites import FAMILIES, STATEMENTS, family_of, shares_code
 from gtefuzz.models.lanes import Rows
 
 _ROUNDS = ((32, 32), (256, 384))  # wrong cases and right ones
@@ -36,9 +36,15 @@ class Move:
     added: Suspect
     dropped: tuple[Suspect, ...] = ()
     is_known: bool = False  # whether it only moves a suspect, or spells it otherwise
+    rests: tuple[Suspect, ...] = ()  # what stays, in other steps, of those that it drops
 
     def made(self, theory: Theory) -> Theory:
-        return Theory((*theory.without(*self.dropped).suspects, self.added))
+        return Theory((*theory.without(*self.dropped).suspects, *self.rests, self.added))
+
+    def instead_of(self, others: Sequence[Suspect], here: frozenset[int]) -> "Move":
+        others = [each for each in others if each not in self.dropped]
+        rests = tuple(each.placed(here, None) for each in others)
+        return replace(self, dropped=(*self.dropped, *others), rests=rests)
 
     @cached_property
     def plainness(self) -> tuple[object, ...]:
@@ -78,9 +84,12 @@ def swaps(theory: Theory, focus: Focus) -> Iterator[Move]:
         own = {action & REGISTER_MASK for action in each.actions - COMMANDS}
         is_near = bool(focus.actions & each.actions or own & registers)
         is_kin = is_near or focus.is_of_command or family_of(focus.register) in map(family_of, own)
+        is_indexed = any(shares_code(focus.register, e) for e in own) or not own
         # A rival that happens to fit another register too is no reason to call two bugs one.
         forms = [
-            e for e in each.as_rivals if (is_kin or "-by=" in e.first.head) and not e.first.is_odd
+            e
+            for e in each.as_rivals
+            if (is_kin or (is_indexed and "-by=" in e.first.head)) and not e.first.is_odd
         ]
         if own and focus.is_of_command:  # which only tells a wrong write from a wrong read
             sides = {_side(theory, e): e for e in (*reversed(forms), each)}
@@ -157,10 +166,12 @@ def ranked(evidence: Evidence, theory: Theory, focus: Focus, moves: Sequence[Mov
         scored = [(gain * e.favour, e) for gain, e in zip(gains, moves, strict=True) if gain > 0]
         scored = sorted(scored, key=lambda each: (-each[0], each[1].plainness))[:_KEPT]
         moves = [move for _, move in scored]
-    best = []
+    best, named = [], [e.added.first for e in moves if _is_new_quirk(e)]
     for _, equals in groupby(scored, key=lambda each: (each[0], each[1].is_known)):
         tied = [move for _, move in equals]
-        best += tied[:2] if tied[0].is_known else _with_rivals(focus, tied)
+        best += (
+            tied[:2] if tied[0].is_known or tied[0].rests else _with_rivals(focus, tied, named[:2])
+        )
     return best
 
 
@@ -175,7 +186,7 @@ def _gains(
         return {e.name: e for e in parts if focus.action in e.actions or e.actions - COMMANDS}
 
     for move in moves:
-        old, new = bearing(*move.dropped), bearing(move.added)
+        old, new = bearing(*move.dropped), bearing(move.added, *move.rests)
         change = [old[e] for e in old if e not in new], [new[e] for e in new if e not in old]
         if screen.can_try([*change[0], *change[1]]):
             changes[move] = change
@@ -189,8 +200,13 @@ def _gains(
     return [int(gains[each]) for each in moves]
 
 
-def _with_rivals(focus: Focus, tied: Sequence[Move]) -> list[Move]:
-    """An edit has a form for each name of its nodes, since those differ in other steps."""
+def _is_new_quirk(move: Move) -> bool:
+    return not (move.is_known or move.dropped) and move.added.first.head in QUIRKS
+
+
+def _with_rivals(focus: Focus, tied: Sequence[Move], quirks: Sequence[Cause]) -> list[Move]:
+    """An edit has a form for each name of its nodes, since those differ in other steps. A quirk
+    that gains less may fit as well, once another bug is known."""
     forms = {each.added.first.name: each for each in tied}
     for edit in filter(None, (each.added.first.edit for each in tied[:_MOST_RIVALS])):
         for alias in aliases(focus.cone.tapes, edit):
@@ -201,6 +217,7 @@ def _with_rivals(focus: Focus, tied: Sequence[Move]) -> list[Move]:
     parts = [each.added.first for each in moves if not each.dropped]
     turns = {e: sum(_role(e) == _role(other) for other in parts[:at]) for at, e in enumerate(parts)}
     parts = sorted(parts, key=turns.__getitem__)[:_MOST_RIVALS]
+    parts += (each for each in quirks if each not in parts)
     return [
         replace(e, added=Suspect(e.added.parts, tuple(p for p in parts if p is not e.added.first)))
         for e in moves[:_TRIED_ALIKE]

@@ -1,22 +1,26 @@
 """A cause is given only once it has held on cases that the search never saw."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 from numpy.random import Generator
 
 from gtefuzz.fuzzer.diagnosis.cells import Effect
 from gtefuzz.fuzzer.diagnosis.evidence import SEQUENCES, Evidence
+from gtefuzz.fuzzer.diagnosis.focus import final_stores
 from gtefuzz.fuzzer.diagnosis.theory import Suspect, Theory
 from gtefuzz.fuzzer.generation.probes import probes, single_steps
+from gtefuzz.fuzzer.generation.sequences import of_actions
 from gtefuzz.fuzzer.generation.variations import variations
 from gtefuzz.models.batch import Batch
-from gtefuzz.models.cases import NOTHING
+from gtefuzz.models.cases import KIND_MASK, NOTHING, WRITE
 from gtefuzz.models.causes import model_with
+from gtefuzz.models.causes.model import tape_of
 from gtefuzz.models.edits.scope import COMMANDS
 from gtefuzz.models.graph.nodes import FIELD_TARGETS
 from gtefuzz.models.graph.sites import family_of
 from gtefuzz.models.lanes import anywhere
+from gtefuzz.models.outputs import FAMILIES, bits_of
 from gtefuzz.models.registers import FLAG
 
 _NEAR, _FAR, _FEWEST_A_STEP = 768, 384, 48  # fresh cases, which the steps of a cause share
@@ -24,6 +28,7 @@ _STEPS_TESTED = 3  # the run goes on to test it in all
 _REFUTED = 0.1  # of the cases where a cause matters, which another bug may undo
 _RARELY = 0.02  # of those, which another bug may spoil in the same outputs
 _TELLING = 24  # cases on each side of a cause, for a leftover's keeping to one side to be no chance
+_A_WRITE = 16  # cases
 _FAMILIES = np.array([family_of(register) for register in range(64)])
 
 
@@ -41,6 +46,25 @@ def fresh_cases(
     if SEQUENCES in evidence.actions:
         wrong = evidence.under(theory.causes, SEQUENCES).seen.mismatches.cases[:_FEWEST_A_STEP]
         yield single_steps(wrong, model_with(theory.causes)) if len(wrong) else wrong
+
+
+def after_commands(
+    evidence: Evidence, theory: Theory, suspect: Suspect, rng: Generator
+) -> Callable[[Theory], bool]:
+    """A test of its writes. On an empty GTE, one that stores nothing passes for one of zero."""
+    written = [each ^ WRITE for each in sorted(suspect.actions) if each & KIND_MASK == WRITE]
+    commands = [each for each in evidence.actions if each in COMMANDS]
+    pairs = [
+        (command, WRITE | register)
+        for register in written
+        for command in [e for e in commands if register in final_stores(tape_of(theory.causes, e))][
+            :1
+        ]
+    ]
+    if not pairs:
+        return lambda _: True
+    seen = evidence.ask(of_actions(np.array(pairs, np.uint32).T.repeat(_A_WRITE, axis=1), rng))
+    return lambda tried: not seen.under(tried.causes).wrong.registers[written].any()
 
 
 def holds(evidence: Evidence, theory: Theory, suspect: Suspect) -> bool:
@@ -79,10 +103,12 @@ def _refutes(effect: Effect) -> bool:
 
 
 def _leftovers(effect: Effect) -> int:
-    """The cases that are still wrong in a family of values, or else a flag, that it can change."""
+    """The cases that are still wrong in the first family of values that it can change, or else in
+    a flag. What is computed from those may have bugs of its own."""
     changed, wrong = np.bitwise_or.reduce(effect.changed, axis=1), effect.after.wrong
-    if (values := np.isin(_FAMILIES, _FAMILIES[:FLAG][changed[:FLAG] != 0])).any():
-        return int(anywhere(wrong[values]).sum())
+    for family in (each for each in FAMILIES.values() if not each.is_flags):
+        if changed[registers := bits_of(family.names) != 0].any():
+            return int(anywhere(wrong[registers]).sum())
     bits = changed[FLAG] & 0x7FFFFFFF or changed[FLAG]  # the last only follows the others
     return int(np.count_nonzero((wrong[FLAG] & bits)[effect.matters | ~anywhere(wrong[:FLAG])]))
 

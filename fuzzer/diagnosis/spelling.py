@@ -1,11 +1,12 @@
 """Spell a mistake in its widest form that no case contradicts, which is also the shortest."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 
 from gtefuzz.fuzzer.diagnosis.evidence import Evidence
+from gtefuzz.fuzzer.diagnosis.focus import ANY_COMMAND
 from gtefuzz.fuzzer.diagnosis.theory import Suspect, Theory
-from gtefuzz.models.causes import routes
+from gtefuzz.models.causes import Causes, routes
 from gtefuzz.models.causes.cause import Cause
 from gtefuzz.models.causes.model import parts_of, reach_of
 from gtefuzz.models.causes.quirks import QUIRKS
@@ -22,19 +23,31 @@ def spelt(evidence: Evidence, theory: Theory, suspects: Sequence[Suspect]) -> st
         alike[part.head, part.scope[1:4], part.scope.mode].append(part)
     causes, names = theory.causes, set[str]()
     for own in (Suspect(tuple(parts)) for parts in alike.values()):
-        for form in _forms(own, theory):
+        for form in _forms(evidence, theory, causes, own):
             wider = Suspect(tuple(each.within(actions=reach_of(each, causes)) for each in form))
             # An edit must not speak for a command that the run left out.
             is_tested = wider.actions & COMMANDS <= {*evidence.actions} or not form[0].edit
             after = causes - own.names | {each.name for each in form}
-            if is_tested and evidence.is_no_worse(causes, after, wider.tried_in | own.tried_in):
+            if (
+                is_tested
+                and evidence.is_no_worse(causes, after, own.tried_in | wider.tried_in - COMMANDS)
+                and _may_be(evidence, causes, after, wider.tried_in)
+            ):
                 causes, own = after, Suspect(tuple(form))
                 break
         names |= own.names
-    return "/".join(sorted(names))
+    # The first part names the finding, and what a write keeps is why a command then differs.
+    return "/".join(sorted(names, key=lambda each: ("@write-" not in each, each)))
 
 
-def _forms(suspect: Suspect, theory: Theory) -> Iterator[list[Cause]]:
+def _may_be(evidence: Evidence, before: Causes, after: Causes, actions: Container[int]) -> bool:
+    tried = (each for each in evidence.actions if each in actions)
+    return not any(evidence.effect(before, after, each).is_contradicted for each in tried)
+
+
+def _forms(
+    evidence: Evidence, theory: Theory, causes: Causes, suspect: Suspect
+) -> Iterator[list[Cause]]:
     """The last means just what its parts do."""
     first, by_stages = suspect.first, defaultdict[frozenset[str], frozenset[int]](frozenset)
     for part in suspect.parts:
@@ -46,6 +59,18 @@ def _forms(suspect: Suspect, theory: Theory) -> Iterator[list[Cause]]:
         yield [bare]
     if len(actions) > _FEW and stages and "main" not in stages and actions <= COMMANDS:
         yield [bare.within(stages=stages)]
+    if len(actions) > _FEW and actions <= COMMANDS:
+        # Code that so many share is shared by a command too in which another bug hides it.
+        for each in sorted(COMMANDS.intersection(evidence.actions) - actions):
+            there = bare.within(stages=stages - ANY_COMMAND, actions=frozenset({each}))
+            is_hidden = there.scope.stages and evidence.under(causes, each).cost
+            if (
+                is_hidden
+                and theory.nodes(there)
+                and _may_be(evidence, causes, causes | {there.name}, [each])
+            ):
+                by_stages[there.scope.stages] |= there.actions
+                actions |= there.actions
     yield [bare.within(actions=actions)]
     yield [bare.within(stages=stages, actions=actions)]
     yield [bare.within(stages=kept, actions=within) for kept, within in by_stages.items()]

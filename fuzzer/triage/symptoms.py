@@ -56,7 +56,7 @@ def first_symptom(seen: Comparison, left: Answers, tested: Collection[int]) -> S
         if (cases := wrong & is_single & ~is_command).any():
             return _of_write(int(actions[cases][0]), left, cases & (actions == actions[cases][0]))
         if (cases := wrong & is_single).any():
-            return _of_stage(actions, left, cases, tested)
+            return _of_stage(seen, left, cases, tested)
     return _of_step(seen, left)
 
 
@@ -98,12 +98,14 @@ def _of_write(action: int, left: Answers, cases: Mask) -> Symptom:
     return Symptom(f"write-{register.lower()}", title, claim, names, cases)
 
 
-def _of_stage(actions: np.ndarray, left: Answers, cases: Mask, tested: Collection[int]) -> Symptom:
+def _of_stage(seen: Comparison, left: Answers, cases: Mask, tested: Collection[int]) -> Symptom:
     name, family = next(
         e for e in FAMILIES.items() if (e[1].spoilt_in(left.registers) & cases).any()
     )
-    cases = cases & family.spoilt_in(left.registers)
-    stage = _widest({*actions[cases].tolist()}, tested)
+    cases, actions = cases & family.spoilt_in(left.registers), seen.cases.last_actions()
+    # Where another bug already spoils that output, this one had no chance to show.
+    hidden = actions[family.spoilt_in(seen.wrong.registers) & (seen.cases.lengths() <= 1)].tolist()
+    stage = _widest({*actions[cases].tolist()}, {*tested}.difference(hidden))
     cases &= np.isin(actions, list(STAGES[stage]))
     wrong, outputs = left.registers[:, cases], family.names
     for other in FAMILIES.values() if cases.sum() >= _FEWEST else ():

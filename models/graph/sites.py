@@ -41,6 +41,7 @@ _ALONE = (
     reg.DQB,
     reg.FLAG,
 )
+_MATRICES = (reg.ROTATION, reg.LIGHT, reg.LIGHT_COLOUR)
 _FIRSTS = _ARRAYS | {each: f"{reg.NAMES[each]}-type" for each in _ALONE}
 _TYPES = {"signed-operands": reg.SIGNED_16, "unsigned-operands": reg.UNSIGNED_16}
 FAMILIES = frozenset((*_FIRSTS.values(), *_TYPES))
@@ -49,6 +50,13 @@ STATEMENTS = ("stage", "accumulation")  # of many nodes, which can only be left 
 
 def family_of(register: int) -> str:
     return _FIRSTS[max(first for first in _FIRSTS if first <= register)]
+
+
+def shares_code(register: int, other: int) -> bool:
+    """Whether one line is likely to transfer both: neighbours do, and places in two matrices."""
+    places = [{e - first for first in _MATRICES if 0 <= e - first < 5} for e in (register, other)]
+    is_kin = family_of(register) == family_of(other) or abs(register - other) == 1
+    return is_kin or bool(places[0] & places[1])
 
 
 def with_sites(nodes: list[Node]) -> Tape:
