@@ -62,11 +62,11 @@ def test_the_header_serves_cpp(cli, sdk):
     assert "3 of 3 cases passed" in cli("repro", CASES, "--target", "exec:sdk/gte").out
 
 
-@pytest.mark.parametrize("rustc", ["rustc", "/usr/bin/rustc"], ids=["the user's", "the system's"])
-def test_the_rust_file_serves(cli, sdk, rustc):
+@pytest.mark.parametrize(("rustc", "edition"), [("rustc", 2021), ("/usr/bin/rustc", 2018)])
+def test_the_rust_file_serves(cli, sdk, rustc, edition):
     (sdk / "main.rs").write_text(RUST)
     subprocess.run(
-        [need_program(rustc), "--edition=2021", "-Dwarnings", "main.rs"], cwd=sdk, check=True
+        [need_program(rustc), f"--edition={edition}", "-Dwarnings", "main.rs"], cwd=sdk, check=True
     )
     cases = [
         f"case\nread 0 0\nwrite 0 {n}\ncommand 0x80001\nread 0 {n}\nread 24 0x80001"

@@ -70,6 +70,12 @@ def test_a_fix_does_not_depend_on_how_wrong_the_code_is():
     assert fixes == {"Set FLAG bit 21 for R out of range."}
 
 
+def test_a_fix_leaves_alone_the_stages_that_an_edit_does_not_change():
+    assert tell("ir-limit:low-follows-lm@MVMVA").fix == (
+        "In MVMVA, dropped far colour stage, give IR1-3 the lower limit -0x8000, whatever lm is."
+    )
+
+
 def test_ids_are_short_and_seldom_shared():
     ids = list(map(id_of, sample()))
     assert all(re.fullmatch(r"[a-z0-9]+(-[a-z0-9]+)+", each) for each in ids)

@@ -204,7 +204,8 @@ impl Drop for Recorder {
         if self.is_binary {
             self.held.extend_from_slice(&[3, 0, 0, 0, 0]);
         }
-        if let Some(Err(problem)) = self.file.as_mut().map(|file| file.write_all(&self.held)) {
+        let held = &self.held;
+        if let Some(Err(problem)) = self.file.as_mut().map(|file| file.write_all(held)) {
             eprintln!("cannot write to GTEFUZZ_TRACE: {problem}");
         }
     }

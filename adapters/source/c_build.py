@@ -82,6 +82,7 @@ class _Job:
         ours = ("-fsanitize-coverage", "-x", "-std=") + ("-fsanitize",) * (variant != "fast")
         theirs = [w for flag in self._recipe.flags if not flag[0].startswith(ours) for w in flag]
         inputs: list[str | Path] = [*objects, *libraries, *theirs, "-lm", "-w"]
+        inputs += ["-Wl,-z,muldefs"] * self._emits_inlines(flags)
         try:
             call([*self._linker, *self._defaults, *inputs, "-o", self._program])
         except BuildError as problem:
@@ -92,6 +93,11 @@ class _Job:
                 problem.args = (f"{problem}\n\n{hint}",)
             raise
 
+    def _emits_inlines(self, flags: Sequence[str]) -> bool:
+        """Unoptimised, a call of C's plain `inline` needs a body, so each file is given one. zig's
+        linker cannot be told to take the first."""
+        return "-O0" in flags and not self._compiler.is_zig
+
     def _compile(self, source: Path, number: int, ours: Sequence[str]) -> Path:
         is_cpp = source.suffix in CPP_SUFFIXES
         theirs = [
@@ -100,6 +106,7 @@ class _Job:
             for word in self._recipe.flag_words
             if not word.startswith("-std=") or ("++" in word) == is_cpp
         ]
+        theirs += ["-fgnu89-inline"] * (self._emits_inlines(ours) and not is_cpp)
         output = self._program.with_name(f"{number}.o")
         rules = output.with_suffix(".d")
         command = [*(self._compiler.cpp if is_cpp else self._compiler.c), *self._defaults, *theirs]

@@ -10,7 +10,7 @@ from gtefuzz.models.causes import NO_CAUSES
 from gtefuzz.models.causes.model import tape_of
 from gtefuzz.models.causes.routes import all_of
 from gtefuzz.models.commands import Command
-from gtefuzz.models.edits.edit import Edit
+from gtefuzz.models.edits.edit import Edit, rewrites
 from gtefuzz.models.edits.scope import ACTIONS, COMMANDS
 from gtefuzz.models.edits.stores import name_of
 from gtefuzz.models.graph.formulas import is_implied, noun
@@ -57,7 +57,11 @@ def changed_by(edits: Sequence[Edit]) -> list[Node]:
     actions = {action for each in edits for action in each.scope.actions or ACTIONS.values()}
     tapes = [tape_of(NO_CAUSES, action) for action in sorted(actions)]
     tapes.sort(key=lambda tape: (tape[0].action not in COMMANDS, len(tape)))
-    return [n for tape in tapes for e in edits for n in e.nodes(tape) if n.op != "reloads"]
+    formulas = (each for tape in tapes for e in edits for each in rewrites(tape, [e]).items())
+    nodes = [(e, (new.op, new.operands) != (e.op, e.operands)) for e, new in formulas]
+    # Where the console already does as the edit says, a fix would make the code wrong.
+    changed = [node for node, differs in nodes if differs] or [node for node, _ in nodes]
+    return [each for each in changed if each.op != "reloads"]
 
 
 def taker(node: Node) -> Node | None:

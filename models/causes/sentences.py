@@ -30,7 +30,7 @@ from gtefuzz.models.graph.sites import STATEMENTS
 
 _MOST_SENTENCES, _MOST_IN_AN_ID = 3, 2  # so that both read at a glance
 _BRACKETS = str.maketrans(OPEN + CLOSE, "[]")
-_LINES = {"output": "returns {1}", "flag": "flags by {1}", "ir3-flag": "flags by {1}"}
+_LINES = {"output": "returns {1}", "flag": "flags by {1}", "ir3-flag": "sets FLAG bit 22 by {1}"}
 _LINES |= {"overflow": "computes overflow = {1} >= 0", "limit": "computes {} = limit({})"}
 _KEPT = dict.fromkeys(reg.SIGNED_16, "16 bits, sign-extended")
 _KEPT |= dict.fromkeys(reg.UNSIGNED_16, "16 bits, zero-extended")
@@ -137,7 +137,12 @@ def _part(alike: Sequence[Cause], shown: Collection[int], is_one_of_several: boo
     lead = where if is_transfer and "such as" not in where else f"{where}: your code"
     if yours.startswith("always reads"):
         lead = lead.removeprefix("a read of ")
-    fix = f"in {where}, {fix}" if is_one_of_several or is_transfer else fix
+    # The same values may be right in another stage, and a fix must leave them so.
+    has_twin = any(
+        e.role == nodes[0].role and e.stage != nodes[0].stage for e in tape_with(nodes[0])
+    )
+    is_staged = has_twin and " stage" in where and nodes[0].op in ("flag", "limit")
+    fix = f"in {where}, {fix}" if is_one_of_several or is_transfer or is_staged else fix
     return Told(_sentence(f"{lead} {yours} where the console {consoles}"), _sentence(fix))
 
 
