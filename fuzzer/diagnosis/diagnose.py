@@ -10,8 +10,8 @@ from numpy.random import Generator
 from gtefuzz.fuzzer.clock import Deadline
 from gtefuzz.fuzzer.diagnosis.cells import Effect
 from gtefuzz.fuzzer.diagnosis.evidence import Evidence
-from gtefuzz.fuzzer.diagnosis.explaining import Explainer
-from gtefuzz.fuzzer.diagnosis.focus import Focus, Output
+from gtefuzz.fuzzer.diagnosis.explaining import Effort, Explainer
+from gtefuzz.fuzzer.diagnosis.focus import Focus
 from gtefuzz.fuzzer.diagnosis.joining import idea, mistakes
 from gtefuzz.fuzzer.diagnosis.proof import after_commands, fresh_cases, holds, on_sound_registers
 from gtefuzz.fuzzer.diagnosis.spelling import renamed, spelt
@@ -38,24 +38,26 @@ class Explained:
 def diagnose(
     evidence: Evidence,
     known: Causes = NO_CAUSES,
-    hopeless: set[Output] | None = None,
+    effort: Effort | None = None,
     deadline: Deadline | None = None,
     tell: Callable[[Focus], None] = lambda _: None,
 ) -> list[Explained]:
-    """A `known` cause keeps its spelling for as long as it fits. The outputs that were `hopeless`
-    before are not searched again, and those that are now are added."""
+    """A `known` cause keeps its spelling for as long as it fits. The `effort` is added to."""
     rng, start = np.random.default_rng(0), Theory.of(known)
-    hopeless, tested = set() if hopeless is None else hopeless, start.causes
-    explainer = Explainer(evidence, start, deadline or Deadline(), rng, tell, frozenset(hopeless))
-    for _ in range(_ROUNDS):
+    effort, tested = effort or Effort(), start.causes
+    explainer = Explainer(evidence, start, deadline or Deadline(), rng, tell, effort)
+    for round_ in range(_ROUNDS):
         for action in evidence.actions:
             explainer.explain(action)
+            if action == NOTHING and not round_:  # every command will be judged through these
+                found = [each for each in explainer.theory.suspects if not each.origin]
+                explainer.redo([e for e in found if not holds(evidence, explainer.theory, e)])
         theory = explainer.theory = _pruned(evidence, explainer.theory, start)
         if not (fresh := [each for each in theory.suspects if not each.names <= tested]):
             break
         if evidence.ask(Batch.join([*fresh_cases(evidence, theory, fresh, rng)])):
             tested |= theory.causes
-    hopeless.update(each.output for each in explainer.failures)
+    effort.hopeless.update(each.output for each in explainer.failures)
     proven = (e for e in theory.suspects if e.first.name in tested and holds(evidence, theory, e))
     # What is not proven is given no name, but may well be right enough to test the others by.
     unproven = theory.without(*on_sound_registers(evidence, Theory(proven))).suspects

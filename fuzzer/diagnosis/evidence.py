@@ -28,7 +28,7 @@ ORDER = (
     *sorted(COMMANDS, key=lambda each: (CYCLES[each ^ COMMAND], each)),
     SEQUENCES,
 )
-_REMEMBERED = 512  # verdicts on an action, each of a few hundred kB
+_REMEMBERED = 400_000  # cases in all verdicts, each of under a kB
 
 
 class Evidence:
@@ -36,7 +36,7 @@ class Evidence:
         self._ask = ask
         self._seen: dict[int, Comparison] = {}
         self.even: dict[int, slice] = {}
-        self._judged = LRUCache[Hashable, Judged](_REMEMBERED)
+        self._judged = LRUCache[Hashable, Judged](_REMEMBERED, lambda each: len(each.seen))
 
     @property
     def actions(self) -> list[int]:

@@ -1,7 +1,7 @@
 """Lower the cost of one action's cases, a move at a time: with what is known, and then anew."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from itertools import chain, filterfalse, islice
 
@@ -29,9 +29,22 @@ _ENOUGH_WRONG, _NEAR = 48, 384  # with fewer cases, too many edits fit
 # A new edit mends this share of its output's wrong cases; or less, once some have few values.
 _TELLING, _TELLING_ONCE_THINNED, _TELLING_IF_ODD = 0.25, 0.1, 0.9
 _MOST_FRUITLESS = 7  # searches in one command, which bounds the work on a GTE that nothing fits
+# Tries in a whole run, for flags and for values. Past the first, only known mistakes are tried.
+_VAIN_TO_SEARCH, _VAIN_TO_TRY, _A_SEARCH = 130, 170, 3
 _FEW_FAILURES = 8  # a GTE with more is written in other formulas, and no second try will fit
 _ONE_VERTEX = {ACTIONS[f"{e}T"]: ACTIONS[f"{e}S"] for e in ("RTP", "NC", "NCC", "NCD", "DPC")}
 _MOST_MOVES, _MOST_FAILURES = 40, 2  # of one step, and of its outputs in one family
+
+
+@dataclass
+class Effort:
+    """What one diagnosis leaves to the next, so that a run's work has a bound."""
+
+    hopeless: set[Output] = field(default_factory=set)  # for which no cause was found
+    vain: Counter[str] = field(default_factory=Counter)  # tries that left their output wrong
+
+    def allows(self, focus: Focus, most: int) -> bool:
+        return not focus.is_of_command or self.vain[focus.kind] < most
 
 
 @dataclass
@@ -41,7 +54,7 @@ class Explainer:
     deadline: Deadline
     rng: Generator
     tell: Callable[[Focus], None]
-    hopeless: frozenset[Output]  # in an earlier diagnosis
+    effort: Effort
     failures: dict[Focus, set[str]] = field(default_factory=dict)  # with the heads known by then
     _visited: set[int] = field(default_factory=set)
     _asked: Counter[Output] = field(default_factory=Counter)
@@ -69,6 +82,14 @@ class Explainer:
             for suspect in islice(doubtful, _RECONSIDERED):
                 self._reconsider(action, suspect)
 
+    def redo(self, doubtful: Collection[Suspect]) -> None:
+        """They may have been chosen for what they mended, by chance, of a bug that is now known."""
+        actions = {action for each in doubtful for action in each.tried_in}
+        self.theory = self.theory.without(*doubtful)
+        self.failures = {e: heads for e, heads in self.failures.items() if e.action not in actions}
+        for action in (each for each in self.evidence.actions if each in actions):
+            self.explain(action)
+
     def _runs_its_own_code(self, action: int) -> bool:
         if action not in self._visited:
             self._visited.add(action)
@@ -91,12 +112,19 @@ class Explainer:
                 return
             if not self._improve(focus):
                 self.failures[focus] = self.theory.heads
+            self._charge(focus, 1)
+
+    def _charge(self, focus: Focus, tries: int) -> None:
+        wrong = self._judged(focus.action).wrong[focus.register, : len(focus.wrong)] & focus.bits
+        is_vain = np.count_nonzero(wrong[focus.wrong]) > _TELLING_ONCE_THINNED * focus.wrong.sum()
+        self.effort.vain[focus.kind] += tries * bool(is_vain)
 
     def _is_given_up(self, focus: Focus) -> bool:
         """Until another mistake is known that it may share."""
         news = (self.theory.heads - self.failures[each] for each in self._tries(focus))
         is_idle = (not any(self._may_share(focus, e) for e in heads) for heads in news)
-        return focus.output in self.hopeless or any(is_idle)
+        is_spent = not self.effort.allows(focus, _VAIN_TO_TRY)
+        return is_spent or focus.output in self.effort.hopeless or any(is_idle)
 
     def _tries(self, focus: Focus) -> list[Focus]:
         """Those that failed on the same wrong cases."""
@@ -140,7 +168,9 @@ class Explainer:
             return bool(self.evidence.ask(variations(wrong, _NEAR, self.rng)))
         fresh = chain(moves.quirks(theory, focus), moves.novelties(judged, focus))
         allowed = (each for each in fresh if each.added.first.head not in self._banned)
-        if self._make_room(focus, chain(known, allowed)):
+        is_made = self._make_room(focus, chain(known, allowed))
+        self._charge(focus, _A_SEARCH)
+        if is_made:
             return True
         self._searches[focus.action] += focus.is_of_command
         if (
@@ -189,6 +219,8 @@ class Explainer:
     def _is_futile(self, focus: Focus) -> bool:
         """A bug that no edit expresses would be searched for in every command that shares it."""
         if focus.is_of_command and (self._tries(focus) or focus.register in MIRRORS):
+            return True
+        if not self.effort.allows(focus, _VAIN_TO_SEARCH):
             return True
         if any(
             e.action == _ONE_VERTEX.get(focus.action) and e.bits == WHOLE for e in self.failures

@@ -57,6 +57,10 @@ class Focus:
         return self.action, self.register, self.bits
 
     @property
+    def kind(self) -> str:
+        return "register" if not self.is_of_command else "value" if self.bits == WHOLE else "flag"
+
+    @property
     def family(self) -> str:
         if self.bits == WHOLE:
             return family_of(self.register)

@@ -14,15 +14,17 @@ from gtefuzz.models.causes import routes
 from gtefuzz.models.causes.cause import Cause
 from gtefuzz.models.causes.quirks import QUIRKS
 from gtefuzz.models.edits.edit import Edit
+from gtefuzz.models.edits.flags import NO_BIT
 from gtefuzz.models.edits.scope import COMMANDS
 from gtefuzz.models.graph.nodes import Node
-from gtefuzz.models.graph.sites import FAMILIES, family_of, shares_code
+from gtefuzz.models.graph.sites import FAMILIES, STATEMENTS, family_of, shares_code
 from gtefuzz.models.lanes import anywhere
 from gtefuzz.models.registers import FLAG, FLAG_WRITABLE, NAMES
 
 _CHANCE = 0.1  # of the cases that an edit changes, those in which another bug may undo it
 _NARROWEST = 16  # bits that a register has; two slips to a narrower type are likely one
-_MOST_IDEAS = 3
+_MOST_IDEAS = 2
+_NO_FLAG = "flag", NO_BIT
 _SMALL = 0xFF  # no two slips arrive at the same greater number by chance
 _COMMON = ("flag", "only", "op", "skipped", "unchecked")  # two such slips may well be unrelated
 # A check and the store after it are one statement, and so is the decoding of the word.
@@ -126,6 +128,9 @@ def _are_alike(a: _Traits, b: _Traits) -> bool:
     is_one_row = len(rows - {frozenset()}) < 2 or len(changes) == 1 or "from-row" in changes
     is_one_kind = bool(a.flags) == bool(b.flags) or "skipped" in changes
     is_one_line = a.statements == b.statements and is_one_row and is_one_kind
+    # A loop that misses a row misses all that is in it.
+    if len(rows) == 1 and ours.scope.rows and {ours.edit.site, theirs.edit.site} & {*STATEMENTS}:
+        is_one_line |= "skipped" in changes and _NO_FLAG in (idea(ours), idea(theirs))
     return a.reach == b.reach and (is_one_line or (a.flags == b.flags and a.flags.bit_count() == 1))
 
 
@@ -138,6 +143,8 @@ def _is_one_helper(ours: Edit, theirs: Edit, is_nested: bool) -> bool:
     roles, _, operations = map(
         set, zip(*(e.site.partition(".") for e in (ours, theirs)), strict=True)
     )
+    if ours.change.endswith("-unchecked"):
+        return not {"limiter", "check"}.isdisjoint(roles) or is_nested
     if not FAMILIES.isdisjoint(roles) or (
         is_nested and len(operations - {""}) == len(operations) == 1
     ):

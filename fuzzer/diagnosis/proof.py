@@ -27,6 +27,7 @@ _NEAR, _FAR, _FEWEST_A_STEP = 768, 384, 48  # fresh cases, which the steps of a 
 _STEPS_TESTED = 3  # the run goes on to test it in all
 _REFUTED = 0.1  # of the cases where a cause matters, which another bug may undo
 _RARELY = 0.02  # of those, which another bug may spoil in the same outputs
+_GARBAGE = 0.75  # of those, in which FLAG stays wrong
 _TELLING = 24  # cases on each side of a cause, for a leftover's keeping to one side to be no chance
 _A_WRITE = 16  # cases
 _FAMILIES = np.array([family_of(register) for register in range(64)])
@@ -76,7 +77,10 @@ def holds(evidence: Evidence, theory: Theory, suspect: Suspect) -> bool:
     if suspect.origin or (effects and suspect.first.runs):
         return True
     allowed = 0 if suspect.first.is_odd else _RARELY
-    is_whole = any(_leftovers(each) <= allowed * each.matters.sum() for each in effects)
+    is_whole = any(
+        _leftovers(each) <= allowed * each.matters.sum() and not _is_among_garbage(each)
+        for each in effects
+    )
     return is_whole and 2 * sum(map(_has_shadow, effects)) < len(effects)
 
 
@@ -111,6 +115,12 @@ def _leftovers(effect: Effect) -> int:
             return int(anywhere(wrong[registers]).sum())
     bits = changed[FLAG] & 0x7FFFFFFF or changed[FLAG]  # the last only follows the others
     return int(np.count_nonzero((wrong[FLAG] & bits)[effect.matters | ~anywhere(wrong[:FLAG])]))
+
+
+def _is_among_garbage(effect: Effect) -> bool:
+    """Some edit gets a few bits right of a FLAG that is all wrong."""
+    is_wrong = effect.after.wrong[FLAG, effect.matters] != 0
+    return bool(not effect.changed[:FLAG].any() and is_wrong.mean() > _GARBAGE)
 
 
 def _has_shadow(effect: Effect) -> bool:

@@ -4,9 +4,8 @@ from collections import defaultdict
 from collections.abc import Container, Iterator, Sequence
 
 from gtefuzz.fuzzer.diagnosis.evidence import Evidence
-from gtefuzz.fuzzer.diagnosis.focus import ANY_COMMAND
 from gtefuzz.fuzzer.diagnosis.theory import Suspect, Theory
-from gtefuzz.models.causes import Causes, routes
+from gtefuzz.models.causes import NO_CAUSES, Causes, routes
 from gtefuzz.models.causes.cause import Cause
 from gtefuzz.models.causes.model import parts_of, reach_of
 from gtefuzz.models.causes.quirks import QUIRKS
@@ -23,7 +22,7 @@ def spelt(evidence: Evidence, theory: Theory, suspects: Sequence[Suspect]) -> st
         alike[part.head, part.scope[1:4], part.scope.mode].append(part)
     causes, names = theory.causes, set[str]()
     for own in (Suspect(tuple(parts)) for parts in alike.values()):
-        for form in _forms(evidence, theory, causes, own):
+        for form in _forms(own, theory):
             wider = Suspect(tuple(each.within(actions=reach_of(each, causes)) for each in form))
             # An edit must not speak for a command that the run left out.
             is_tested = wider.actions & COMMANDS <= {*evidence.actions} or not form[0].edit
@@ -36,8 +35,13 @@ def spelt(evidence: Evidence, theory: Theory, suspects: Sequence[Suspect]) -> st
                 causes, own = after, Suspect(tuple(form))
                 break
         names |= own.names
-    # The first part names the finding, and what a write keeps is why a command then differs.
-    return "/".join(sorted(names, key=lambda each: ("@write-" not in each, each)))
+    return "/".join(sorted(names, key=_precedence))
+
+
+def _precedence(name: str) -> tuple[object, ...]:
+    """The first part names the finding. What a write keeps is why a command then differs."""
+    (part,) = parts_of(name)
+    return "@write-" not in name, -len(reach_of(part, NO_CAUSES) & COMMANDS), name
 
 
 def _may_be(evidence: Evidence, before: Causes, after: Causes, actions: Container[int]) -> bool:
@@ -45,9 +49,7 @@ def _may_be(evidence: Evidence, before: Causes, after: Causes, actions: Containe
     return not any(evidence.effect(before, after, each).is_contradicted for each in tried)
 
 
-def _forms(
-    evidence: Evidence, theory: Theory, causes: Causes, suspect: Suspect
-) -> Iterator[list[Cause]]:
+def _forms(suspect: Suspect, theory: Theory) -> Iterator[list[Cause]]:
     """The last means just what its parts do."""
     first, by_stages = suspect.first, defaultdict[frozenset[str], frozenset[int]](frozenset)
     for part in suspect.parts:
@@ -59,18 +61,6 @@ def _forms(
         yield [bare]
     if len(actions) > _FEW and stages and "main" not in stages and actions <= COMMANDS:
         yield [bare.within(stages=stages)]
-    if len(actions) > _FEW and actions <= COMMANDS:
-        # Code that so many share is shared by a command too in which another bug hides it.
-        for each in sorted(COMMANDS.intersection(evidence.actions) - actions):
-            there = bare.within(stages=stages - ANY_COMMAND, actions=frozenset({each}))
-            is_hidden = there.scope.stages and evidence.under(causes, each).cost
-            if (
-                is_hidden
-                and theory.nodes(there)
-                and _may_be(evidence, causes, causes | {there.name}, [each])
-            ):
-                by_stages[there.scope.stages] |= there.actions
-                actions |= there.actions
     yield [bare.within(actions=actions)]
     yield [bare.within(stages=stages, actions=actions)]
     yield [bare.within(stages=kept, actions=within) for kept, within in by_stages.items()]

@@ -104,7 +104,7 @@ def explain(session: Session, seen: Comparison) -> None:
     if session.ledger.has_model:
         with oracle.runner.within_share(_SHARE_TO_DIAGNOSE) as deadline:
             found = diagnose(
-                evidence, session.ledger.causes, session.known.hopeless, deadline, session.tell_of
+                evidence, session.ledger.causes, session.known.effort, deadline, session.tell_of
             )
         report_causes(session, [e for e in found if e.cause not in session.known.refuted], seen)
     ledger = session.ledger

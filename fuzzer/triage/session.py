@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 from msgspec import structs
 
 from gtefuzz.corpora.records import Finding
-from gtefuzz.fuzzer.diagnosis.focus import Focus, Output
+from gtefuzz.fuzzer.diagnosis.explaining import Effort
+from gtefuzz.fuzzer.diagnosis.focus import Focus
 from gtefuzz.fuzzer.execution.comparison import Comparison
 from gtefuzz.fuzzer.execution.oracle import Oracle
 from gtefuzz.fuzzer.execution.runner import Death
@@ -29,7 +30,7 @@ class Known:
     ledger: Ledger
     suspects: Batch = field(default_factory=Batch.none)  # each mismatch that triage was given
     refuted: Causes = NO_CAUSES  # by a case in which the target is right
-    hopeless: set[Output] = field(default_factory=set)  # for which no cause was found
+    effort: Effort = field(default_factory=Effort)
     # By id: how this run's crashes died, and the cases as they were first found.
     deaths: dict[str, str] = field(default_factory=dict)
     originals: dict[str, str] = field(default_factory=dict)

@@ -22,6 +22,7 @@ CHANGES = {
     for changes in (
         flags.USUAL,
         stores.USUAL,
+        limits.ONE_SIDED,
         limits.USUAL,
         values.CHANGES,
         words.CHANGES,

@@ -194,6 +194,28 @@ def _tell_unchecked(spot: Spot, excess: int, subject: str) -> Contrast:
     return f"takes {subject} with no limit and no flag{cut}", f"{does} {_range(spot)}{flag}"
 
 
+def _one_sided(side: str) -> Change:
+    """Emulators have one clamp, which ORGB uses too. What passes it is cut to its type."""
+    never = _NEVER if side == "high" else -_NEVER
+
+    def rewrite(spot: Spot, _: Lanes) -> Node:
+        if spot.node.op == "clamp":
+            return spot.with_operands({1 + (side == "high"): never})
+        moved = spot.with_operands({_position(spot.node, side): never})
+        return moved if spot.node.op == "flag" else Node("wrap", (moved, _WIDTHS[spot.node.role]))
+
+    def says(spot: Spot, _: int, subject: str) -> Contrast:
+        limit = _operand(spot, side) if _is_check(spot.node) else 31 * (side == "high")
+        yours = f"has no {SIDES[side]} limit for {subject}"
+        return yours, f"gives it the {SIDES[side]} limit {_spoken(limit)}"
+
+    def applies(node: Node) -> bool:
+        return node.role in _WIDTHS if _is_check(node) else node.sites[0] == "channel.clamp"
+
+    return Change(f"{side}-unchecked", applies, rewrite, layer=Layer.WHOLE, says=says)
+
+
+ONE_SIDED = tuple(map(_one_sided, SIDES))
 USUAL = (
     Change(
         "unchecked",
