@@ -205,6 +205,17 @@ def test_a_cause_is_refuted_by_one_bit_of_flag_though_another_is_wrong():
     assert ledger.refuted_by(seen) == {cause}
 
 
+def test_a_symptom_of_two_commands_has_a_case_for_each_and_keeps_the_one_that_still_fails(cli):
+    noise = "r[MAC0] ^= (int32_t)((uint32_t)r[SZ0 + 3] * 0x9e3779b1u >> 8 | 4);"
+    nights = Nights(cli, "avsz3,avsz4")
+    (both,) = nights.accept(after_commands(on(0x2D, noise) + on(0x2E, noise))).findings.values()
+    *_, first, last = re.findall("^case (.+)", both["case"], re.MULTILINE)
+    assert {first, last} == {"avsz3", "avsz4"}
+    later = nights.run(after_commands(on(Command[first.upper()], noise)))
+    assert statuses(later) == (0, ["known"])
+    assert re.findall("^case (.+)", later.findings[both["id"]]["case"], re.MULTILINE) == [first]
+
+
 def test_two_accepted_flakes_may_strike_in_one_case(tmp_path):
     strikes = {"SQR": (0x28, "MAC1"), "NCLIP": (6, "MAC0")}
     code = " ".join(on(n, f"r[{name}] ^= rand() % 4 == 0;") for n, name in strikes.values())

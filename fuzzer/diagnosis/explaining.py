@@ -21,7 +21,7 @@ from gtefuzz.models.cases import COMMAND, KIND_MASK, REGISTER_MASK, WHOLE, WRITE
 from gtefuzz.models.causes import NO_CAUSES
 from gtefuzz.models.causes.model import destination_of
 from gtefuzz.models.causes.quirks import QUIRKS
-from gtefuzz.models.edits.scope import ACTIONS, COMMANDS
+from gtefuzz.models.edits.scope import COMMANDS, ONE_VERTEX
 from gtefuzz.models.outputs import MIRRORS
 
 _TRIED, _RECONSIDERED, _DISPLACING = 8, 1, 2  # a sample may flatter the first few moves
@@ -32,7 +32,6 @@ _MOST_FRUITLESS = 7  # searches in one command, which bounds the work on a GTE t
 # Tries in a whole run, for flags and for values. Past the first, only known mistakes are tried.
 _VAIN_TO_SEARCH, _VAIN_TO_TRY, _A_SEARCH = 130, 170, 3
 _FEW_FAILURES = 8  # a GTE with more is written in other formulas, and no second try will fit
-_ONE_VERTEX = {ACTIONS[f"{e}T"]: ACTIONS[f"{e}S"] for e in ("RTP", "NC", "NCC", "NCD", "DPC")}
 _MOST_MOVES, _MOST_FAILURES = 40, 2  # of one step, and of its outputs in one family
 
 
@@ -222,9 +221,7 @@ class Explainer:
             return True
         if not self.effort.allows(focus, _VAIN_TO_SEARCH):
             return True
-        if any(
-            e.action == _ONE_VERTEX.get(focus.action) and e.bits == WHOLE for e in self.failures
-        ):
+        if any(e.action == ONE_VERTEX.get(focus.action) and e.bits == WHOLE for e in self.failures):
             return True
         alike = [each for each in self.failures if each.family == focus.family]
         here = {each.output for each in alike if each.action == focus.action}

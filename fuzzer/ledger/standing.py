@@ -3,6 +3,7 @@
 import numpy as np
 from msgspec.structs import replace
 
+from gtefuzz.corpora.case_text import format_cases
 from gtefuzz.corpora.fingerprints import FATAL
 from gtefuzz.corpora.records import Claim, Finding
 from gtefuzz.fuzzer.execution.oracle import Oracle
@@ -27,7 +28,7 @@ def replayed(oracle: Oracle, entry: Finding) -> Finding:
     ignore = oracle.ignored - {step.register for step in cases[-1].steps if step.kind == READ}
     # A wrong register does not keep a crash alive.
     is_fatal = entry.kind in ("crash", "hang") or bool(entry.claim.after)
-    verdicts = replay(oracle.runner, stretches_in(cases), ignore)
+    verdicts = list(replay(oracle.runner, stretches_in(cases), ignore))
     failures = [each for each in verdicts if each.death or (each.failed and not is_fatal)]
     if not failures:
         is_sure = not oracle.runner.budget.passed and (entry.kind != "flaky" or is_fatal)
@@ -35,6 +36,8 @@ def replayed(oracle: Oracle, entry: Finding) -> Finding:
     differences, death = tuple(failures[-1].differences), failures[-1].death
     if death and entry.kind not in (death.kind, "flaky"):
         return replace(entry, status="fixed", differences=())  # the run meets it as another bug
+    if entry.kind == "mismatch" and not verdicts[-1].failed:  # it is fixed in some commands
+        entry = replace(entry, case=format_cases(cases[each.position] for each in failures))
     return replace(entry, differences=differences, stderr=death.stderr if death else "")
 
 

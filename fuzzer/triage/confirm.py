@@ -1,7 +1,7 @@
 """Minimise a case of one bug, apart from the target's other bugs, and confirm it alone."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from itertools import islice
 
@@ -17,7 +17,7 @@ from gtefuzz.fuzzer.triage import findings
 from gtefuzz.fuzzer.triage.minimise import Test, complexity, minimise
 from gtefuzz.fuzzer.triage.symptoms import Symptom
 from gtefuzz.models.batch import Batch
-from gtefuzz.models.cases import NOTHING, Case
+from gtefuzz.models.cases import NOTHING, Case, step_name
 from gtefuzz.models.causes import NO_CAUSES, Causes, model_with
 from gtefuzz.models.execution import run_batch
 from gtefuzz.models.lanes import Mask, anywhere
@@ -54,12 +54,20 @@ class Shown:
     minimised: bool = True
     remark: str = ""  # of the target's adapter
 
-    def confirmed(self, summary: str, **fields: object) -> findings.Confirmed:
-        case, differences = findings.with_reads(self.seen, self.blamed)
+    def confirmed(
+        self, summary: str, others: Sequence["Shown"] = (), **fields: object
+    ) -> findings.Confirmed:
+        """`others` show it in other commands, and go before its own case in the file."""
+        texts = []
+        for each in (*others, self):
+            case, differences = findings.with_reads(each.seen, each.blamed)
+            name = step_name(int(each.seen.cases.last_actions()[0])).lower() if others else ""
+            comment = findings.comment(summary, differences)
+            texts.append(format_cases([replace(case, name=name)], comment))
         finding = Finding(
             kind="mismatch",
             summary=summary,
-            case=format_cases([case], findings.comment(summary, differences)),
+            case="".join(texts),
             differences=differences,
             minimised=self.minimised,
             **fields,  # type: ignore[arg-type]

@@ -14,20 +14,22 @@ from gtefuzz.fuzzer.ledger.spread import excused
 from gtefuzz.fuzzer.triage import histories, symptoms
 from gtefuzz.fuzzer.triage.basis import basis_of_cause, basis_of_symptom
 from gtefuzz.fuzzer.triage.circumstances import circumstances
-from gtefuzz.fuzzer.triage.confirm import blaming_symptom, confirm, confirm_cause
+from gtefuzz.fuzzer.triage.confirm import Shown, blaming_symptom, confirm, confirm_cause
 from gtefuzz.fuzzer.triage.cpu_symptoms import what_happened
 from gtefuzz.fuzzer.triage.findings import Confirmed
 from gtefuzz.fuzzer.triage.session import Session
 from gtefuzz.fuzzer.triage.symptoms import Symptom
 from gtefuzz.models.answers import Answers
 from gtefuzz.models.batch import Batch
-from gtefuzz.models.cases import COMMAND, KIND_MASK, NOTHING, READ, command_names
+from gtefuzz.models.cases import COMMAND, KIND_MASK, NOTHING, READ, command_names, step_name
 from gtefuzz.models.causes import Causes
 from gtefuzz.models.causes.sentences import id_of, tell
+from gtefuzz.models.edits.scope import COMMANDS, ONE_VERTEX
 from gtefuzz.models.lanes import Words, anywhere
 from gtefuzz.models.outputs import bits_of
 from gtefuzz.models.registers import NAMES
 
+_SHARE_FOR_OTHERS = 0.1  # of the time that --time leaves
 _MOST_HISTORIES = 8  # at one go; the run meets the rest again
 
 
@@ -135,8 +137,11 @@ def _report(
     own = (each for each in evidence.even if each in symptom.claim.actions)
     judged = {each: evidence.under(ledger.causes, each).wrong for each in own}
     outputs = bits_of(symptom.claim.outputs)[:, np.newaxis]
+    if others := _in_other_commands(session, symptom, showing, shown):
+        summary += f" Its file has cases for {len(others) + 1} commands, whose code may differ."
     confirmed = shown.confirmed(
         summary,
+        others,
         id=symptom.id,
         fix=fix,
         claim=symptom.claim,
@@ -146,6 +151,25 @@ def _report(
         basis=basis_of_symptom(oracle, ledger.causes, symptom.claim),
     )
     session.enter(confirmed)
+
+
+def _in_other_commands(
+    session: Session, symptom: Symptom, showing: Comparison, shown: Shown
+) -> list[Shown]:
+    """With no cause, nothing says that they have one bug. An author should not need a run each."""
+    oracle, actions = session.oracle, showing.cases.last_actions() * (showing.cases.lengths() == 1)
+    own = int(shown.seen.cases.last_actions()[0])
+    if oracle.runner.target.has_cpu or own not in symptom.claim.actions & COMMANDS:
+        return []  # a whole emulator would have to start again for each
+    distinct = {ONE_VERTEX.get(e, e): e for e in sorted({*actions.tolist()} & COMMANDS)[::-1]}
+    distinct.pop(ONE_VERTEX.get(own, own), None)
+    found = []
+    with oracle.runner.within_share(_SHARE_FOR_OTHERS):
+        for action in sorted(distinct.values()):
+            claim = structs.replace(symptom.claim, steps=(step_name(action),))
+            blame = blaming_symptom(oracle, session.ledger, symptom._replace(claim=claim))
+            found.append(confirm(oracle, blame, showing[actions == action]))
+    return [each for each in found if each and each.minimised]
 
 
 def _commands(smallest: Comparison, actions: set[int]) -> tuple[str, ...]:

@@ -12,6 +12,7 @@ from gtefuzz.models.graph.nodes import Node
 COMMANDS, MVMVA = frozenset(COMMAND | each for each in Command), COMMAND | Command.MVMVA
 TRANSFERS = tuple(kind | each for kind in (WRITE, READ) for each in range(64))
 ACTIONS = {step_name(each): each for each in (*sorted(COMMANDS), *TRANSFERS)}
+ONE_VERTEX = {ACTIONS[f"{e}T"]: ACTIONS[f"{e}S"] for e in ("RTP", "NC", "NCC", "NCD", "DPC")}
 # Those of commands in the order of the data, and then the classes of registers.
 STAGES = """
     decode transform z divide project depth-factor dropped-far-colour main light light-colour tint
