@@ -177,6 +177,15 @@ def test_a_flake_on_the_output_of_an_accepted_bug_stays_out_of_its_fingerprint(c
     assert nights.run(target).status == 0
 
 
+def test_shrinking_does_not_slip_from_a_bug_into_a_flake_on_its_output(cli):
+    flake = on(6, "if ((rand() + getpid() * 7919u) % 3 == 0) r[MAC0] ^= 2;")
+    noise = on(
+        6, "if (r[SXY0] > 0x4000) r[MAC0] ^= (int32_t)((uint32_t)r[SXY2] * 0x9e3779b1u | 4);"
+    )
+    run = Nights(cli, "nclip").run(after_commands(noise + flake))
+    assert run.findings["nclip-mac0"]["minimised"]
+
+
 def test_a_strike_that_got_into_a_fingerprint_is_no_change(cli):
     flake = after_commands(on(6, f"if ({AT_RANDOM} % 5 < 2) r[MAC0] ^= 2;"))
     target = build_example(cli.folder, HASH_BUG, flake)

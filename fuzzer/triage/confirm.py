@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
-from itertools import islice
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from gtefuzz.corpora.case_text import format_cases
 from gtefuzz.corpora.records import Finding
 from gtefuzz.fuzzer.execution.comparison import Comparison, in_both
 from gtefuzz.fuzzer.execution.oracle import Oracle
+from gtefuzz.fuzzer.execution.second_tries import TRIES
 from gtefuzz.fuzzer.ledger import ways
 from gtefuzz.fuzzer.ledger.ledger import Ledger
 from gtefuzz.fuzzer.triage import findings
@@ -183,9 +183,10 @@ class _Confirming:
         """The quickest first. What one candidate leaves in the target may mislead the next."""
         yield lambda cases: self._first_showing(cases, Batch.packed(cases))
         yield lambda cases: self._first_showing(cases, Batch.of(cases))
-        # After a copy of itself, a candidate cannot borrow the history that it has dropped.
-        if self._first_showing(starts, Batch.of(starts), copies=2):
-            yield lambda cases: self._first_showing(cases, Batch.of(cases), copies=2)
+        # After a copy of itself, a candidate cannot borrow the history that it has dropped. Nor
+        # can a flake on the same output pass for the bug in each of many.
+        if self._first_showing(starts, Batch.of(starts), copies=TRIES):
+            yield lambda cases: self._first_showing(cases, Batch.of(cases), copies=TRIES)
         yield lambda cases: next(
             (each for each, _ in zip(cases, self._restarts, strict=False) if self.alone(each, 1)),
             None,
@@ -199,9 +200,10 @@ class _Confirming:
         start, count = 0, _FIRST_CANDIDATES
         while len(some := hopeful[start : start + count]):
             seen = self._oracle.compare(batch[some.repeat(copies)], NO_CAUSES)
-            is_last = seen.positions % copies == copies - 1
-            for position in islice(seen.positions[anywhere(self._blame(seen)) & is_last], 1):
-                return cases[int(some[position // copies])]
+            shows = np.zeros((len(some), copies), bool)
+            shows.flat[seen.positions] = anywhere(self._blame(seen))
+            for index in some[shows[:, copies > 1 :].all(axis=1)][:1]:
+                return cases[int(index)]
             start, count = start + count, 8 * count
         return None
 
