@@ -13,7 +13,13 @@ from gtefuzz.fuzzer.diagnosis.evidence import Evidence
 from gtefuzz.fuzzer.diagnosis.explaining import Effort, Explainer
 from gtefuzz.fuzzer.diagnosis.focus import Focus
 from gtefuzz.fuzzer.diagnosis.joining import idea, mistakes
-from gtefuzz.fuzzer.diagnosis.proof import after_commands, fresh_cases, holds, on_sound_registers
+from gtefuzz.fuzzer.diagnosis.proof import (
+    after_commands,
+    fresh_cases,
+    holds,
+    on_sound_registers,
+    unrefuted,
+)
 from gtefuzz.fuzzer.diagnosis.spelling import renamed, spelt
 from gtefuzz.fuzzer.diagnosis.theory import Suspect, Theory
 from gtefuzz.models.batch import Batch
@@ -58,6 +64,7 @@ def diagnose(
         if evidence.ask(Batch.join([*fresh_cases(evidence, theory, fresh, rng)])):
             tested |= theory.causes
     effort.hopeless.update(each.output for each in explainer.failures)
+    theory = Theory([unrefuted(evidence, theory, each) for each in theory.suspects])
     proven = (e for e in theory.suspects if e.first.name in tested and holds(evidence, theory, e))
     # What is not proven is given no name, but may well be right enough to test the others by.
     unproven = theory.without(*on_sound_registers(evidence, Theory(proven))).suspects

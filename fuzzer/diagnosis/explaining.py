@@ -92,16 +92,27 @@ class Explainer:
     def _runs_its_own_code(self, action: int) -> bool:
         if action not in self._visited:
             self._visited.add(action)
-            for is_bold, hoped in enumerate(
-                [self.theory.expected_in(action, e) for e in (False, True)]
-            ):
-                cost = self._judged(action).cost
-                if cost and self.evidence.under(hoped.causes, action).cost <= cost - is_bold:
-                    self.theory = hoped
+            self._guess(action)
             if route := routes.of_command(self.evidence, self.theory.causes, action):
                 others = (each.placed(route.actions, None) for each in self.theory.suspects)
                 self.theory = Theory((*others, Suspect((route,))))
         return destination_of(self.theory.causes, action & REGISTER_MASK) == action & REGISTER_MASK
+
+    def _guess(self, command: int) -> None:
+        """Each bold guess must pay for itself, lest a right one bring in two that are wrong."""
+
+        def cost(theory: Theory) -> int:
+            return self.evidence.under(theory.causes, command).cost
+
+        if cost(likely := self.theory.expected_in(command, is_bold=False)) <= cost(self.theory):
+            self.theory = likely
+        bold = self.theory.expected_in(command, is_bold=True)
+        if cost(self.theory) and not cost(bold):
+            self.theory = bold
+        for old, new in zip(self.theory.suspects, bold.suspects, strict=True):
+            hoped = Theory(new if each is old else each for each in self.theory.suspects)
+            if new is not old and cost(self.theory) and cost(hoped) < cost(self.theory):
+                self.theory = hoped
 
     def _descend(self, action: int) -> None:
         for _ in range(_MOST_MOVES):

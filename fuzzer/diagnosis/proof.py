@@ -68,6 +68,15 @@ def after_commands(
     return lambda tried: not seen.under(tried.causes).wrong.registers[written].any()
 
 
+def unrefuted(evidence: Evidence, theory: Theory, suspect: Suspect) -> Suspect:
+    """Without the commands that refute it, where it was only guessed to be too."""
+    effects = theory.effects(evidence, suspect) if suspect.actions <= COMMANDS else {}
+    for action in (each for each in effects if each not in suspect.first.actions):
+        if _refutes(effects[action]) and not suspect.origin:
+            suspect = suspect.placed(frozenset({action}), None)
+    return suspect
+
+
 def holds(evidence: Evidence, theory: Theory, suspect: Suspect) -> bool:
     """No step refutes it, and in one at least it leaves nothing wrong that has to do with it.
     Anything less may be only a part of the truth."""
