@@ -111,7 +111,8 @@ class Explainer:
             self.theory = bold
         for old, new in zip(self.theory.suspects, bold.suspects, strict=True):
             hoped = Theory(new if each is old else each for each in self.theory.suspects)
-            if new is not old and cost(self.theory) and cost(hoped) < cost(self.theory):
+            is_open = new is not old and cost(self.theory)
+            if is_open and self.evidence.effect(self.theory.causes, hoped.causes, command).helps():
                 self.theory = hoped
 
     def _descend(self, action: int) -> None:
