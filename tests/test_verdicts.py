@@ -157,6 +157,15 @@ def test_a_flake_beside_a_bug_with_no_cause_is_one_flake(cli, tmp_path, when, se
     assert run.findings.keys() == {"nclip-mac0", "flaky-sqr-mac"}
 
 
+def test_a_case_keeps_the_read_that_spoils_the_register_that_it_shows(cli, tmp_path):
+    target = build_example(
+        tmp_path, ("    case ORGB:\n", "    case ORGB:\n r[FLAG] |= r[IR1] * 77;")
+    )
+    run = cli.fuzz(target, "--commands", "nclip", cases=1500)
+    assert "read IRGB" in run.findings["register-flag"]["case"]
+    assert cli("repro", run.folder / "findings/register-flag.gte", "--target", target).status == 1
+
+
 def test_a_pause_is_no_hang(cli, tmp_path):
     target = build_example(tmp_path, before_commands("static int n; if (++n == 100) sleep(1);"))
     run = cli.fuzz(target, "--timeout", "0.4s", "--commands", "sqr", cases=600)

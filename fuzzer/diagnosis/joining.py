@@ -111,7 +111,9 @@ def _are_alike(a: _Traits, b: _Traits) -> bool:
     if (a.reach | b.reach).isdisjoint(COMMANDS) and QUIRKS.keys().isdisjoint(heads):
         kinds = {each.rpartition(":")[2].partition("=")[0] for each in heads}
         is_kin = a.families <= b.families or b.families <= a.families
-        if is_kin and (a.reach & b.reach or len(kinds) == 1):
+        # Two indexes that are out by different steps are two slips.
+        is_one_kind = len(kinds) == 1 and ("-by=" not in ours.head or idea(ours) == idea(theirs))
+        if is_kin and (a.reach & b.reach or is_one_kind):
             return True
         if "skipped" in kinds and kinds & {routes.FALLS_INTO, routes.RUNS_AS}:
             # A wrong `case` label gives a register the code that its neighbour lacks.

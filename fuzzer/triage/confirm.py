@@ -17,7 +17,7 @@ from gtefuzz.fuzzer.triage import findings
 from gtefuzz.fuzzer.triage.minimise import Test, complexity, minimise
 from gtefuzz.fuzzer.triage.symptoms import Symptom
 from gtefuzz.models.batch import Batch
-from gtefuzz.models.cases import NOTHING, Case, step_name
+from gtefuzz.models.cases import NOTHING, Case, read, step_name
 from gtefuzz.models.causes import NO_CAUSES, Causes, model_with
 from gtefuzz.models.execution import run_batch
 from gtefuzz.models.lanes import Mask, anywhere
@@ -145,7 +145,8 @@ def confirm(oracle: Oracle, blame: Blame, showing: Comparison, cause: str = "") 
             finished = not budget.passed
         case, original = min(results, key=lambda result: complexity(result[0].steps))
         if result := confirming.alone(case, confirming.tries):
-            return Shown(*result, original, finished, oracle.runner.target.remark)
+            remark = oracle.runner.target.remark
+            return Shown(*confirming.in_its_reads(case, result), original, finished, remark)
     if oracle.runner.budget.passed:
         return Shown(starts[:1], blame(starts[:1], apart), cases[0], minimised=False)
     return None
@@ -206,6 +207,21 @@ class _Confirming:
                 return cases[int(index)]
             start, count = start + count, 8 * count
         return None
+
+    def in_its_reads(self, case: Case, result: tuple[Comparison, Mask]) -> tuple[Comparison, Mask]:
+        """A file reads only the wrong registers, but it may be another read that spoils them."""
+        seen, blamed = result
+        if blamed[: seen.cases.depth].any():
+            return result
+        last = findings.with_reads(seen, blamed)[0].steps[len(seen.cases.case(0).steps) :]
+        every = tuple(read(register, 0) for register in range(64))
+        for choices in ([()], [*((each,) for each in every), every]):
+            cases = Batch.of([Case((*case.steps, *each, *last)) for each in choices])
+            again = self._oracle.compare(cases, NO_CAUSES)
+            for first in again.positions[anywhere(again.wrong.steps)][:1]:
+                more = choices[first]
+                return (more and self.alone(Case((*case.steps, *more)), 1)) or result
+        return result
 
     def alone(self, case: Case, tries: int) -> tuple[Comparison, Mask] | None:
         """If it shows the bug on each of several fresh processes."""
