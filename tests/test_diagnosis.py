@@ -1,5 +1,7 @@
 """Diagnosis takes evidence and gives causes, so here a model stands in for the target."""
 
+from collections import Counter
+
 import numpy as np
 import pytest
 from conftest import ROOT
@@ -10,6 +12,7 @@ from gtefuzz.corpora import edge_corpus
 from gtefuzz.corpora.reading import read_cases
 from gtefuzz.fuzzer.diagnosis.diagnose import diagnose
 from gtefuzz.fuzzer.diagnosis.evidence import Evidence
+from gtefuzz.fuzzer.diagnosis.explaining import Effort
 from gtefuzz.fuzzer.execution.oracle import Oracle
 from gtefuzz.fuzzer.execution.replay import replay
 from gtefuzz.fuzzer.execution.runner import Runner
@@ -71,6 +74,20 @@ KINDS = {
     "a flag's rule with sf alone": ("ir3-flag:low-follows-lm@sf=1", "rtps"),
     "a flag's bit on one side": ("mac0-sum:low-flag=14", "avsz3 rtps"),
     "a missing stage": ("stage:skipped@light,NCDS,NCDT", "cdp ncds ncdt"),
+    "a shared clamp with one side": (
+        "check:low-unchecked/channel.clamp:low-unchecked",
+        "gpf avsz3 rtps",
+    ),
+    "a loop that misses a row": (
+        "accumulation:skipped@far-colour-distance,depth-cue,row1"
+        "/ir-limit:flag=none@far-colour-distance,row1",
+        "dpcs intpl",
+    ),
+    "a write of zero, and not of nothing": ("write-blue.and:is=0", "gpf"),
+    "a missing break for each matrix": (
+        "falls-into=L33@write-L31L32/falls-into=LB3@write-LB1LB2/falls-into=RT33@write-RT31RT32",
+        "op",
+    ),
     "registers that keep all bits": (
         "signed-operands:wraps=s16/write.wrap:only=a@write-VZ0,write-RT33,write-ZSF3",
         "avsz3 op mvmva",
@@ -110,6 +127,25 @@ def test_twelve_bugs_get_a_cause_each_and_fixing_one_changes_no_other():
     (before, fresh), (after, _) = (diagnosis(each, commands) for each in (planted, planted[1:]))
     assert answer_alike(planted, before, fresh)
     assert after == before - {"lzcr-writable"}
+
+
+def test_two_registers_that_are_not_stored_are_two_bugs():
+    planted = ["stage:skipped@write-SXYP", "stage:skipped@write-DQB"]
+    assert is_exact(planted, "nclip")
+
+
+def test_a_bug_of_other_commands_is_not_guessed_into_one_that_has_the_opposite():
+    planted = ["sf:is=1@DPCS,CC,RTPS", "lm:is=1@DPCS,CC", "lm:is=0@RTPS"]
+    found, _ = diagnosis(planted, "dpcs cc rtps")
+    assert not any("lm:is=1" in each and "RTPS" in each for each in found)
+
+
+def test_a_gte_that_nothing_fits_is_given_up_for_the_rest_of_the_run():
+    effort = Effort(vain=Counter(value=10**6))
+    oracle = Oracle(Runner("model:mac:skipped@row3,SQR"))
+    evidence = Evidence(lambda cases: oracle.compare(cases, NO_CAUSES))
+    evidence.ask(cases_of([Command.SQR], 0))
+    assert (len(diagnose(evidence, effort=effort)), len(diagnose(evidence))) == (0, 1)
 
 
 def test_two_bugs_in_one_formula_are_peeled_apart():

@@ -225,6 +225,18 @@ def test_a_symptom_of_two_commands_has_a_case_for_each_and_keeps_the_one_that_st
     assert re.findall("^case (.+)", later.findings[both["id"]]["case"], re.MULTILINE) == [first]
 
 
+def test_a_flake_does_not_vouch_for_another_in_its_command_that_spares_its_output(tmp_path):
+    claim = Claim(steps=("NCCT",), outputs=("IR1",))
+    ledger = Ledger(entries=(Finding(id="a", kind="flaky", summary="", case="", claim=claim),))
+    for register, is_vouched in (("IR1", True), ("MAC1 + 1", False)):
+        flake = after_commands(on(0x3F, f"r[{register}] ^= rand() % 4 == 0;"))
+        with Runner(build_example(tmp_path, flake)) as runner:
+            seen = (oracle := Oracle(runner)).compare(
+                Batch.of([Case((command(0x3F),))] * 50), frozenset()
+            )
+            assert ledger.judge(oracle, seen.mismatches)[0].any().any() != is_vouched
+
+
 def test_two_accepted_flakes_may_strike_in_one_case(tmp_path):
     strikes = {"SQR": (0x28, "MAC1"), "NCLIP": (6, "MAC0")}
     code = " ".join(on(n, f"r[{name}] ^= rand() % 4 == 0;") for n, name in strikes.values())

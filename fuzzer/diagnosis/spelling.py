@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Container, Iterator, Sequence
+from itertools import combinations
 
 from gtefuzz.fuzzer.diagnosis.evidence import Evidence
 from gtefuzz.fuzzer.diagnosis.theory import Suspect, Theory
@@ -62,6 +63,11 @@ def _forms(suspect: Suspect, theory: Theory) -> Iterator[list[Cause]]:
     if len(actions) > _FEW and stages and "main" not in stages and actions <= COMMANDS:
         yield [bare.within(stages=stages)]
     yield [bare.within(actions=actions)]
+    if len(stages) > _FEW:  # a helper's, which a stage may use and all but never show it
+        others = {e.stage for e in theory.could_change(first, actions)} - stages
+        for size in range(len(others), 0, -1):
+            for more in combinations(sorted(others), size):
+                yield [bare.within(stages=stages.union(more), actions=actions)]
     yield [bare.within(stages=stages, actions=actions)]
     yield [bare.within(stages=kept, actions=within) for kept, within in by_stages.items()]
 

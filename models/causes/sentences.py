@@ -75,7 +75,8 @@ def _id_words(edit: Edit, nodes: Sequence[Node]) -> str:
     what = " ".join(names) if len(names) <= _MOST_IN_AN_ID else edit.site.partition(".")[0]
     # A stage says nothing where the step has such values in no other.
     stages = {each.stage for each in tape_with(node) if edit.site in each.sites}
-    only = sorted(scope.stages)[: node.action in COMMANDS and (len(stages) > 1 or not where)]
+    is_telling = len(scope.stages) <= _MOST_IN_AN_ID and (len(stages) > 1 or not where)
+    only = sorted(scope.stages)[: node.action in COMMANDS and is_telling]
     only += [f"{name}{value}" for name, value in scope.mode]
     only += [f"v{''.join(map(str, sorted(scope.vertices)))}"] * bool(scope.vertices)
     only += [f"col{each + 1}" for each in sorted(scope.columns) if node.role == "sum"]
