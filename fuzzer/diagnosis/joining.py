@@ -102,7 +102,7 @@ def _is_patchwork(suspects: list[Suspect]) -> bool:
 def _are_alike(a: _Traits, b: _Traits) -> bool:
     ours, theirs = a.suspect.first, b.suspect.first
     is_nested, heads = a.reach <= b.reach or b.reach <= a.reach, (ours.head, theirs.head)
-    if (a.reach | b.reach).isdisjoint(COMMANDS) and not _shares_code(a.reach, b.reach):
+    if (a.reach | b.reach).isdisjoint(COMMANDS) and not shares_code(a.reach, b.reach):
         return ours.head == theirs.head and "skipped" not in ours.head
     if ours.head == theirs.head or (not ours.edit and idea(ours) == idea(theirs)):
         return True
@@ -111,8 +111,9 @@ def _are_alike(a: _Traits, b: _Traits) -> bool:
     if (a.reach | b.reach).isdisjoint(COMMANDS) and QUIRKS.keys().isdisjoint(heads):
         kinds = {each.rpartition(":")[2].partition("=")[0] for each in heads}
         is_kin = a.families <= b.families or b.families <= a.families
-        # Two indexes that are out by different steps are two slips.
-        is_one_kind = len(kinds) == 1 and ("-by=" not in ours.head or idea(ours) == idea(theirs))
+        # Two indexes that are out by different steps are two slips, unless they make a swap.
+        steps = {each.partition("-by=")[2].lstrip("-") for each in heads}
+        is_one_kind = len(kinds) == len(steps) == 1
         if is_kin and (a.reach & b.reach or is_one_kind):
             return True
         if "skipped" in kinds and kinds & {routes.FALLS_INTO, routes.RUNS_AS}:
@@ -134,10 +135,6 @@ def _are_alike(a: _Traits, b: _Traits) -> bool:
     if len(rows) == 1 and ours.scope.rows and {ours.edit.site, theirs.edit.site} & {*STATEMENTS}:
         is_one_line |= "skipped" in changes and _NO_FLAG in (idea(ours), idea(theirs))
     return a.reach == b.reach and (is_one_line or (a.flags == b.flags and a.flags.bit_count() == 1))
-
-
-def _shares_code(ours: set[int], theirs: set[int]) -> bool:
-    return any(shares_code(a & REGISTER_MASK, b & REGISTER_MASK) for a, b in product(ours, theirs))
 
 
 def _is_one_helper(ours: Edit, theirs: Edit, is_nested: bool) -> bool:

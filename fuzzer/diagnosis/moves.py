@@ -84,7 +84,7 @@ def swaps(theory: Theory, focus: Focus) -> Iterator[Move]:
         own = {action & REGISTER_MASK for action in each.actions - COMMANDS}
         is_near = bool(focus.actions & each.actions or own & registers)
         is_kin = is_near or focus.is_of_command or family_of(focus.register) in map(family_of, own)
-        is_indexed = any(shares_code(focus.register, e) for e in own) or not own
+        is_indexed = shares_code([focus.register], own) or not own
         # A rival that happens to fit another register too is no reason to call two bugs one.
         forms = [
             e
@@ -119,6 +119,9 @@ def _placings(
         is_shared or (first.actions <= COMMANDS) == focus.is_of_command
     ):
         return
+    is_apart = not (focus.is_of_command or is_shared or shares_code(here, suspect.actions))
+    if is_apart and first.head.endswith("skipped"):
+        return  # each register has a case of its own, which is left out on its own
     nodes = theory.could_change(first, here)
     is_felt = here & suspect.actions or not {*focus.cone.nodes}.isdisjoint(nodes)
     if (nodes and is_felt) or (first.override and here <= first.home):

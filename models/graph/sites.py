@@ -6,10 +6,12 @@ part of a cause, and so must not change.
 """
 
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import replace
+from itertools import product
 
 from gtefuzz.models import registers as reg
-from gtefuzz.models.cases import COMMAND, KIND_MASK
+from gtefuzz.models.cases import COMMAND, KIND_MASK, REGISTER_MASK
 from gtefuzz.models.graph.nodes import OPERAND_NAMES, Node, Tape
 
 # The operands that an edit may change apart from their node, by position. For other ops, all.
@@ -52,11 +54,17 @@ def family_of(register: int) -> str:
     return _FIRSTS[max(first for first in _FIRSTS if first <= register)]
 
 
-def shares_code(register: int, other: int) -> bool:
-    """Whether one line is likely to transfer both: neighbours do, and places in two matrices."""
-    places = [{e - first for first in _MATRICES if 0 <= e - first < 5} for e in (register, other)]
-    is_kin = family_of(register) == family_of(other) or abs(register - other) == 1
-    return is_kin or bool(places[0] & places[1])
+def shares_code(transfers: Iterable[int], others: Iterable[int]) -> bool:
+    """Whether one line is likely to serve some of both: it is for neighbours, for a family, and
+    for the same place in two matrices."""
+
+    def places(register: int) -> set[int]:
+        return {register - first for first in _MATRICES if 0 <= register - first < 5}
+
+    pairs = ((a & REGISTER_MASK, b & REGISTER_MASK) for a, b in product(transfers, others))
+    return any(
+        family_of(a) == family_of(b) or abs(a - b) == 1 or places(a) & places(b) for a, b in pairs
+    )
 
 
 def with_sites(nodes: list[Node]) -> Tape:
