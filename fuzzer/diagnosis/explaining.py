@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
-from itertools import chain, filterfalse, islice
+from itertools import chain, filterfalse
 
 import numpy as np
 from numpy.random import Generator
@@ -24,14 +24,13 @@ from gtefuzz.models.causes.quirks import QUIRKS
 from gtefuzz.models.edits.scope import COMMANDS, ONE_VERTEX
 from gtefuzz.models.outputs import MIRRORS
 
-_TRIED, _RECONSIDERED, _DISPLACING = 8, 1, 2  # a sample may flatter the first few moves
+_TRIED, _DISPLACING = 8, 2  # a sample may flatter the first few moves
 _ENOUGH_WRONG, _NEAR = 48, 384  # with fewer cases, too many edits fit
 # A new edit mends this share of its output's wrong cases; or less, once some have few values.
 _TELLING, _TELLING_ONCE_THINNED, _TELLING_IF_ODD = 0.25, 0.1, 0.9
 _MOST_FRUITLESS = 7  # searches in one command, which bounds the work on a GTE that nothing fits
 # Tries in a whole run, for flags and for values. Past the first, only known mistakes are tried.
 _VAIN_TO_SEARCH, _VAIN_TO_TRY, _A_SEARCH = 130, 170, 3
-_FEW_FAILURES = 8  # a GTE with more is written in other formulas, and no second try will fit
 _MOST_MOVES, _MOST_FAILURES = 40, 2  # of one step, and of its outputs in one family
 
 
@@ -58,7 +57,6 @@ class Explainer:
     _visited: set[int] = field(default_factory=set)
     _asked: Counter[Output] = field(default_factory=Counter)
     _searches: Counter[int] = field(default_factory=Counter)  # that found nothing, by action
-    _banned: frozenset[str] = frozenset()
 
     def _judged(self, action: int) -> Judged:
         return self.evidence.under(self.theory.causes, action)
@@ -70,16 +68,7 @@ class Explainer:
         if action == SEQUENCES:
             self._in_sequences()
         elif action & KIND_MASK != COMMAND or self._runs_its_own_code(action):
-            start, failures = self.theory, len(self.failures)
             self._descend(action)
-            found = [e for e in self.theory.suspects if e.names.isdisjoint(start.causes)]
-            doubtful = (
-                each
-                for each in found
-                if failures < len(self.failures) <= _FEW_FAILURES and self._misses(action, each)
-            )
-            for suspect in islice(doubtful, _RECONSIDERED):
-                self._reconsider(action, suspect)
 
     def redo(self, doubtful: Collection[Suspect]) -> None:
         """They may have been chosen for what they mended, by chance, of a bug that is now known."""
@@ -151,17 +140,6 @@ class Explainer:
         without = self.theory.without(suspect).causes
         return bool(self.evidence.effect(without, self.theory.causes, action).misses.any())
 
-    def _reconsider(self, action: int, suspect: Suspect) -> None:
-        """What only came close may stand in the way of what is true. So do without it once."""
-        best, failures, cost = self.theory, self.failures, self._judged(action).cost
-        self._banned = frozenset(each.head for each in (suspect.first, *suspect.rivals))
-        self.theory = best.without(suspect)
-        self.failures = {each: failures[each] for each in failures if each.action != action}
-        self._descend(action)
-        self._banned = frozenset()
-        if 2 * self._judged(action).cost > cost:
-            self.theory, self.failures = best, failures
-
     def _improve(self, focus: Focus) -> bool:
         """The cheap ways first. Asking for better cases counts as progress, twice."""
         theory, judged = self.theory, self._judged(focus.action)
@@ -178,8 +156,7 @@ class Explainer:
             self._asked[focus.output] = 1
             return bool(self.evidence.ask(variations(wrong, _NEAR, self.rng)))
         fresh = chain(moves.quirks(theory, focus), moves.novelties(judged, focus))
-        allowed = (each for each in fresh if each.added.first.head not in self._banned)
-        is_made = self._make_room(focus, chain(known, allowed))
+        is_made = self._make_room(focus, chain(known, fresh))
         self._charge(focus, _A_SEARCH)
         if is_made:
             return True
