@@ -129,9 +129,14 @@ def test_twelve_bugs_get_a_cause_each_and_fixing_one_changes_no_other():
     assert after == before - {"lzcr-writable"}
 
 
-def test_two_registers_that_are_not_stored_are_two_bugs():
-    planted = ["stage:skipped@write-SXYP", "stage:skipped@write-DQB"]
-    assert is_exact(planted, "nclip")
+@pytest.mark.parametrize("other", ["stage:skipped@write-SXYP", "stage:skipped@light,NCS"])
+def test_statements_that_are_left_out_of_unrelated_code_are_two_bugs(other):
+    assert is_exact([other, "stage:skipped@write-DQB"], "ncs")
+
+
+def test_a_register_that_reads_zero_is_not_taken_for_another_index_that_is_off():
+    planted = {"read.in:is=0@read-LZCS", "read.in:register-by=-1@read-RT33,read-L33"}
+    assert diagnosis(planted, "nclip")[0] == planted
 
 
 def test_a_bug_of_other_commands_is_not_guessed_into_one_that_has_the_opposite():

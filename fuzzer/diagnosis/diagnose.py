@@ -114,7 +114,7 @@ def _plainest(evidence: Evidence, theory: Theory, suspect: Suspect, rng: Generat
     def rank(form: Suspect) -> tuple[int, ...]:
         """The same edit as another suspect, or the same type, may well be the same line."""
         is_shared, is_type = idea(form.first) in ideas, form.first.head.split(":")[0] in FAMILIES
-        is_known = form.first.head in theory.without(suspect).heads
+        is_known = form.first.head in theory.without(suspect).heads and not form.is_local
         return not is_known, not (is_shared and is_type), form.first.length
 
     fits, others = after_commands(evidence, theory, suspect, rng), theory.without(suspect).suspects

@@ -103,7 +103,10 @@ def _are_alike(a: _Traits, b: _Traits) -> bool:
     ours, theirs = a.suspect.first, b.suspect.first
     is_nested, heads = a.reach <= b.reach or b.reach <= a.reach, (ours.head, theirs.head)
     if (a.reach | b.reach).isdisjoint(COMMANDS) and not shares_code(a.reach, b.reach):
-        return ours.head == theirs.head and "skipped" not in ours.head
+        return ours.head == theirs.head and not a.suspect.is_local
+    if ours.head == theirs.head and ours.head.startswith(STATEMENTS):
+        is_in_transfers = (a.reach | b.reach).isdisjoint(COMMANDS)
+        return is_in_transfers or bool(a.statements & b.statements)
     if ours.head == theirs.head or (not ours.edit and idea(ours) == idea(theirs)):
         return True
     if any(each.startswith(routes.MASK) for each in heads):

@@ -120,8 +120,8 @@ def _placings(
     ):
         return
     is_apart = not (focus.is_of_command or is_shared or shares_code(here, suspect.actions))
-    if is_apart and first.head.endswith("skipped"):
-        return  # each register has a case of its own, which is left out on its own
+    if is_apart and suspect.is_local:
+        return
     nodes = theory.could_change(first, here)
     is_felt = here & suspect.actions or not {*focus.cone.nodes}.isdisjoint(nodes)
     if (nodes and is_felt) or (first.override and here <= first.home):

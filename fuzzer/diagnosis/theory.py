@@ -39,6 +39,11 @@ class Suspect:
         return {action for part in self.parts for action in part.actions}
 
     @property
+    def is_local(self) -> bool:
+        """A statement that is left out, or an index that is off, says nothing of other code."""
+        return self.first.head.endswith("skipped") or "-by=" in self.first.head
+
+    @property
     def tried_in(self) -> set[int]:
         """The actions whose cases show it."""
         own = {WRITE | e & REGISTER_MASK if e & KIND_MASK == READ else e for e in self.actions}
