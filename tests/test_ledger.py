@@ -225,16 +225,29 @@ def test_a_symptom_of_two_commands_has_a_case_for_each_and_keeps_the_one_that_st
     assert re.findall("^case (.+)", later.findings[both["id"]]["case"], re.MULTILINE) == [first]
 
 
-def test_a_flake_does_not_vouch_for_another_in_its_command_that_spares_its_output(tmp_path):
-    claim = Claim(steps=("NCCT",), outputs=("IR1",))
+def test_a_flake_vouches_for_a_strike_that_its_stored_outputs_happen_to_lack(tmp_path):
+    claim = Claim(steps=("NCT",), outputs=("RGB2",))
     ledger = Ledger(entries=(Finding(id="a", kind="flaky", summary="", case="", claim=claim),))
-    for register, is_vouched in (("IR1", True), ("MAC1 + 1", False)):
-        flake = after_commands(on(0x3F, f"r[{register}] ^= rand() % 4 == 0;"))
-        with Runner(build_example(tmp_path, flake)) as runner:
-            seen = (oracle := Oracle(runner)).compare(
-                Batch.of([Case((command(0x3F),))] * 50), frozenset()
-            )
-            assert ledger.judge(oracle, seen.mismatches)[0].any().any() != is_vouched
+    flake = after_commands(on(0x20, "r[RGB0] ^= rand() % 4 == 0;"))
+    with Runner(build_example(tmp_path, flake)) as runner:
+        oracle, cases = Oracle(runner), Batch.of([Case((command(0x20),))] * 50)
+        seen = oracle.compare(cases, frozenset()).mismatches
+        assert len(seen) and not ledger.judge(oracle, seen)[0].any().any()
+
+
+def test_a_crash_so_rare_that_survivors_refute_every_trigger_is_a_finding(cli):
+    mixed = "(uint32_t)r[TRANSLATION] * 0x9e3779b1u + (uint32_t)r[MAC1] * 77u"
+    mixed += " + (uint32_t)r[MAC1 + 1] * 131u"
+    target = build_example(cli.folder, aborts(0x28, f"(({mixed}) >> 7) % 2003 == 77"))
+    run = cli.fuzz(target, "--commands", "avsz3,sqr", cases=3000, seed=1)
+    assert (run.status, list(run.findings)) == (1, ["crash-sqr"])
+
+
+def test_a_crash_that_only_the_survey_meets_is_a_finding(tmp_path):
+    known = Known(Ledger((Command.NCLIP, Command.SQR)))
+    with Runner(build_example(tmp_path, aborts(0x28, "r[IR1] < 0"))) as runner:
+        known = surveyed(Oracle(runner), known, {"NCLIP": 300}, Deadline())
+    assert [each.id for each in known.ledger.entries] == ["crash-sqr"]
 
 
 def test_two_accepted_flakes_may_strike_in_one_case(tmp_path):

@@ -76,6 +76,11 @@ def test_a_fix_leaves_alone_the_stages_that_an_edit_does_not_change():
     )
 
 
+def test_a_fix_gives_each_of_two_limits_on_one_register():
+    fix = tell("ir-limit:low-unchecked@MVMVA").fix
+    assert "-0x8000 (the dropped IR1-3) and (lm ? 0 : -0x8000) (IR1-3)" in fix
+
+
 def test_ids_are_short_and_seldom_shared():
     ids = list(map(id_of, sample()))
     assert all(re.fullmatch(r"[a-z0-9]+(-[a-z0-9]+)+", each) for each in ids)

@@ -178,10 +178,11 @@ def test_with_no_compiler_on_the_path_the_extra_finds_the_line(cli):
     assert (finding["places"][0]["function"], ran.report["advice"]) == ("average", [])
 
 
-def test_a_plain_inline_function_in_two_files_does_not_cost_the_places(cli):
-    helper = "inline int twice(int value) { return 2 * value; }\n"
-    (cli.folder / "gte.c").write_text(helper + example_source(OTZ_BUG))
-    (cli.folder / "more.c").write_text(helper + "int four(void) { return twice(2); }")
+@pytest.mark.parametrize("inline", ["inline", "extern inline"])
+def test_an_inline_function_does_not_cost_the_places(cli, inline):
+    helper = "int twice(int value) { return 2 * value; }\n"
+    (cli.folder / "gte.c").write_text(f"inline {helper}{example_source(OTZ_BUG)}")
+    (cli.folder / "more.c").write_text(f"{inline} {helper}int four(void) {{ return twice(2); }}")
     ran = cli.fuzz("source:gte.c more.c", "--commands", "avsz3", cases=1300)
     (finding,) = ran.findings.values()
     assert (finding["places"][0]["function"], ran.report["advice"]) == ("average", [])

@@ -9,6 +9,9 @@ from gtefuzz.adapters.source.tools import SDK, TRACER, BuildError, Compiler, Mad
 
 _COVERAGE = "-fsanitize-coverage=trace-pc,trace-cmp"
 _UNOPTIMISED = ("-O0", "-g", "-fno-lto", "-fno-omit-frame-pointer", "-fno-sanitize=all")
+# Unoptimised, a call of C's plain `inline` needs a body. This gives one to each file, and the
+# linker takes the first, unless it is zig's.
+_INLINE_BODIES = "-fgnu89-inline"
 # What an optimiser makes use of. Shifts of negative values are left out: no compiler does.
 _CHECKS = "shift-exponent,integer-divide-by-zero,float-cast-overflow,builtin"
 
@@ -21,7 +24,13 @@ def build(recipe: Recipe, variant: Variant, program: Path, made: Made) -> None:
         return tools.is_clang(compiler.cpp if has_cpp else compiler.c)
 
     def attempt(compiler: Compiler, flags: Sequence[str], glue: Sequence[str]) -> None:
-        _Job(recipe, compiler, has_cpp, program, made).run(variant, flags, glue)
+        job = _Job(recipe, compiler, has_cpp, program, made)
+        try:
+            job.run(variant, flags, glue)
+        except BuildError as problem:
+            if variant == "fast" or compiler.is_zig or "undefined" not in str(problem):
+                raise
+            job.run(variant, [*flags, _INLINE_BODIES], glue)
 
     header = ["-include", str(SDK / "gtefuzz.h")]
     if variant == "fast":
@@ -82,7 +91,7 @@ class _Job:
         ours = ("-fsanitize-coverage", "-x", "-std=") + ("-fsanitize",) * (variant != "fast")
         theirs = [w for flag in self._recipe.flags if not flag[0].startswith(ours) for w in flag]
         inputs: list[str | Path] = [*objects, *libraries, *theirs, "-lm", "-w"]
-        inputs += ["-Wl,-z,muldefs"] * self._emits_inlines(flags)
+        inputs += ["-Wl,-z,muldefs"] * (_INLINE_BODIES in flags)
         try:
             call([*self._linker, *self._defaults, *inputs, "-o", self._program])
         except BuildError as problem:
@@ -93,11 +102,6 @@ class _Job:
                 problem.args = (f"{problem}\n\n{hint}",)
             raise
 
-    def _emits_inlines(self, flags: Sequence[str]) -> bool:
-        """Unoptimised, a call of C's plain `inline` needs a body, so each file is given one. zig's
-        linker cannot be told to take the first."""
-        return "-O0" in flags and not self._compiler.is_zig
-
     def _compile(self, source: Path, number: int, ours: Sequence[str]) -> Path:
         is_cpp = source.suffix in CPP_SUFFIXES
         theirs = [
@@ -106,7 +110,7 @@ class _Job:
             for word in self._recipe.flag_words
             if not word.startswith("-std=") or ("++" in word) == is_cpp
         ]
-        theirs += ["-fgnu89-inline"] * (self._emits_inlines(ours) and not is_cpp)
+        ours = [each for each in ours if not (is_cpp and each == _INLINE_BODIES)]
         output = self._program.with_name(f"{number}.o")
         rules = output.with_suffix(".d")
         command = [*(self._compiler.cpp if is_cpp else self._compiler.c), *self._defaults, *theirs]

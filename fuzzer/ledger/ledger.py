@@ -18,7 +18,7 @@ from gtefuzz.fuzzer.execution.oracle import Oracle, Problem
 from gtefuzz.fuzzer.execution.runner import Death, Runner
 from gtefuzz.fuzzer.execution.second_tries import TRIES, as_met, asked_again
 from gtefuzz.fuzzer.ledger import triggers, ways
-from gtefuzz.fuzzer.ledger.spread import excused, struck_by
+from gtefuzz.fuzzer.ledger.spread import excused
 from gtefuzz.models.answers import Answers
 from gtefuzz.models.batch import Batch
 from gtefuzz.models.cases import COMMAND
@@ -170,7 +170,7 @@ class Ledger:
         if not self._flakes or not left.any().any():
             return left, shown
         # Together, since two may strike in one sequence.
-        reaches = [struck_by(each.claim, seen) for each in self._flakes]
+        reaches = [excused(each.claim, seen.cases).words for each in self._flakes]
         suspects = left.any() & ~anywhere(left.words & ~np.bitwise_or.reduce(reaches))
         struck = [suspects & anywhere(left.words & each) for each in reaches]
         for _ in range(TRIES):

@@ -5,7 +5,6 @@ from functools import lru_cache
 import numpy as np
 
 from gtefuzz.corpora.records import Claim
-from gtefuzz.fuzzer.execution.comparison import Comparison
 from gtefuzz.models import registers as reg
 from gtefuzz.models.answers import Answers
 from gtefuzz.models.batch import Batch
@@ -15,7 +14,7 @@ from gtefuzz.models.causes.model import tape_of
 from gtefuzz.models.commands import DEFINED
 from gtefuzz.models.execution import groups
 from gtefuzz.models.graph.nodes import FLAG_OPERANDS, Node, Tape
-from gtefuzz.models.lanes import Words, anywhere
+from gtefuzz.models.lanes import Words
 from gtefuzz.models.outputs import MIRRORS, bits_of
 
 TRAP = "trap"  # an output of a step, which is in no register
@@ -48,16 +47,6 @@ def excused(claim: Claim, cases: Batch) -> Answers:
                 met[members] += np.array([*(action in each for each in before), False])[
                     met[members]
                 ]
-    return reach
-
-
-def struck_by(flake: Claim, seen: Comparison) -> Words:
-    """As `excused`. But where one command leaves all its outputs right, another flake struck."""
-    is_single = (seen.cases.lengths() == 1) & (seen.cases.last_actions() & KIND_MASK == COMMAND)
-    is_hit = anywhere(seen.wrong.steps) | anywhere(
-        seen.wrong.registers & bits_of(flake.outputs)[:, np.newaxis]
-    )
-    reach: Words = excused(flake, seen.cases).words * (is_hit | ~is_single)
     return reach
 
 

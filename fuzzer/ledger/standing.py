@@ -28,7 +28,7 @@ def replayed(oracle: Oracle, entry: Finding) -> Finding:
     ignore = oracle.ignored - {step.register for step in cases[-1].steps if step.kind == READ}
     # A wrong register does not keep a crash alive.
     is_fatal = entry.kind in ("crash", "hang") or bool(entry.claim.after)
-    verdicts = list(replay(oracle.runner, stretches_in(cases), ignore))
+    verdicts = replay(oracle.runner, stretches_in(cases), ignore)
     failures = [each for each in verdicts if each.death or (each.failed and not is_fatal)]
     if not failures:
         is_sure = not oracle.runner.budget.passed and (entry.kind != "flaky" or is_fatal)
@@ -36,7 +36,7 @@ def replayed(oracle: Oracle, entry: Finding) -> Finding:
     differences, death = tuple(failures[-1].differences), failures[-1].death
     if death and entry.kind not in (death.kind, "flaky"):
         return replace(entry, status="fixed", differences=())  # the run meets it as another bug
-    if entry.kind == "mismatch" and not verdicts[-1].failed:  # it is fixed in some commands
+    if entry.kind == "mismatch" and len(failures) < len(cases):  # it is fixed in some commands
         entry = replace(entry, case=format_cases(cases[each.position] for each in failures))
     return replace(entry, differences=differences, stderr=death.stderr if death else "")
 

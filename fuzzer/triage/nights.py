@@ -103,17 +103,20 @@ def surveyed(oracle: Oracle, known: Known, had: Mapping[str, int], deadline: Dea
     """A run with news may be accepted. So what dies outside a new trigger, or flakes in a command
     that `had` few cases, must be met tonight, and not by another night's seed."""
     commands = known.ledger.commands
-    claims = (each.claim for each in known.ledger.live if each.status == "new")
-    fatal = {a for e in claims if e.trigger for a in e.actions if a & KIND_MASK == COMMAND}
     enough = min(_ENOUGH_FOR_A_FLAKE, 2 * sum(had.values()) // max(1, len(commands)))
     with pipeline.session_of(oracle, known, deadline) as session:
-        for action in sorted(fatal):
-            session.ask(fixed_cases(action)[: known.ledger.share_of_cases(len(fatal))])
         for command in commands:
             cases = fixed_cases(COMMAND | command)[: max(0, enough - had.get(command.name, 0))]
-            seen = oracle.compare(cases, session.ledger.causes).mismatches
+            outcome = oracle.run(cases, session.ledger.causes)
+            seen = outcome.comparison.mismatches
             if len(left := seen[session.ledger.judge(oracle, seen)[0].any()][:1]):
                 pipeline.take_mismatch(session, left, (cases[: left.positions[0] + 1],))
+            if outcome.death:
+                session.take_death(outcome.death, outcome.of_against)
+        claims = (each.claim for each in session.ledger.live if each.status == "new")
+        fatal = {a for e in claims if e.trigger for a in e.actions if a & KIND_MASK == COMMAND}
+        for action in sorted(fatal):
+            session.ask(fixed_cases(action)[: known.ledger.share_of_cases(len(fatal))])
     return session.known
 
 

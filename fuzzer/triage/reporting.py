@@ -138,7 +138,7 @@ def _report(
     judged = {each: evidence.under(ledger.causes, each).wrong for each in own}
     outputs = bits_of(symptom.claim.outputs)[:, np.newaxis]
     if others := _in_other_commands(session, symptom, showing, shown):
-        summary += f" Its file has cases for {len(others) + 1} commands, whose code may differ."
+        summary += " Its file has a case for each command that may have code of its own."
     confirmed = shown.confirmed(
         summary,
         others,

@@ -99,7 +99,7 @@ class Search:
         for _ in range(_ROUNDS):
             if not guess.fitting or self._runner.budget.passed:
                 break
-            if self._meets_stray(guess, pool):
+            if self._meets_stray(guess, pool) or not guess.fitting:
                 continue
             doubted = [1] * bool(guess.untried[1] and not guess.fitting[0])
             for index in (*doubted, *guess.most_doubtful(_DOUBTS)):

@@ -211,6 +211,9 @@ def _said(edit: Edit, nodes: Sequence[Node]) -> tuple[str, str, str]:
             name = reg.NAMES[node.action & REGISTER_MASK]
         if edit.change == "masks":
             about = _KEPT.get(reg.NAMES.index(name), "all 32 bits")
+        # MVMVA checks those under other limits than the ones that it keeps.
+        if node.stage == "dropped-far-colour" and len({each.stage for each in nodes}) > 1:
+            name = f"the dropped {name}"
         said.setdefault(name, says(Spot(node, tape_with(node), node), edit.value, about))
     names = listed(together(said), "")
     if names[0].isdigit():
