@@ -8,7 +8,7 @@ import tomllib
 
 import numpy as np
 import pytest
-from conftest import HASH_BUG, ROOT, after_commands, before_commands, build_example
+from conftest import HASH_BUG, OTZ_BUG, ROOT, after_commands, before_commands, build_example
 from hypothesis import given
 from hypothesis import strategies as st
 from msgspec import structs
@@ -238,9 +238,9 @@ def test_a_flake_vouches_for_a_strike_that_its_stored_outputs_happen_to_lack(tmp
 def test_a_crash_so_rare_that_survivors_refute_every_trigger_is_a_finding(cli):
     mixed = "(uint32_t)r[TRANSLATION] * 0x9e3779b1u + (uint32_t)r[MAC1] * 77u"
     mixed += " + (uint32_t)r[MAC1 + 1] * 131u"
-    target = build_example(cli.folder, aborts(0x28, f"(({mixed}) >> 7) % 2003 == 77"))
+    target = build_example(cli.folder, OTZ_BUG, aborts(0x28, f"(({mixed}) >> 7) % 2003 == 77"))
     run = cli.fuzz(target, "--commands", "avsz3,sqr", cases=3000, seed=1)
-    assert (run.status, list(run.findings)) == (1, ["crash-sqr"])
+    assert (run.status, list(run.findings)) == (1, ["crash-sqr", "avsz3-otz-max-0xfffe"])
 
 
 def test_a_crash_that_only_the_survey_meets_is_a_finding(tmp_path):
