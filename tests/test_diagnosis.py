@@ -145,6 +145,15 @@ def test_a_bug_of_other_commands_is_not_guessed_into_one_that_has_the_opposite()
     assert not any("lm:is=1" in each and "RTPS" in each for each in found)
 
 
+def test_a_known_cause_that_one_command_refutes_stays_for_the_others():
+    oracle = Oracle(Runner("model:mac.shr:rounds=to-zero@OP,GPF"))
+    evidence = Evidence(lambda cases: oracle.compare(cases, NO_CAUSES))
+    evidence.ask(cases_of([Command.OP, Command.GPF, Command.GPL], 0))
+    known = frozenset({"mac.shr:rounds=to-zero@OP,GPF,GPL"})
+    found = diagnose(evidence, known, Effort(vain=Counter(value=10**6, flag=10**6)))
+    assert [each.cause for each in found] == ["mac.shr:rounds=to-zero@OP,GPF"]
+
+
 def test_a_gte_that_nothing_fits_is_given_up_for_the_rest_of_the_run():
     effort = Effort(vain=Counter(value=10**6))
     oracle = Oracle(Runner("model:mac:skipped@row3,SQR"))

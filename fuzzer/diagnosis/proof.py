@@ -69,10 +69,11 @@ def after_commands(
 
 
 def unrefuted(evidence: Evidence, theory: Theory, suspect: Suspect) -> Suspect:
-    """Without the commands that refute it, where it was only guessed to be too."""
+    """Without the commands that refute it, unless one is where it has just been found."""
     effects = theory.effects(evidence, suspect) if suspect.actions <= COMMANDS else {}
-    for action in (each for each in effects if each not in suspect.first.actions):
-        if _refutes(effects[action]) and not suspect.origin:
+    home = frozenset() if suspect.origin else suspect.first.actions
+    for action, effect in effects.items():
+        if action not in home and _refutes(effect):
             suspect = suspect.placed(frozenset({action}), None)
     return suspect
 

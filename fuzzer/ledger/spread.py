@@ -26,7 +26,7 @@ def excused(claim: Claim, cases: Batch) -> Answers:
     own, reach = claim.actions, Answers.blank(cases.depth, len(cases))
     spoilt = reach.registers
     if NOTHING in own:
-        spoilt |= _spoilt_by(NOTHING, claim.outputs)[:, np.newaxis]
+        spoilt |= spoilt_by(NOTHING, claim.outputs)[:, np.newaxis]
     *before, last = claim.pattern or [list(own)]
     met = np.zeros(len(cases), np.intp)  # how much of the history each has had
     for step, actions in enumerate(cases.actions()):
@@ -39,7 +39,7 @@ def excused(claim: Claim, cases: Batch) -> Answers:
                 spoilt[:, members] |= np.outer(_computed_from(action, register), is_spoilt)
             if action in last:
                 is_due = met[members] == len(before)
-                spoilt[:, members] |= np.outer(_spoilt_by(action, claim.outputs), is_due)
+                spoilt[:, members] |= np.outer(spoilt_by(action, claim.outputs), is_due)
                 reach.steps[step, members] = WHOLE * (TRAP in claim.outputs)
             if is_read:
                 reach.steps[step, members] = spoilt[action & REGISTER_MASK, members]
@@ -56,7 +56,7 @@ def _tape(action: int) -> Tape:
 
 
 @lru_cache(maxsize=1024)
-def _spoilt_by(action: int, outputs: tuple[str, ...]) -> Words:
+def spoilt_by(action: int, outputs: tuple[str, ...]) -> Words:
     """The mistake may be anywhere in their formulas, back to the registers that they take."""
     bits, tape = bits_of(outputs), _tape(action)
     stores = (node for node in tape if node.op == "store" and node.operands[2] < reg.FLAG)

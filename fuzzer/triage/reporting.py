@@ -106,7 +106,8 @@ def report_symptoms(session: Session, seen: Comparison, evidence: Evidence) -> N
             left = in_both(left, session.ledger.beyond_entries(seen)[0])
             histories_left = histories_left - 1 if is_entered else 0
             continue
-        symptom = symptoms.first_symptom(seen, left, tested)
+        claims = [each.claim for each in session.ledger.symptoms if not each.claim.history]
+        symptom = symptoms.first_symptom(seen, left, tested, claims)
         _report(session, symptom, seen, evidence, left.registers[:, symptom.cases])
         left = Answers(left.words & ~excused(symptom.claim, seen.cases).words)
         left.steps[:, symptom.cases] = 0

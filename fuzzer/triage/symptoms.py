@@ -12,7 +12,7 @@ import numpy as np
 
 from gtefuzz.corpora.records import Claim
 from gtefuzz.fuzzer.execution.comparison import Comparison
-from gtefuzz.fuzzer.ledger.spread import TRAP
+from gtefuzz.fuzzer.ledger.spread import TRAP, spoilt_by
 from gtefuzz.fuzzer.ledger.ways import CPU_SYMPTOMS, RESERVED, with_reserved_bits
 from gtefuzz.models import registers as reg
 from gtefuzz.models.answers import Answers
@@ -43,7 +43,9 @@ class Symptom(NamedTuple):
     cases: Mask  # that show it
 
 
-def first_symptom(seen: Comparison, left: Answers, tested: Collection[int]) -> Symptom:
+def first_symptom(
+    seen: Comparison, left: Answers, tested: Collection[int], known: Collection[Claim]
+) -> Symptom:
     """Of the cells that are `left`. `tested` are the commands that had their chance to show it."""
     actions, lengths = seen.cases.last_actions(), seen.cases.lengths()
     is_command, wrong = actions & KIND_MASK == COMMAND, anywhere(left.registers)
@@ -56,7 +58,7 @@ def first_symptom(seen: Comparison, left: Answers, tested: Collection[int]) -> S
         if (cases := wrong & is_single & ~is_command).any():
             return _of_write(int(actions[cases][0]), left, cases & (actions == actions[cases][0]))
         if (cases := wrong & is_single).any():
-            return _of_stage(seen, left, cases, tested)
+            return _of_stage(actions, left, cases, tested, known)
     return _of_step(seen, left)
 
 
@@ -98,13 +100,20 @@ def _of_write(action: int, left: Answers, cases: Mask) -> Symptom:
     return Symptom(f"write-{register.lower()}", title, claim, names, cases)
 
 
-def _of_stage(seen: Comparison, left: Answers, cases: Mask, tested: Collection[int]) -> Symptom:
+def _of_stage(
+    actions: np.ndarray,
+    left: Answers,
+    cases: Mask,
+    tested: Collection[int],
+    known: Collection[Claim],
+) -> Symptom:
     name, family = next(
         e for e in FAMILIES.items() if (e[1].spoilt_in(left.registers) & cases).any()
     )
-    cases, actions = cases & family.spoilt_in(left.registers), seen.cases.last_actions()
-    # Where another bug already spoils that output, this one had no chance to show.
-    hidden = actions[family.spoilt_in(seen.wrong.registers) & (seen.cases.lengths() <= 1)].tolist()
+    cases = cases & family.spoilt_in(left.registers)
+    # Where a known bug already spoils that output, this one had no chance to show.
+    spoilt = ((e, spoilt_by(e, claim.outputs)) for claim in known for e in claim.actions)
+    hidden = {action for action, bits in spoilt if family.spoilt_in(bits[:, np.newaxis]).any()}
     stage = _widest({*actions[cases].tolist()}, {*tested}.difference(hidden))
     cases &= np.isin(actions, list(STAGES[stage]))
     wrong, outputs = left.registers[:, cases], family.names
