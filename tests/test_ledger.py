@@ -23,7 +23,7 @@ from gtefuzz.fuzzer.ledger import rates, triggers
 from gtefuzz.fuzzer.ledger.fingerprinting import check_wrong_cells, of_wrong_cells
 from gtefuzz.fuzzer.ledger.ledger import Ledger
 from gtefuzz.fuzzer.ledger.spread import excused
-from gtefuzz.fuzzer.triage.nights import surveyed
+from gtefuzz.fuzzer.triage.nights import sealed, surveyed
 from gtefuzz.fuzzer.triage.session import Known
 from gtefuzz.fuzzer.triage.stability import _dies_late
 from gtefuzz.models.batch import Batch
@@ -241,6 +241,15 @@ def test_a_crash_so_rare_that_survivors_refute_every_trigger_is_a_finding(cli):
     target = build_example(cli.folder, OTZ_BUG, aborts(0x28, f"(({mixed}) >> 7) % 2003 == 77"))
     run = cli.fuzz(target, "--commands", "avsz3,sqr", cases=3000, seed=1)
     assert (run.status, list(run.findings)) == (1, ["crash-sqr", "avsz3-otz-max-0xfffe"])
+
+
+def test_a_flake_is_stored_with_the_rate_that_it_has_once_every_bug_is_known(tmp_path):
+    claim = Claim(steps=("SQR",), outputs=("MAC1",), turns=2000)
+    flake = Finding(id="a", kind="flaky", summary="", case="", claim=claim)
+    later = Finding(id="b", kind="mismatch", summary="", case="", cause="nclip-32-bit")
+    known = Known(Ledger((Command.SQR,), 2000, (flake, later)))
+    with Runner(build_example(tmp_path, sqr_flakes(MAC1=20))) as runner:
+        assert 10 < sealed(Oracle(runner), known, Deadline()).ledger["a"].one_in < 40
 
 
 def test_a_crash_that_only_the_survey_meets_is_a_finding(tmp_path):

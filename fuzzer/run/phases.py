@@ -162,7 +162,7 @@ class Run:
         if len(spared := dispatcher.ledger.spared()):
             shard = StoredShard(stop=len(spared), cases=spared)
             list(dispatcher.send([shard], iter(()), dispatcher.deadline(), is_extra=True))
-        if dispatcher.ledger.symptoms:
+        if any(not each.cause for each in dispatcher.ledger.live):
             deadline = dispatcher.deadline(share=0.5)
             dispatcher.learn(dispatcher.call(nights.sealed, dispatcher.known, deadline))
 

@@ -11,7 +11,7 @@ from gtefuzz.corpora.records import Finding
 from gtefuzz.fuzzer.clock import Deadline
 from gtefuzz.fuzzer.execution.comparison import in_both
 from gtefuzz.fuzzer.execution.oracle import Oracle
-from gtefuzz.fuzzer.ledger import fingerprinting, standing
+from gtefuzz.fuzzer.ledger import fingerprinting, rates, standing
 from gtefuzz.fuzzer.ledger.fingerprinting import Breach
 from gtefuzz.fuzzer.triage import crashes, pipeline
 from gtefuzz.fuzzer.triage.confirm import Shown
@@ -121,7 +121,7 @@ def surveyed(oracle: Oracle, known: Known, had: Mapping[str, int], deadline: Dea
 
 
 def sealed(oracle: Oracle, known: Known, deadline: Deadline) -> Known:
-    """With the fingerprints that `accept` stores. A new bug may have changed an old one's."""
+    """With the fingerprints and rates that `accept` stores. A later bug may have changed them."""
     with pipeline.session_of(oracle, known, deadline) as session:
         ledger = session.ledger
         has_news = any(each.status == "new" for each in ledger.entries)
@@ -130,4 +130,9 @@ def sealed(oracle: Oracle, known: Known, deadline: Deadline) -> Known:
             fingerprint = fingerprinting.of_wrong_cells(oracle, ledger, entry.claim)
             claim = structs.replace(entry.claim, fingerprint=fingerprint)
             session.learn(ledger=session.ledger.amending(entry.id, claim=claim))
+        for entry in ledger.entries[:-1]:
+            if entry.kind == "flaky" and entry.status == "new" and not entry.claim.after:
+                measured = standing.with_rate(entry, *rates.measure(oracle, ledger, entry.claim))
+                if not oracle.runner.budget.passed:
+                    session.learn(ledger=session.ledger.entering(measured))
     return session.known
