@@ -252,6 +252,13 @@ def test_a_flake_is_stored_with_the_rate_that_it_has_once_every_bug_is_known(tmp
         assert 10 < sealed(Oracle(runner), known, Deadline()).ledger["a"].one_in < 40
 
 
+def test_a_flake_in_a_command_that_also_crashes_has_its_rate(cli):
+    flake = after_commands(on(0x28, "r[MAC1] ^= rand() % 20 == 0;"))
+    target = build_example(cli.folder, aborts(0x28, "r[IR1] < 0"), flake)
+    found = cli.fuzz(target, "--commands", "sqr,op", cases=3000).findings
+    assert 10 < found["flaky-sqr-mac"]["one_in"] < 40
+
+
 def test_a_crash_that_only_the_survey_meets_is_a_finding(tmp_path):
     known = Known(Ledger((Command.NCLIP, Command.SQR)))
     with Runner(build_example(tmp_path, aborts(0x28, "r[IR1] < 0"))) as runner:

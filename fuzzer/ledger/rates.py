@@ -50,8 +50,9 @@ def trial(
 
 def _strikes(oracle: Oracle, ledger: Ledger, action: int, places: Rows, enough: int) -> Strikes:
     """Only what no other entry accounts for counts. It goes on until `enough` deaths."""
-    cases, before = fixed_cases(action), oracle.runner.deaths
-    cases = cases[np.flatnonzero(cases.lengths() == 1).take(places, mode="wrap")].prefix(1)
+    every, before = fixed_cases(action), oracle.runner.deaths
+    every = every[np.flatnonzero(every.lengths() == 1).take(places, mode="wrap")].prefix(1)
+    cases = every[~ledger.skips(every)]  # which triage may have told the oracle to send
     outcome = oracle.run(cases, ledger.causes)
     answered, done = outcome.comparison, outcome.taken
     # A loud flake ends each message early, and would have too few strikes to show it.
@@ -62,7 +63,7 @@ def _strikes(oracle: Oracle, ledger: Ledger, action: int, places: Rows, enough: 
     deaths, left = oracle.runner.deaths - before, ledger.beyond_entries(answered.mismatches)[0]
     steady = steadied(oracle, answered.mismatches[left.any()])
     gone = left[left.any()].registers & ~steady.wrong.registers
-    return Strikes(cases, len(answered), gone[:, anywhere(gone)], deaths)
+    return Strikes(every, len(answered), gone[:, anywhere(gone)], deaths)
 
 
 def measure(oracle: Oracle, ledger: Ledger, claim: Claim) -> tuple[int, int]:
