@@ -83,6 +83,7 @@ KINDS = {
         "/ir-limit:flag=none@far-colour-distance,row1",
         "dpcs intpl",
     ),
+    "flags that run the wrong way": ("ir-limit:flag=25@row2/ir-limit:flag=26@row3", "sqr rtps"),
     "a write of zero, and not of nothing": ("write-blue.and:is=0", "gpf"),
     "a missing break for each matrix": (
         "falls-into=L33@write-L31L32/falls-into=LB3@write-LB1LB2/falls-into=RT33@write-RT31RT32",
@@ -152,6 +153,11 @@ def test_a_known_cause_that_one_command_refutes_stays_for_the_others():
     known = frozenset({"mac.shr:rounds=to-zero@OP,GPF,GPL"})
     found = diagnose(evidence, known, Effort(vain=Counter(value=10**6, flag=10**6)))
     assert [each.cause for each in found] == ["mac.shr:rounds=to-zero@OP,GPF"]
+
+
+def test_commands_that_a_gross_bug_makes_alike_are_not_said_to_run_as_each_other():
+    found, _ = diagnosis(["mac.shr:is=0"], "gpf gpl dcpl intpl")
+    assert found and not any("runs-as" in each for each in found)
 
 
 def test_a_gte_that_nothing_fits_is_given_up_for_the_rest_of_the_run():

@@ -130,6 +130,8 @@ def _are_alike(a: _Traits, b: _Traits) -> bool:
         return True
     if {ours.scope.mode, theirs.scope.mode} == {(("sf", 0),), (("sf", 1),)} and is_nested:
         return bool(a.statements & b.statements)  # one rule for each is one rule that takes sf
+    if is_nested and _is_one_series(ours.edit, theirs.edit):
+        return True
     changes, rows = {ours.edit.change, theirs.edit.change}, {ours.scope.rows, theirs.scope.rows}
     is_one_row = len(rows - {frozenset()}) < 2 or len(changes) == 1 or "from-row" in changes
     is_one_kind = bool(a.flags) == bool(b.flags) or "skipped" in changes
@@ -138,6 +140,13 @@ def _are_alike(a: _Traits, b: _Traits) -> bool:
     if len(rows) == 1 and ours.scope.rows and {ours.edit.site, theirs.edit.site} & {*STATEMENTS}:
         is_one_line |= "skipped" in changes and _NO_FLAG in (idea(ours), idea(theirs))
     return a.reach == b.reach and (is_one_line or (a.flags == b.flags and a.flags.bit_count() == 1))
+
+
+def _is_one_series(ours: Edit, theirs: Edit) -> bool:
+    """Such as FLAG bit 24 + row, which is a number of its own in each row."""
+    rows = [*ours.scope.rows, *theirs.scope.rows]
+    is_alike = ours[:2] == theirs[:2] and len(ours.scope.rows) == len(theirs.scope.rows) == 1
+    return is_alike and abs(ours.value - theirs.value) == abs(rows[0] - rows[1]) > 0
 
 
 def _is_one_helper(ours: Edit, theirs: Edit, is_nested: bool) -> bool:

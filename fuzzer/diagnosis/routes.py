@@ -57,7 +57,9 @@ def of_command(evidence: Evidence, causes: Causes, action: int) -> Cause | None:
             return route if effect.after.cost < _LEFT_WRONG * effect.before.cost else None
         words = some.cases.values & ~np.uint32(NUMBER_MASK) | np.uint32(other)
         theirs = evidence.ask(Batch(some.cases.state, some.cases.ops, words)).actual
-        if np.array_equal(own, theirs.registers[some.compared]):
+        # A bug that leaves no value in any MAC makes many commands alike.
+        is_telling = some.actual.registers[reg.MAC1].any()
+        if is_telling and np.array_equal(own, theirs.registers[some.compared]):
             return route
     return None
 
