@@ -259,6 +259,15 @@ def test_a_flake_in_a_command_that_also_crashes_has_its_rate(cli):
     assert 10 < found["flaky-sqr-mac"]["one_in"] < 40
 
 
+def test_a_fingerprint_is_taken_with_the_scrub_that_the_next_run_will_use(tmp_path):
+    claim = Claim(steps=("transfer",), outputs=("OTZ",))
+    entry = Finding(id="register-otz", kind="mismatch", summary="", case="", claim=claim)
+    line = "    if (SIGNED_16 >> reg & 1)"
+    with Runner(build_example(tmp_path, (line, f"    if (reg == OTZ) return;\n{line}"))) as runner:
+        known = Known(Ledger((Command.AVSZ3,), 2000, (entry,)))
+        assert sealed(Oracle(runner), known, Deadline()).ledger.scrub
+
+
 def test_a_crash_that_only_the_survey_meets_is_a_finding(tmp_path):
     known = Known(Ledger((Command.NCLIP, Command.SQR)))
     with Runner(build_example(tmp_path, aborts(0x28, "r[IR1] < 0"))) as runner:

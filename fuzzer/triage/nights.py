@@ -123,6 +123,8 @@ def surveyed(oracle: Oracle, known: Known, had: Mapping[str, int], deadline: Dea
 def sealed(oracle: Oracle, known: Known, deadline: Deadline) -> Known:
     """With the fingerprints and rates that `accept` stores. A later bug may have changed them."""
     with pipeline.session_of(oracle, known, deadline) as session:
+        if session.ledger.symptoms:
+            pipeline.scrub(session)  # as the next run will; a crash may have hidden the need
         ledger = session.ledger
         has_news = any(each.status == "new" for each in ledger.entries)
         single = (each for each in ledger.symptoms if not each.claim.history)
