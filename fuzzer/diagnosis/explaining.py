@@ -115,9 +115,8 @@ class Explainer:
             self._charge(focus, 1)
 
     def _charge(self, focus: Focus, tries: int) -> None:
-        wrong = self._judged(focus.action).wrong[focus.register, : len(focus.wrong)] & focus.bits
-        is_vain = np.count_nonzero(wrong[focus.wrong]) > _TELLING_ONCE_THINNED * focus.wrong.sum()
-        self.effort.vain[focus.kind] += tries * bool(is_vain)
+        if focus.left_in(self._judged(focus.action)) > _TELLING_ONCE_THINNED * focus.wrong.sum():
+            self.effort.vain[focus.kind] += tries
 
     def _is_given_up(self, focus: Focus) -> bool:
         """Until another mistake is known that it may share."""

@@ -82,7 +82,9 @@ class Focus:
         return {each.stage for each in values if self.is_of_command} - ANY_COMMAND
 
     def left_in(self, judged: Judged) -> int:
-        return int(np.count_nonzero(judged.wrong[self.register, self.wrong] & self.bits))
+        """Of its own wrong cases; the evidence may have gained others since."""
+        cells = judged.wrong[self.register, np.flatnonzero(self.wrong)]
+        return int(np.count_nonzero(cells & self.bits))
 
 
 def foci(judged: Judged, action: int) -> Iterator[Focus]:

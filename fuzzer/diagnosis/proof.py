@@ -55,13 +55,11 @@ def after_commands(
     """A test of its writes. On an empty GTE, one that stores nothing passes for one of zero."""
     written = [each ^ WRITE for each in sorted(suspect.actions) if each & KIND_MASK == WRITE]
     commands = [each for each in evidence.actions if each in COMMANDS]
-    pairs = [
-        (command, WRITE | register)
-        for register in written
-        for command in [e for e in commands if register in final_stores(tape_of(theory.causes, e))][
-            :1
-        ]
-    ]
+    pairs = []
+    for register in written:
+        storing = (e for e in commands if register in final_stores(tape_of(theory.causes, e)))
+        if command := next(storing, None):
+            pairs.append((command, WRITE | register))
     if not pairs:
         return lambda _: True
     seen = evidence.ask(of_actions(np.array(pairs, np.uint32).T.repeat(_A_WRITE, axis=1), rng))
